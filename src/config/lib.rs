@@ -1,0 +1,1 @@
+//! Kafka's settings: the table, the layers and typed views.

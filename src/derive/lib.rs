@@ -1,0 +1,1 @@
+//! The derive macro behind Klamm's wire codec.

@@ -1,0 +1,1 @@
+//! The simulator's hooks, which compile to nothing in production.

@@ -1,0 +1,1 @@
+//! Kafka's files: segments, indexes, recovery and log directories.

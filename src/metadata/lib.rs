@@ -1,0 +1,1 @@
+//! The cluster's metadata image and the one way to change it.

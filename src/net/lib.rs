@@ -1,0 +1,1 @@
+//! Listeners, framing, reply order and the outbound client.

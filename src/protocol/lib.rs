@@ -1,0 +1,1 @@
+//! Kafka's ids, error codes, messages and record batches.

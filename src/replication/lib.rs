@@ -1,0 +1,1 @@
+//! High-watermark rules and fetch sessions.

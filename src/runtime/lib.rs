@@ -1,0 +1,1 @@
+//! The seam: tasks, time, randomness, TCP and files.

@@ -1,0 +1,1 @@
+//! A Klamm node: request handlers, drivers, start and stop.
