@@ -1,1 +1,17 @@
-//! Kafka's ids, error codes, messages and record batches.
+//! Kafka's formats: ids, error codes, every message and record schema, and record batches.
+//!
+//! Nothing here knows a broker's state, and no input can make it panic.
+
+mod api_key;
+pub mod codec;
+mod error;
+pub mod frame;
+mod ids;
+pub mod messages;
+pub mod records;
+mod uuid;
+
+pub use api_key::ApiKey;
+pub use error::{ErrorCode, Refusal};
+pub use ids::{BrokerEpoch, LeaderEpoch, NodeId, Offset, ProducerEpoch, ProducerId, TopicPartition};
+pub use uuid::{DirectoryId, InvalidUuid, TopicId, Uuid};

@@ -1,0 +1,100 @@
+//! Requests and responses. Names, types and versions are those of Kafka 4.3.1.
+//!
+//! Four APIs also keep versions that Kafka 4 dropped and deployed clients still send: CreateTopics 0-1,
+//! DeleteTopics 0, DescribeConfigs 0 and OffsetCommit 1.
+
+mod cluster;
+mod configs;
+mod controller;
+mod embedded;
+mod fetch;
+mod groups;
+mod header;
+mod membership;
+mod offsets;
+mod produce;
+mod quorum;
+mod topics;
+
+pub use cluster::*;
+pub use configs::*;
+pub use controller::*;
+pub use embedded::*;
+pub use fetch::*;
+pub use groups::*;
+pub use header::*;
+pub use membership::*;
+pub use offsets::*;
+pub use produce::*;
+pub use quorum::*;
+pub use topics::*;
+
+use crate::ApiKey;
+use crate::codec::{Codec, Request};
+
+/// An API's codecs without their types.
+#[derive(Clone, Copy, Debug)]
+pub struct ApiCodecs {
+    pub key: ApiKey,
+    pub request: Codec,
+    pub response: Codec,
+}
+
+macro_rules! apis {
+    ($($key:ident: $request:ident => $response:ident,)*) => {
+        $(impl Request for $request {
+            const KEY: ApiKey = ApiKey::$key;
+            type Response = $response;
+        })*
+
+        /// Every API that has a schema here.
+        pub const APIS: &[ApiCodecs] = &[$(ApiCodecs {
+            key: ApiKey::$key,
+            request: Codec::of::<$request>(),
+            response: Codec::of::<$response>(),
+        }),*];
+    };
+}
+
+apis! {
+    PRODUCE: ProduceRequest => ProduceResponse,
+    FETCH: FetchRequest => FetchResponse,
+    LIST_OFFSETS: ListOffsetsRequest => ListOffsetsResponse,
+    METADATA: MetadataRequest => MetadataResponse,
+    OFFSET_COMMIT: OffsetCommitRequest => OffsetCommitResponse,
+    OFFSET_FETCH: OffsetFetchRequest => OffsetFetchResponse,
+    FIND_COORDINATOR: FindCoordinatorRequest => FindCoordinatorResponse,
+    JOIN_GROUP: JoinGroupRequest => JoinGroupResponse,
+    HEARTBEAT: HeartbeatRequest => HeartbeatResponse,
+    LEAVE_GROUP: LeaveGroupRequest => LeaveGroupResponse,
+    SYNC_GROUP: SyncGroupRequest => SyncGroupResponse,
+    DESCRIBE_GROUPS: DescribeGroupsRequest => DescribeGroupsResponse,
+    LIST_GROUPS: ListGroupsRequest => ListGroupsResponse,
+    API_VERSIONS: ApiVersionsRequest => ApiVersionsResponse,
+    CREATE_TOPICS: CreateTopicsRequest => CreateTopicsResponse,
+    DELETE_TOPICS: DeleteTopicsRequest => DeleteTopicsResponse,
+    DELETE_RECORDS: DeleteRecordsRequest => DeleteRecordsResponse,
+    INIT_PRODUCER_ID: InitProducerIdRequest => InitProducerIdResponse,
+    OFFSET_FOR_LEADER_EPOCH: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse,
+    DESCRIBE_CONFIGS: DescribeConfigsRequest => DescribeConfigsResponse,
+    CREATE_PARTITIONS: CreatePartitionsRequest => CreatePartitionsResponse,
+    DELETE_GROUPS: DeleteGroupsRequest => DeleteGroupsResponse,
+    OFFSET_DELETE: OffsetDeleteRequest => OffsetDeleteResponse,
+    DESCRIBE_QUORUM: DescribeQuorumRequest => DescribeQuorumResponse,
+    ENVELOPE: EnvelopeRequest => EnvelopeResponse,
+    DESCRIBE_CLUSTER: DescribeClusterRequest => DescribeClusterResponse,
+    BROKER_REGISTRATION: BrokerRegistrationRequest => BrokerRegistrationResponse,
+    BROKER_HEARTBEAT: BrokerHeartbeatRequest => BrokerHeartbeatResponse,
+    ALLOCATE_PRODUCER_IDS: AllocateProducerIdsRequest => AllocateProducerIdsResponse,
+    CONTROLLER_REGISTRATION: ControllerRegistrationRequest => ControllerRegistrationResponse,
+    DESCRIBE_TOPIC_PARTITIONS: DescribeTopicPartitionsRequest => DescribeTopicPartitionsResponse,
+}
+
+/// The messages that belong to no one API.
+pub const OTHERS: &[Codec] = &[
+    Codec::of::<RequestHeader>(),
+    Codec::of::<ResponseHeader>(),
+    Codec::of::<ConsumerProtocolSubscription>(),
+    Codec::of::<ConsumerProtocolAssignment>(),
+    Codec::of::<DefaultPrincipalData>(),
+];
