@@ -1,0 +1,180 @@
+//! Operations on names, and the choice of the thread that an operation runs on.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use klamm_hooks::{buggify, probe};
+
+use super::{Entry, File, Metadata, Mode, explain};
+use crate::host;
+use crate::sync::Mutex;
+use crate::task::Pool;
+use crate::time::{self, Instant};
+
+/// A write that takes this long was waiting for the device, not for the processor.
+const SLOW_WRITE: Duration = Duration::from_millis(100);
+/// How long writes must have been quick before they run in place again.
+const PROBATION: Duration = Duration::from_secs(2);
+
+/// The way to one device's files. Make one for each log directory: when its writes turn slow they
+/// move to the pool, so that it does not freeze the connections that share a thread with them.
+#[derive(Clone)]
+pub struct Disk(Arc<Shared>);
+
+struct Shared {
+    pool: Option<Pool>,
+    slow: AtomicBool,
+    last_slow_write: Mutex<Instant>,
+}
+
+/// An exclusive lock on a file. It ends when this is dropped or the process dies.
+pub struct Lock {
+    _held: host::fs::Lock,
+}
+
+impl Disk {
+    pub fn new(pool: Pool) -> Self {
+        Self::with(Some(pool))
+    }
+
+    /// Does everything on the calling thread: for commands and tests, which may block.
+    pub fn inline() -> Self {
+        Self::with(None)
+    }
+
+    fn with(pool: Option<Pool>) -> Self {
+        Self(Arc::new(Shared { pool, slow: AtomicBool::new(false), last_slow_write: Mutex::default() }))
+    }
+
+    /// Runs `job` where this disk's blocking work runs.
+    pub async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
+        match &self.0.pool {
+            Some(pool) => pool.run(job).await,
+            None => job(),
+        }
+    }
+
+    /// Runs many file operations for the price of one hand-over. See [`Pool::drive`].
+    pub async fn drive<F>(&self, future: F) -> F::Output
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        match &self.0.pool {
+            Some(pool) => pool.drive(future).await,
+            None => future.await,
+        }
+    }
+
+    /// Opens an existing file for reading only.
+    pub async fn open_read(&self, path: &Path) -> io::Result<File> {
+        self.open_as(path, Mode::Read).await
+    }
+
+    /// Opens an existing file for reading and writing.
+    pub async fn open(&self, path: &Path) -> io::Result<File> {
+        self.open_as(path, Mode::Write).await
+    }
+
+    /// Opens a file for reading and writing, and creates it if it is missing.
+    pub async fn open_or_create(&self, path: &Path) -> io::Result<File> {
+        self.open_as(path, Mode::WriteOrCreate).await
+    }
+
+    /// Opens a file for reading and writing that is empty, whether or not it existed.
+    pub async fn create(&self, path: &Path) -> io::Result<File> {
+        self.open_as(path, Mode::Replace).await
+    }
+
+    async fn open_as(&self, path: &Path, mode: Mode) -> io::Result<File> {
+        let raw = self.at("open", path, move |path| host::fs::open(path, mode)).await?;
+        Ok(File::new(raw, path.to_owned(), self.clone()))
+    }
+
+    /// The whole of a file.
+    pub async fn read(&self, path: &Path) -> io::Result<Bytes> {
+        self.at("read", path, host::fs::read).await.map(Bytes::from)
+    }
+
+    /// A directory's entries, sorted by name. Symbolic links are followed.
+    pub async fn list(&self, path: &Path) -> io::Result<Vec<Entry>> {
+        let mut entries = self.at("list", path, host::fs::list).await?;
+        entries.sort_unstable();
+        Ok(entries)
+    }
+
+    pub async fn metadata(&self, path: &Path) -> io::Result<Metadata> {
+        self.at("inspect", path, host::fs::metadata).await
+    }
+
+    pub async fn exists(&self, path: &Path) -> io::Result<bool> {
+        match self.metadata(path).await {
+            Ok(_) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn create_dir_all(&self, path: &Path) -> io::Result<()> {
+        self.at("create the directory", path, host::fs::create_dir_all).await
+    }
+
+    /// Renames a file or a directory. A file at `to` is replaced in one step.
+    pub async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let to = to.to_owned();
+        self.at("rename", from, move |from| host::fs::rename(from, &to)).await
+    }
+
+    /// Removes a file's name. Those who have it open can still read it.
+    pub async fn remove(&self, path: &Path) -> io::Result<()> {
+        self.at("remove", path, host::fs::remove).await
+    }
+
+    pub async fn remove_dir_all(&self, path: &Path) -> io::Result<()> {
+        self.at("remove the directory", path, host::fs::remove_dir_all).await
+    }
+
+    /// Makes the names in a directory durable.
+    pub async fn sync_dir(&self, path: &Path) -> io::Result<()> {
+        self.at("sync the directory", path, host::fs::sync_dir).await
+    }
+
+    /// Locks a file, creating it if need be, or gives `None` if it is locked already. This is an
+    /// `fcntl` lock, the kind that Java takes, so Klamm and Kafka exclude each other.
+    pub async fn try_lock(&self, path: &Path) -> io::Result<Option<Lock>> {
+        let held = self.at("lock", path, host::fs::try_lock).await?;
+        Ok(held.map(|held| Lock { _held: held }))
+    }
+
+    async fn at<T: Send + 'static>(
+        &self,
+        action: &str,
+        path: &Path,
+        call: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let owned = path.to_owned();
+        self.run(move || call(&owned)).await.map_err(|error| explain(action, path, &error))
+    }
+
+    pub(super) fn is_slow(&self) -> bool {
+        self.0.slow.load(Ordering::Relaxed)
+    }
+
+    /// Times a write, and decides from it where the next ones run.
+    pub(super) fn timed<T>(&self, write: impl FnOnce() -> T) -> T {
+        let started = time::instant();
+        let outcome = write();
+        let ended = time::instant();
+        if ended - started >= SLOW_WRITE || (!self.is_slow() && buggify!("disk.slow_write")) {
+            probe!("disk.turned_slow");
+            *self.0.last_slow_write.lock() = ended;
+            self.0.slow.store(true, Ordering::Relaxed);
+        } else if self.is_slow() && ended - *self.0.last_slow_write.lock() >= PROBATION {
+            self.0.slow.store(false, Ordering::Relaxed);
+        }
+        outcome
+    }
+}

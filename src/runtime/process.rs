@@ -1,0 +1,20 @@
+//! The process and the machine it runs on.
+
+use std::io;
+
+use crate::host;
+
+/// Takes over SIGTERM and SIGINT at once. The future ends when one of them arrives.
+pub fn termination() -> io::Result<impl Future<Output = ()> + Send + 'static> {
+    host::process::termination()
+}
+
+/// Raises the soft limit on open files as far as allowed, and returns the limit now in force.
+pub fn raise_open_file_limit() -> u64 {
+    host::process::raise_open_file_limit()
+}
+
+/// The machine's own name, which is advertised for a listener that has no host.
+pub fn hostname() -> String {
+    host::process::hostname()
+}

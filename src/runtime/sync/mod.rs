@@ -1,0 +1,11 @@
+//! Locks, channels and signals. All of them wake their waiters in a deterministic order.
+
+mod latch;
+mod mutex;
+mod watch;
+
+pub use latch::Latch;
+pub use mutex::{AsyncMutex, AsyncMutexGuard, Mutex, MutexGuard};
+pub use tokio::sync::futures::{Notified, OwnedNotified};
+pub use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc, oneshot};
+pub use watch::Watch;
