@@ -3,6 +3,7 @@
 //! Nothing here knows a broker's state, and no input can make it panic.
 
 mod api_key;
+pub mod batch;
 pub mod codec;
 mod error;
 pub mod frame;
