@@ -1,1 +1,31 @@
-//! The cluster's metadata image and the one way to change it.
+//! The cluster's metadata: an immutable [`Image`], the one [`Replay`] that makes images from the records of
+//! the metadata log, and the [`Delta`] between two of them.
+//!
+//! Every record type of Kafka 4.3.1 is replayed, also those that Klamm never writes, because Kafka may have
+//! run on the same log. Nothing here knows how the log is stored or replicated.
+
+mod access;
+mod configs;
+mod delta;
+mod features;
+mod image;
+mod names;
+mod nodes;
+mod partition;
+mod replay;
+mod topics;
+mod version;
+
+pub use access::QuotaEntity;
+pub use configs::{Overrides, TOPIC_RESOURCE};
+pub use delta::{Delta, PartitionDelta};
+pub use features::{FEATURES, Feature, Features, KRAFT_VERSION, METADATA_VERSION, UnsupportedFeatures};
+pub use image::Image;
+pub use names::{
+    METADATA_TOPIC, OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC, check_topic_name, is_internal_topic,
+};
+pub use nodes::{Broker, ControllerNode, Endpoint, FeatureRanges};
+pub use partition::Partition;
+pub use replay::{Replay, ReplayError};
+pub use topics::Topic;
+pub use version::MetadataVersion;

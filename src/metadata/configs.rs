@@ -1,0 +1,52 @@
+//! Settings that were changed while the cluster ran. Defaults are never stored here.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use klamm_protocol::records::metadata::ConfigRecord;
+
+/// The settings of one resource, by name.
+pub type Overrides = BTreeMap<String, String>;
+
+/// The resource type of a `ConfigRecord` for a topic.
+pub const TOPIC_RESOURCE: i8 = 2;
+pub(crate) const BROKER_RESOURCE: i8 = 4;
+
+type Resources = OrdMap<Arc<str>, Arc<Overrides>>;
+
+/// By resource type, then resource name. No entry is empty, so equal settings give equal values.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Configs(OrdMap<i8, Resources>);
+
+impl Configs {
+    pub fn of(&self, kind: i8, name: &str) -> &Overrides {
+        static NONE: Overrides = Overrides::new();
+        self.0.get(&kind).and_then(|resources| resources.get(name)).map_or(&NONE, Arc::as_ref)
+    }
+
+    pub fn resources(&self, kind: i8) -> Resources {
+        self.0.get(&kind).cloned().unwrap_or_default()
+    }
+
+    pub fn apply(&mut self, record: &ConfigRecord) {
+        let resources = self.0.entry(record.resource_type).or_default();
+        let overrides = Arc::make_mut(resources.entry(record.resource_name.as_str().into()).or_default());
+        match &record.value {
+            Some(value) => overrides.insert(record.name.clone(), value.clone()),
+            None => overrides.remove(&record.name),
+        };
+        if overrides.is_empty() {
+            self.remove(record.resource_type, &record.resource_name);
+        }
+    }
+
+    pub fn remove(&mut self, kind: i8, name: &str) {
+        if let Some(resources) = self.0.get_mut(&kind) {
+            resources.remove(name);
+            if resources.is_empty() {
+                self.0.remove(&kind);
+            }
+        }
+    }
+}

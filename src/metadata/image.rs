@@ -1,0 +1,130 @@
+//! The cluster's metadata as of one offset of its log.
+
+use std::fmt;
+use std::sync::Arc;
+
+use klamm_protocol::records::metadata::{
+    AccessControlEntryRecord, DelegationTokenRecord, UserScramCredentialRecord,
+};
+use klamm_protocol::{NodeId, Offset, ProducerId, TopicId};
+
+use crate::access::Access;
+use crate::configs::{BROKER_RESOURCE, Configs};
+use crate::nodes::Nodes;
+use crate::topics::Topics;
+use crate::{Broker, ControllerNode, Features, Overrides, QuotaEntity, TOPIC_RESOURCE, Topic};
+
+/// Immutable, and cheap to clone: images share whatever did not change between them.
+#[derive(Clone, PartialEq)]
+pub struct Image {
+    pub(crate) offset: Offset,
+    pub(crate) features: Features,
+    pub(crate) nodes: Nodes,
+    pub(crate) topics: Topics,
+    pub(crate) configs: Configs,
+    pub(crate) access: Access,
+    pub(crate) next_producer_id: ProducerId,
+}
+
+impl Default for Image {
+    fn default() -> Self {
+        Self {
+            offset: Offset::NONE,
+            features: Features::default(),
+            nodes: Nodes::default(),
+            topics: Topics::default(),
+            configs: Configs::default(),
+            access: Access::default(),
+            next_producer_id: ProducerId(0),
+        }
+    }
+}
+
+/// Shows no content, because an image holds secrets.
+impl fmt::Debug for Image {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Image").field("offset", &self.offset).finish_non_exhaustive()
+    }
+}
+
+impl Image {
+    /// The offset of the last record that this image reflects, or `NONE`.
+    pub fn offset(&self) -> Offset {
+        self.offset
+    }
+
+    pub fn features(&self) -> &Features {
+        &self.features
+    }
+
+    pub fn broker(&self, id: NodeId) -> Option<&Broker> {
+        self.nodes.brokers.get(&id).map(Arc::as_ref)
+    }
+
+    /// Every registered broker, fenced or not, in id order.
+    pub fn brokers(&self) -> impl Iterator<Item = &Broker> {
+        self.nodes.brokers.values().map(Arc::as_ref)
+    }
+
+    pub fn controller(&self, id: NodeId) -> Option<&ControllerNode> {
+        self.nodes.controllers.get(&id).map(Arc::as_ref)
+    }
+
+    pub fn controllers(&self) -> impl Iterator<Item = &ControllerNode> {
+        self.nodes.controllers.values().map(Arc::as_ref)
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&Topic> {
+        self.topics.named(name)
+    }
+
+    pub fn topic_by_id(&self, id: TopicId) -> Option<&Topic> {
+        self.topics.by_id.get(&id).map(Arc::as_ref)
+    }
+
+    /// In name order.
+    pub fn topics(&self) -> impl Iterator<Item = &Topic> {
+        self.topics_from("")
+    }
+
+    /// In name order, leaving out the names before `first`.
+    pub fn topics_from<'a>(&'a self, first: &str) -> impl Iterator<Item = &'a Topic> + use<'a> {
+        self.topics.by_name.range(Arc::<str>::from(first)..).map(|(_, id)| &*self.topics.by_id[id])
+    }
+
+    /// Another topic whose name differs from `name` only by having '.' for '_', or the reverse.
+    pub fn topic_colliding_with(&self, name: &str) -> Option<&str> {
+        self.topics.colliding_with(name)
+    }
+
+    pub fn topic_config(&self, name: &str) -> &Overrides {
+        self.configs.of(TOPIC_RESOURCE, name)
+    }
+
+    /// The overrides of one node, or with `None` the defaults for all nodes.
+    pub fn broker_config(&self, id: Option<NodeId>) -> &Overrides {
+        self.configs.of(BROKER_RESOURCE, &id.map(|id| id.to_string()).unwrap_or_default())
+    }
+
+    /// The first producer id that no broker has been given.
+    pub fn next_producer_id(&self) -> ProducerId {
+        self.next_producer_id
+    }
+
+    pub fn acls(&self) -> impl Iterator<Item = &AccessControlEntryRecord> {
+        self.access.acls.values().map(Arc::as_ref)
+    }
+
+    pub fn scram_credentials(&self) -> impl Iterator<Item = &UserScramCredentialRecord> {
+        self.access.credentials.values().map(Arc::as_ref)
+    }
+
+    pub fn delegation_tokens(&self) -> impl Iterator<Item = &DelegationTokenRecord> {
+        self.access.tokens.values().map(Arc::as_ref)
+    }
+
+    /// Each quota's entity, name and value.
+    pub fn quotas(&self) -> impl Iterator<Item = (&QuotaEntity, &str, f64)> {
+        self.access.quotas.iter().map(|((entity, name), &value)| (entity, name.as_str(), value))
+    }
+}
