@@ -1,0 +1,199 @@
+//! One accepted connection: requests start in order, and are answered in order.
+//!
+//! A request starts only when the ordered stage of the one before is over. Only waiting stages overlap, and
+//! only of requests for which the service allows it.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use klamm_runtime::net::TcpStream;
+use klamm_runtime::{select, time};
+use tracing::{debug, warn};
+
+use crate::inbox::{BadSize, Inbox};
+use crate::outbox::Outbox;
+use crate::service::{Outcome, Peer, Service};
+
+/// Requests that have started and are not yet answered. At the bound, the connection is not read.
+const MAX_IN_FLIGHT: usize = 64;
+/// How long replies are still awaited for a peer that has stopped sending. It may be gone altogether.
+const LINGER: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug)]
+pub struct ConnectionSettings {
+    /// `socket.request.max.bytes`. A larger frame closes the connection.
+    pub max_request_bytes: usize,
+    /// `connections.max.idle.ms`.
+    pub max_idle: Duration,
+}
+
+/// Why a connection ends.
+enum End {
+    HungUp,
+    Idle,
+    Failed(io::Error),
+    Refused(String),
+}
+
+impl From<io::Error> for End {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+pub(crate) async fn serve<S: Service>(
+    service: &S,
+    stream: &TcpStream,
+    peer: Peer,
+    settings: ConnectionSettings,
+) {
+    let mut connection = Connection {
+        service,
+        stream,
+        settings,
+        peer: Arc::new(peer),
+        inbox: Inbox::new(settings.max_request_bytes),
+        outbox: Outbox::new(stream, settings.max_idle),
+        in_flight: VecDeque::new(),
+        overlapping: false,
+    };
+    let Err(end) = connection.run().await;
+    let Peer { listener, address } = &*connection.peer;
+    match end {
+        End::HungUp => {}
+        End::Idle => debug!("closed the idle connection from {address} on {listener}"),
+        End::Failed(error) => debug!("lost the connection from {address} on {listener}: {error}"),
+        End::Refused(reason) => warn!("closed the connection from {address} on {listener}: {reason}"),
+    }
+}
+
+struct Connection<'a, S: Service> {
+    service: &'a S,
+    stream: &'a TcpStream,
+    settings: ConnectionSettings,
+    peer: Arc<Peer>,
+    inbox: Inbox,
+    outbox: Outbox<'a>,
+    in_flight: VecDeque<Outcome<S::Source>>,
+    /// Whether another request may join those in flight.
+    overlapping: bool,
+}
+
+impl<S: Service> Connection<'_, S> {
+    async fn run(&mut self) -> Result<std::convert::Infallible, End> {
+        let (mut last_active, mut hung_up) = (time::instant(), false);
+        // One timer that is set again when it fires, so that a request costs none.
+        let mut timer = pin!(time::sleep_until(last_active + self.settings.max_idle));
+        loop {
+            self.send_ready().await?;
+            if self.start_next().await {
+                continue;
+            }
+            self.outbox.flush().await?;
+            if hung_up && self.in_flight.is_empty() {
+                return Err(End::HungUp);
+            }
+            let wants_bytes = !hung_up && self.inbox.peek() == Ok(None);
+            select! {
+                () = first_answer(&mut self.in_flight) => last_active = time::instant(),
+                filled = self.inbox.fill(self.stream), if wants_bytes => {
+                    last_active = time::instant();
+                    // What has arrived is still served: a producer with acks=0 writes and leaves.
+                    hung_up = !filled.unwrap_or(false);
+                    if hung_up {
+                        timer.set(time::sleep_until(last_active + LINGER));
+                    }
+                }
+                () = &mut timer => {
+                    let now = time::instant();
+                    if !self.in_flight.is_empty() {
+                        last_active = now;
+                    }
+                    if hung_up || now - last_active >= self.settings.max_idle {
+                        return Err(if hung_up { End::HungUp } else { End::Idle });
+                    }
+                    timer.set(time::sleep_until(last_active + self.settings.max_idle));
+                }
+            }
+        }
+    }
+
+    /// Runs the ordered stage of the next request, if one is here and may start.
+    async fn start_next(&mut self) -> bool {
+        let overlaps = match self.inbox.peek() {
+            Ok(Some(request)) => self.service.overlaps(request),
+            Ok(None) => return false,
+            Err(_) => false,
+        };
+        let may_join = overlaps && self.overlapping && self.in_flight.len() < MAX_IN_FLIGHT;
+        if !self.in_flight.is_empty() && !may_join {
+            return false;
+        }
+        let outcome = match self.inbox.take() {
+            Ok(Some(request)) => {
+                let mut stage = pin!(self.service.start(&self.peer, request));
+                poll_fn(|context| {
+                    let poll = stage.as_mut().poll(context);
+                    // Gathered replies do not wait for a stage that takes time.
+                    if poll.is_pending() {
+                        self.outbox.try_flush();
+                    }
+                    poll
+                })
+                .await
+            }
+            Ok(None) => return false,
+            Err(size) => Outcome::Close(explain(size, self.settings.max_request_bytes)),
+        };
+        self.overlapping = overlaps && !matches!(outcome, Outcome::Close(_));
+        self.in_flight.push_back(outcome);
+        true
+    }
+
+    /// Hands the outbox every reply that is ready and has none waiting before it.
+    async fn send_ready(&mut self) -> Result<(), End> {
+        while poll_fn(|context| Poll::Ready(poll_first(&mut self.in_flight, context).is_ready())).await {
+            match self.in_flight.pop_front() {
+                Some(Outcome::Reply(reply)) => self.outbox.push(reply).await?,
+                Some(Outcome::Close(reason)) => {
+                    // The reason is worth more than any error in sending the replies before it.
+                    let _ = self.outbox.flush().await;
+                    return Err(End::Refused(reason));
+                }
+                Some(Outcome::Silent | Outcome::Pending(_)) | None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Ready when the oldest request in flight has its final outcome. Never, while there is none.
+fn poll_first<S>(in_flight: &mut VecDeque<Outcome<S>>, context: &mut std::task::Context<'_>) -> Poll<()> {
+    let Some(first) = in_flight.front_mut() else {
+        return Poll::Pending;
+    };
+    while let Outcome::Pending(waiting) = first {
+        *first = std::task::ready!(Pin::new(waiting).poll(context));
+    }
+    Poll::Ready(())
+}
+
+fn first_answer<S>(in_flight: &mut VecDeque<Outcome<S>>) -> impl Future<Output = ()> {
+    poll_fn(|context| poll_first(in_flight, context))
+}
+
+fn explain(BadSize(size): BadSize, limit: usize) -> String {
+    match size.to_be_bytes() {
+        [0x16, 0x03, ..] => "it started a TLS handshake, and this listener is plaintext".to_owned(),
+        start if [b"GET ", b"POST", b"HEAD", b"PUT "].contains(&&start) => {
+            "it sent HTTP, and this listener speaks the Kafka protocol".to_owned()
+        }
+        _ if size < 0 => format!("a request cannot have {size} bytes"),
+        _ => format!("a request of {size} bytes is over socket.request.max.bytes={limit}"),
+    }
+}

@@ -1,0 +1,76 @@
+//! Cuts a stream's bytes into frames.
+//!
+//! Memory follows the bytes received, never the size that a frame claims, and an idle connection holds none.
+
+use std::io;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use klamm_protocol::frame::SIZE_PREFIX;
+use klamm_runtime::net::TcpStream;
+
+/// How far a read goes past the frame in hand: many small requests, or the start of one large one, which is
+/// all that ever has to be moved within the buffer.
+const READ_AHEAD: usize = 8 << 10;
+/// A frame gets this much room on its word alone. Beyond it, room doubles as bytes arrive.
+const TRUSTED_SIZE: usize = 1 << 20;
+
+/// A size that cannot start a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct BadSize(pub i32);
+
+pub(crate) struct Inbox {
+    buffer: BytesMut,
+    max_frame: usize,
+}
+
+impl Inbox {
+    pub fn new(max_frame: usize) -> Self {
+        Self { buffer: BytesMut::new(), max_frame }
+    }
+
+    /// The first frame without its size, once all of it is here.
+    pub fn peek(&self) -> Result<Option<&[u8]>, BadSize> {
+        Ok(self.frame_end()?.and_then(|end| self.buffer.get(SIZE_PREFIX..end)))
+    }
+
+    pub fn take(&mut self) -> Result<Option<Bytes>, BadSize> {
+        let Some(size) = self.peek()?.map(<[u8]>::len) else {
+            return Ok(None);
+        };
+        self.buffer.advance(SIZE_PREFIX);
+        let frame = self.buffer.split_to(size).freeze();
+        self.release_if_empty();
+        Ok(Some(frame))
+    }
+
+    /// Waits for more bytes, and says whether the stream goes on. Cancelling loses nothing.
+    pub async fn fill(&mut self, stream: &TcpStream) -> io::Result<bool> {
+        loop {
+            stream.readable().await?;
+            let held = self.buffer.len();
+            let missing = self.frame_end().ok().flatten().unwrap_or(0).saturating_sub(held);
+            let wanted = missing.min(held.max(TRUSTED_SIZE)) + READ_AHEAD;
+            if self.buffer.capacity() - held < missing.clamp(1, READ_AHEAD) || held < READ_AHEAD * 2 {
+                self.buffer.reserve(wanted);
+            }
+            match stream.try_read_buf(&mut (&mut self.buffer).limit(wanted)) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.release_if_empty(),
+                outcome => return outcome.map(|read| read > 0),
+            }
+        }
+    }
+
+    fn frame_end(&self) -> Result<Option<usize>, BadSize> {
+        let Some(size) = self.buffer.first_chunk().copied().map(i32::from_be_bytes) else {
+            return Ok(None);
+        };
+        let allowed = usize::try_from(size).ok().filter(|&size| size <= self.max_frame);
+        allowed.map(|size| Some(SIZE_PREFIX + size)).ok_or(BadSize(size))
+    }
+
+    fn release_if_empty(&mut self) {
+        if self.buffer.is_empty() {
+            self.buffer = BytesMut::new();
+        }
+    }
+}
