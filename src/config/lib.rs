@@ -1,1 +1,38 @@
 //! Kafka's settings: the table, the layers and typed views.
+//!
+//! Text goes in as a [`StaticConfig`] (a `server.properties` file and `--override`s) and comes out as a
+//! checked [`NodeConfig`]. A topic's [`LogConfig`] is a pure function of that and of the overrides in the
+//! metadata log, and is always computed whole (KAFKA-9254). Views and descriptions resolve a setting through
+//! the same layers, so what is reported is what is in effect.
+
+mod address;
+mod checks;
+mod describe;
+mod error;
+mod layers;
+mod listeners;
+mod node;
+mod properties;
+mod single_node;
+mod source;
+mod table;
+#[cfg(test)]
+mod tests;
+mod topic;
+mod value;
+mod views;
+
+pub use address::Address;
+pub use describe::{Description, Synonym};
+pub use error::ConfigError;
+pub use layers::Source;
+pub use listeners::{Listener, Listeners, SecurityProtocol};
+pub use node::NodeConfig;
+pub use properties::{Properties, Property, SyntaxError};
+pub use source::StaticConfig;
+pub use topic::LogConfig;
+pub use value::Kind;
+pub use views::{
+    GroupConfig, LifecycleConfig, NetworkConfig, QuorumConfig, RequestLimits, Roles, StaticVoter,
+    StorageConfig, TopicDefaults,
+};

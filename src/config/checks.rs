@@ -1,0 +1,137 @@
+//! What stops a start or earns a warning, other than the listeners and the quorum.
+
+use klamm_protocol::NodeId;
+
+use crate::error::{ConfigError, quote};
+use crate::layers::Layers;
+use crate::listeners::Listeners;
+use crate::source::{Origin, StaticConfig};
+use crate::table::broker::{BROKER_ID, NODE_ID};
+use crate::table::{self, broker, topic};
+use crate::value::{Value, trim};
+
+/// Pairs of which the first may not exceed the second. Kafka refuses these too, so a file that starts Klamm
+/// starts Kafka.
+const ORDERED: &[(&str, &str)] = &[
+    ("replica.fetch.wait.max.ms", "replica.socket.timeout.ms"),
+    ("replica.fetch.wait.max.ms", "replica.lag.time.max.ms"),
+    ("log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"),
+];
+
+/// Checks each entry against its own setting, and reports all that fail.
+pub(crate) fn each_value(file: &StaticConfig) -> Result<(), ConfigError> {
+    let providers: Vec<_> = file.get("config.providers").unwrap_or("").split(',').map(trim).collect();
+    let problems = file.in_order().into_iter().filter_map(|(key, entry)| {
+        let setting = table::for_file_key(key)?;
+        let reason = if providers.iter().any(|name| entry.text.contains(&format!("${{{name}:"))) {
+            "Klamm has no config providers yet; write the value itself".to_owned()
+        } else {
+            let reason = setting.parse(&entry.text).err()?;
+            match entry.text.contains(" #") || entry.text.contains("\t#") {
+                true => format!("{reason} (a comment needs a line of its own)"),
+                false => reason,
+            }
+        };
+        Some(file.problem(key, reason))
+    });
+    ConfigError::check(problems.collect())
+}
+
+pub(crate) fn required(file: &StaticConfig) -> Result<(), ConfigError> {
+    let missing =
+        broker::SETTINGS.iter().filter(|setting| setting.required && file.get(setting.name).is_none());
+    let mut problems: Vec<_> = missing
+        .map(|setting| file.problem(setting.name, format!("add it, as {}", setting.expectation())))
+        .collect();
+    if !problems.is_empty() && file.get("zookeeper.connect").is_some() {
+        problems.push(file.problem("zookeeper.connect", "Klamm runs only in KRaft mode, as Kafka 4 does"));
+    }
+    ConfigError::check(problems)
+}
+
+pub(crate) fn node_id(layers: &Layers) -> Result<NodeId, ConfigError> {
+    match (layers.optional(NODE_ID), layers.get(BROKER_ID)) {
+        (Some(id), other) if id == other => Ok(NodeId(id)),
+        (Some(id), _) => Err(layers.file.error(BROKER_ID.name, format!("node.id is {id}; remove broker.id"))),
+        (None, _) => Err(layers.file.error(BROKER_ID.name, "a node id cannot be negative")),
+    }
+}
+
+/// Checks the settings that depend on each other, or whose bounds depend on a unit.
+pub(crate) fn combinations(layers: &Layers) -> Result<(), ConfigError> {
+    let file = &layers.file;
+    let number = |name| match broker::find(name).and_then(|setting| layers.value(setting)) {
+        Some(Value::Whole(number)) => number,
+        _ => panic!("{name} is a number with a default"),
+    };
+    let mut problems = Vec::new();
+    for &(low, high) in ORDERED.iter().filter(|(low, high)| number(low) > number(high)) {
+        problems.push(match file.get(low) {
+            Some(_) => file.problem(low, format!("expected at most {high}, which is {}", number(high))),
+            None => file.problem(high, format!("expected at least {low}, which is {}", number(low))),
+        });
+    }
+    let (queued, largest) = (number("queued.max.request.bytes"), number("socket.request.max.bytes"));
+    if (1..largest).contains(&queued) {
+        let reason = format!("expected -1, or at least socket.request.max.bytes, which is {largest}");
+        problems.push(file.problem("queued.max.request.bytes", reason));
+    }
+    let delay = number("connection.failed.authentication.delay.ms");
+    if (0..=delay).contains(&number("connections.max.idle.ms")) {
+        let reason =
+            format!("expected more than connection.failed.authentication.delay.ms, which is {delay}");
+        problems.push(file.problem("connections.max.idle.ms", reason));
+    }
+    for setting in topic::SETTINGS {
+        let names = setting.inherits.iter().map(|(name, _)| *name);
+        let Some((found, value)) = layers.candidates(names).next().zip(layers.inherited(setting).0) else {
+            continue;
+        };
+        if setting.name == topic::RETENTION_MS.name && value == Value::Whole(0) {
+            problems.push(file.problem(found.name, "expected at least 1, or -1 to keep records for ever"));
+        } else if let Err(reason) = setting.parse(&value.to_string()) {
+            problems.push(file.problem(found.name, reason));
+        }
+    }
+    ConfigError::check(problems)
+}
+
+pub(crate) fn warnings(file: &StaticConfig, listeners: &Listeners) -> Vec<String> {
+    let (mut warnings, mut ignored) = (Vec::new(), Vec::new());
+    for (key, entry) in file.in_order().into_iter().filter(|(_, entry)| entry.origin != Origin::Preset) {
+        let has_effect = match (broker::find(key), table::for_listener(key)) {
+            (Some(setting), _) => !setting.is_ignored(),
+            (_, Some(_)) => listeners.acts_on(key),
+            _ if key.starts_with("config.providers.") => false,
+            _ => {
+                warnings.push(unknown(file, key));
+                continue;
+            }
+        };
+        if !has_effect {
+            ignored.push(key.escape_debug().to_string());
+        } else if key == "log.cleanup.policy" && entry.text.contains("compact") {
+            warnings.push(file.problem(key, "Klamm does not compact yet, so old values of a key are kept"));
+        }
+    }
+    if !ignored.is_empty() {
+        warnings
+            .push(format!("Klamm accepts these settings but does not act on them: {}", ignored.join(", ")));
+    }
+    warnings
+}
+
+fn unknown(file: &StaticConfig, key: &str) -> String {
+    let place = file.place(key);
+    let inherited = topic::find(key).and_then(|setting| setting.inherits.first()).map(|(name, _)| *name);
+    let is_name =
+        key.contains('.') && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    match inherited.or_else(|| table::nearest(key, broker::SETTINGS)) {
+        Some(name) => format!("{place}: unknown setting {} is ignored; did you mean {name}?", quote(key)),
+        None if is_name => format!("{place}: unknown setting {} is ignored", quote(key)),
+        // Probably the rest of a value whose backslash is missing, and that may be a private key.
+        None => format!(
+            "{place}: this is not a setting and is ignored; a value that goes on needs a \\ before the break"
+        ),
+    }
+}

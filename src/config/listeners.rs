@@ -1,0 +1,302 @@
+//! Listeners, what is advertised for them, and how they must fit the node's roles (KIP-103, KIP-631).
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use crate::address::Address;
+use crate::error::{ConfigError, quote};
+use crate::layers::Layers;
+use crate::table::broker::*;
+use crate::table::{self, Key};
+use crate::value::trim;
+use crate::views::Roles;
+
+/// The numbers are those of registration requests and records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(i16)]
+pub enum SecurityProtocol {
+    Plaintext = 0,
+    Ssl = 1,
+    SaslPlaintext = 2,
+    SaslSsl = 3,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listener {
+    /// In upper case.
+    pub name: String,
+    pub protocol: SecurityProtocol,
+    /// What to bind. An empty host means every interface, and port 0 any free port.
+    pub bind: Address,
+    /// What to tell others, if anything. An empty host stands for this machine's name, and port 0 for the
+    /// port that was bound.
+    pub advertised: Option<Address>,
+    /// `listener.name.NAME.max.connections`, which applies on top of the node's limit.
+    pub max_connections: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listeners {
+    /// For clients and other brokers. Empty exactly if the node is no broker.
+    pub broker: Vec<Listener>,
+    /// In the order of `controller.listener.names`, all advertised. Empty exactly if the node is no controller.
+    pub controller: Vec<Listener>,
+    /// The listener on which this node reaches controllers.
+    pub controller_name: String,
+    /// The listener on which brokers reach each other.
+    pub inter_broker_name: String,
+}
+
+impl SecurityProtocol {
+    fn named(name: &str) -> Option<Self> {
+        match name.to_ascii_uppercase().as_str() {
+            "PLAINTEXT" => Some(Self::Plaintext),
+            "SSL" => Some(Self::Ssl),
+            "SASL_PLAINTEXT" => Some(Self::SaslPlaintext),
+            "SASL_SSL" => Some(Self::SaslSsl),
+            _ => None,
+        }
+    }
+}
+
+type Endpoints = Vec<(String, Address)>;
+
+impl Listeners {
+    pub(crate) fn read(layers: &Layers, roles: Roles) -> Result<Self, ConfigError> {
+        let file = &layers.file;
+        let bound = endpoints(layers, LISTENERS)?.unwrap_or_default();
+        check_ports(&bound).map_err(|reason| file.error(LISTENERS.name, reason))?;
+        let advertised = endpoints(layers, ADVERTISED_LISTENERS)?;
+        let controller_names: Vec<_> =
+            layers.get(CONTROLLER_LISTENER_NAMES).iter().map(|name| name.to_uppercase()).collect();
+        let protocols = protocols(layers, &bound, &controller_names)?;
+
+        let (mut broker, mut controller) = (Vec::new(), Vec::new());
+        for (name, bind) in &bound {
+            let is_controller = controller_names.contains(name);
+            let listed = advertised.iter().flatten().find(|(other, _)| other == name);
+            let advertised = match listed {
+                Some((_, address)) => Some(address.clone()),
+                None if is_controller && bind.host == "0.0.0.0" => {
+                    Some(Address { host: String::new(), ..*bind })
+                }
+                None => (is_controller || advertised.is_none()).then(|| bind.clone()),
+            };
+            let listener = Listener {
+                name: name.clone(),
+                protocol: protocol_of(layers, &protocols, LISTENERS.name, name)?,
+                bind: bind.clone(),
+                advertised,
+                max_connections: max_connections(layers, name),
+            };
+            if is_controller { &mut controller } else { &mut broker }.push(listener);
+        }
+        controller.sort_by_key(|listener| controller_names.iter().position(|name| *name == listener.name));
+        for name in &controller_names {
+            protocol_of(layers, &protocols, CONTROLLER_LISTENER_NAMES.name, name)?;
+        }
+
+        let listeners = Self {
+            broker,
+            controller,
+            controller_name: controller_names[0].clone(),
+            inter_broker_name: inter_broker_name(layers)?,
+        };
+        listeners.check_roles(layers, roles, &controller_names)?;
+        listeners.check_advertised(layers, roles, advertised.as_ref(), &controller_names)?;
+        Ok(listeners)
+    }
+
+    fn check_roles(
+        &self,
+        layers: &Layers,
+        roles: Roles,
+        controller_names: &[String],
+    ) -> Result<(), ConfigError> {
+        let unbound = controller_names.iter().find(|name| self.controller.iter().all(|l| l.name != **name));
+        let reason = match (self.broker.first(), self.controller.first(), unbound) {
+            (_, _, Some(name)) if roles.controller => format!(
+                "a controller must listen on every name in controller.listener.names; add {name}://HOST:PORT"
+            ),
+            (_, Some(Listener { name, .. }), _) if !roles.controller => {
+                format!(
+                    "{name} is in controller.listener.names, but process.roles has no controller; remove it here"
+                )
+            }
+            (Some(Listener { name, .. }), _, _) if !roles.broker => {
+                format!(
+                    "{name} is not in controller.listener.names, and process.roles has no broker; remove it here"
+                )
+            }
+            (None, _, _) if roles.broker => {
+                "a broker needs a listener that is not a controller's; add one such as PLAINTEXT://:9092"
+                    .to_owned()
+            }
+            _ => return Ok(()),
+        };
+        Err(layers.file.error(LISTENERS.name, reason))
+    }
+
+    fn check_advertised(
+        &self,
+        layers: &Layers,
+        roles: Roles,
+        listed: Option<&Endpoints>,
+        controller_names: &[String],
+    ) -> Result<(), ConfigError> {
+        let key = if listed.is_some() { ADVERTISED_LISTENERS.name } else { LISTENERS.name };
+        let refuse = |key, reason: String| Err(layers.file.error(key, reason));
+        for listener in self.broker.iter().chain(&self.controller) {
+            if listener.advertised.as_ref().is_some_and(|address| address.host == "0.0.0.0") {
+                let fix = "give it a host that clients can reach in advertised.listeners";
+                return refuse(key, format!("{} would be advertised as 0.0.0.0; {fix}", listener.name));
+            }
+        }
+        if !roles.broker {
+            return Ok(());
+        }
+        for (name, _) in listed.into_iter().flatten() {
+            if !controller_names.contains(name) && self.broker.iter().all(|listener| listener.name != *name) {
+                return refuse(key, format!("{name} is not in listeners; add it there or remove it here"));
+            }
+        }
+        let advertised = self.broker.iter().filter(|listener| listener.advertised.is_some());
+        let names: Vec<_> = advertised.map(|listener| listener.name.as_str()).collect();
+        if names.is_empty() {
+            return refuse(key, "a broker must advertise a listener that is not a controller's".to_owned());
+        }
+        if !names.contains(&self.inter_broker_name.as_str()) {
+            let reason = format!(
+                "brokers would reach each other on {}, which is not an advertised broker listener; name one of {}",
+                quote(&self.inter_broker_name),
+                names.join(", ")
+            );
+            return refuse(INTER_BROKER_LISTENER_NAME.name, reason);
+        }
+        Ok(())
+    }
+}
+
+/// Splits `NAME://host:port`.
+pub(crate) fn endpoint(text: &str) -> Result<(String, Address), &'static str> {
+    let (name, address) = text.rsplit_once("://").ok_or("it has no name")?;
+    if name.is_empty() || name.chars().any(char::is_control) {
+        return Err("it has no usable name");
+    }
+    Ok((name.to_uppercase(), address.parse()?))
+}
+
+fn endpoints(layers: &Layers, key: Key<Vec<String>>) -> Result<Option<Endpoints>, ConfigError> {
+    let setting = key.name;
+    let Some(items) = layers.optional(key) else { return Ok(None) };
+    let mut endpoints = Endpoints::new();
+    for item in items {
+        let (name, address) = endpoint(&item).map_err(|reason| {
+            layers
+                .file
+                .error(setting, format!("{} is not of the form NAME://HOST:PORT: {reason}", quote(&item)))
+        })?;
+        if endpoints.iter().any(|(other, _)| *other == name) {
+            return Err(layers
+                .file
+                .error(setting, format!("{name} appears twice; give each listener its own name")));
+        }
+        endpoints.push((name, address));
+    }
+    Ok(Some(endpoints))
+}
+
+/// Two listeners may share a port only if one is on an IPv4 address and the other on IPv6 (KIP-797).
+fn check_ports(bound: &Endpoints) -> Result<(), String> {
+    let is_v4 = |address: &Address| address.host.parse::<IpAddr>().ok().map(|ip| ip.is_ipv4());
+    for (index, (name, address)) in bound.iter().enumerate() {
+        for (earlier, other) in &bound[..index] {
+            let two_families = is_v4(address).zip(is_v4(other)).is_some_and(|(one, two)| one != two);
+            if address.port != 0 && address.port == other.port && !two_families {
+                return Err(format!(
+                    "{earlier} and {name} both use port {}; give each its own",
+                    address.port
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn protocols(
+    layers: &Layers,
+    bound: &Endpoints,
+    controller_names: &[String],
+) -> Result<BTreeMap<String, SecurityProtocol>, ConfigError> {
+    let key = LISTENER_SECURITY_PROTOCOL_MAP.name;
+    let mut protocols = BTreeMap::new();
+    for item in layers.get(LISTENER_SECURITY_PROTOCOL_MAP).split_terminator(',') {
+        let pair = item.rsplit_once(':').and_then(|(name, protocol)| {
+            Some((trim(name).to_uppercase(), SecurityProtocol::named(trim(protocol))?))
+        });
+        let Some((name, protocol)) = pair else {
+            let expected = "NAME:PROTOCOL with one of PLAINTEXT, SSL, SASL_PLAINTEXT, SASL_SSL";
+            return Err(layers.file.error(key, format!("{} is not {expected}", quote(item))));
+        };
+        protocols.insert(name, protocol);
+    }
+    // With no map and no sign of security, controller listeners are plain.
+    let is_secure =
+        |name: &String| SecurityProtocol::named(name).is_some_and(|p| p != SecurityProtocol::Plaintext);
+    let mut names = bound.iter().map(|(name, _)| name).chain(controller_names);
+    if layers.file.get(key).is_none() && !names.any(is_secure) {
+        protocols.extend(controller_names.iter().map(|name| (name.clone(), SecurityProtocol::Plaintext)));
+    }
+    Ok(protocols)
+}
+
+/// The protocol of the listener `name`, which the setting `used_in` mentions.
+fn protocol_of(
+    layers: &Layers,
+    protocols: &BTreeMap<String, SecurityProtocol>,
+    used_in: &str,
+    name: &str,
+) -> Result<SecurityProtocol, ConfigError> {
+    let shown = name.escape_debug();
+    let reason = match protocols.get(name) {
+        Some(SecurityProtocol::Plaintext) => return Ok(SecurityProtocol::Plaintext),
+        Some(_) => format!(
+            "{shown} uses TLS or SASL, which Klamm does not have yet, and it will not serve that listener \
+             unprotected; remove it or map it to PLAINTEXT"
+        ),
+        None => format!(
+            "{shown} has no security protocol; add {shown}:PLAINTEXT to listener.security.protocol.map"
+        ),
+    };
+    Err(layers.file.error(used_in, reason))
+}
+
+fn inter_broker_name(layers: &Layers) -> Result<String, ConfigError> {
+    match layers.optional(INTER_BROKER_LISTENER_NAME) {
+        Some(_) if layers.file.get(SECURITY_INTER_BROKER_PROTOCOL.name).is_some() => Err(layers.file.error(
+            SECURITY_INTER_BROKER_PROTOCOL.name,
+            "inter.broker.listener.name is set too; keep only that",
+        )),
+        Some(name) => Ok(name.to_uppercase()),
+        None => Ok(layers.get(SECURITY_INTER_BROKER_PROTOCOL)),
+    }
+}
+
+fn max_connections(layers: &Layers, listener: &str) -> usize {
+    let key = format!("listener.name.{}.{}", listener.to_lowercase(), MAX_CONNECTIONS.name);
+    layers.file.get(&key).and_then(|text| text.parse().ok()).unwrap_or(usize::MAX)
+}
+
+impl Listeners {
+    /// Whether `key`, which has a listener prefix, changes anything.
+    pub(crate) fn acts_on(&self, key: &str) -> bool {
+        table::for_listener(key).is_some_and(|(name, setting)| {
+            setting.name == MAX_CONNECTIONS.name
+                && self
+                    .broker
+                    .iter()
+                    .chain(&self.controller)
+                    .any(|listener| listener.name.to_lowercase() == name)
+        })
+    }
+}

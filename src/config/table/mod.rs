@@ -1,0 +1,193 @@
+//! The one table of settings.
+//!
+//! A row is `[KEY] "name": Type [= default] [, property()]...;`. A row that starts with a key is one that Klamm
+//! acts on, and the key is how a view reads it; the compiler reports a key that nothing reads. A row without
+//! one is checked and reported, but has no effect. A topic setting that `inherits` takes its default from
+//! broker settings, which are then acted on if it is.
+
+pub(crate) mod broker;
+mod rule;
+pub(crate) mod topic;
+
+use std::marker::PhantomData;
+
+pub(crate) use rule::Rule;
+
+use crate::value::{Kind, Value};
+
+const INT_MAX: &str = "2147483647";
+const LONG_MAX: &str = "9223372036854775807";
+
+const NO_ACLS: &str =
+    "Klamm does not enforce ACLs yet, and will not run unprotected in an authorizer's place";
+const NO_JAVA: &str = "Klamm cannot load Java classes, and will not run without a check that you rely on";
+const NO_TIERS: &str = "Klamm has no tiered storage";
+
+/// When Kafka lets a broker setting change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Update {
+    ReadOnly,
+    PerBroker,
+    ClusterWide,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Support {
+    Read,
+    Ignored,
+    /// Any value but the default is refused, for this reason.
+    Refused(&'static str),
+}
+
+#[derive(Debug)]
+pub(crate) struct Setting {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub default: Option<&'static str>,
+    pub required: bool,
+    pub rule: Rule,
+    pub non_empty: bool,
+    /// The broker settings that a topic setting falls back to, best first, each with its unit in ours.
+    pub inherits: &'static [(&'static str, i64)],
+    pub update: Update,
+    pub support: Support,
+    /// Left out of Kafka's documentation, and reported only when set.
+    pub internal: bool,
+    /// Exists only as an override in the metadata log.
+    pub dynamic_only: bool,
+}
+
+/// Names a setting that is read as a `T`.
+pub(crate) struct Key<T> {
+    pub name: &'static str,
+    read_as: PhantomData<T>,
+}
+
+macro_rules! settings {
+    (@type Bool) => { bool };
+    (@type Short) => { i16 };
+    (@type Int) => { i32 };
+    (@type Long) => { i64 };
+    (@type Text) => { String };
+    (@type List) => { Vec<String> };
+    (@read $key:ident) => { true };
+    (@read) => { false };
+    ($($($key:ident)? $name:literal: $kind:ident $(= $default:expr)? $(, $with:ident($($arg:expr),*))*;)*) => {
+        pub(crate) static SETTINGS: &[super::Setting] = &[$(
+            super::Setting::new($name, crate::value::Kind::$kind, settings!(@read $($key)?))
+                $(.default($default))? $(.$with($($arg),*))*
+        ),*];
+
+        $($(pub(crate) const $key: super::Key<settings!(@type $kind)> =
+            super::Key { name: $name, read_as: std::marker::PhantomData };)?)*
+
+        pub(crate) fn find(name: &str) -> Option<&'static super::Setting> {
+            SETTINGS.binary_search_by_key(&name, |setting| setting.name).ok().map(|index| &SETTINGS[index])
+        }
+    };
+}
+use settings;
+
+/// The properties that a row can list.
+macro_rules! properties {
+    ($($name:ident($($arg:ident: $type:ty),*) => $field:ident = $value:expr;)*) => {$(
+        const fn $name(self, $($arg: $type),*) -> Self {
+            Self { $field: $value, ..self }
+        }
+    )*};
+}
+
+impl Setting {
+    const fn new(name: &'static str, kind: Kind, read: bool) -> Self {
+        Self {
+            name,
+            kind,
+            default: None,
+            required: false,
+            rule: Rule::Any,
+            non_empty: false,
+            inherits: &[],
+            update: Update::ReadOnly,
+            support: if read { Support::Read } else { Support::Ignored },
+            internal: false,
+            dynamic_only: false,
+        }
+    }
+
+    properties! {
+        default(text: &'static str) => default = Some(text);
+        required() => required = true;
+        at_least(min: i64) => rule = Rule::Range(min, i64::MAX);
+        between(min: i64, max: i64) => rule = Rule::Range(min, max);
+        fraction(max: f64) => rule = Rule::Fraction(max);
+        one_of(words: &'static [&'static str]) => rule = Rule::OneOf(words);
+        one_of_any_case(words: &'static [&'static str]) => rule = Rule::OneOfAnyCase(words);
+        gzip_level() => rule = Rule::GzipLevel;
+        replica_pairs() => rule = Rule::ReplicaPairs;
+        non_empty() => non_empty = true;
+        inherits(from: &'static [(&'static str, i64)]) => inherits = from;
+        per_broker() => update = Update::PerBroker;
+        cluster_wide() => update = Update::ClusterWide;
+        refused(reason: &'static str) => support = Support::Refused(reason);
+        internal() => internal = true;
+        dynamic_only() => dynamic_only = true;
+    }
+
+    /// The value that `text` stands for, or what is wrong with it. The reason never quotes the text.
+    pub fn parse(&self, text: &str) -> Result<Value, String> {
+        let value = self.kind.parse(text).and_then(|value| self.admit(value));
+        let value = value.ok_or_else(|| format!("expected {}", self.expectation()))?;
+        match self.support {
+            Support::Refused(reason) if Some(&value) != self.default_value().as_ref() => {
+                Err(format!("{reason}; remove the setting"))
+            }
+            _ => Ok(value),
+        }
+    }
+
+    pub fn default_value(&self) -> Option<Value> {
+        self.kind.parse(self.default?)
+    }
+
+    pub fn is_sensitive(&self) -> bool {
+        self.kind == Kind::Password
+    }
+
+    /// The topic setting that takes its default from this broker setting.
+    pub fn heir(&self) -> Option<&'static Setting> {
+        topic::SETTINGS.iter().find(|topic| topic.inherits.iter().any(|(name, _)| *name == self.name))
+    }
+
+    /// Whether a node runs the same whatever this is set to.
+    pub fn is_ignored(&self) -> bool {
+        self.heir().unwrap_or(self).support == Support::Ignored
+    }
+}
+
+/// The broker setting that a key of the form `listener.name.NAME.setting` sets for one listener, with the
+/// listener's name. Some SASL settings carry a mechanism too, as in `listener.name.NAME.plain.sasl.jaas.config`.
+pub(crate) fn for_listener(key: &str) -> Option<(&str, &'static Setting)> {
+    let (listener, rest) = key.strip_prefix("listener.name.")?.split_once('.')?;
+    let setting = broker::find(rest).or_else(|| {
+        let (_mechanism, rest) = rest.split_once('.')?;
+        broker::find(rest).filter(|_| rest.starts_with("sasl.") || rest == "connections.max.reauth.ms")
+    })?;
+    Some((listener, setting))
+}
+
+/// The setting behind a key in a broker's file.
+pub(crate) fn for_file_key(key: &str) -> Option<&'static Setting> {
+    broker::find(key).or_else(|| Some(for_listener(key)?.1)).filter(|setting| !setting.dynamic_only)
+}
+
+/// The name in `settings` that `key` is probably a misspelling of.
+pub(crate) fn nearest(key: &str, settings: &'static [Setting]) -> Option<&'static str> {
+    const LONGEST_KEY: usize = 100;
+    if key.len() > LONGEST_KEY {
+        return None;
+    }
+    let key = key.to_ascii_lowercase().replace(['_', '-'], ".");
+    let public = settings.iter().filter(|setting| !setting.internal && !setting.dynamic_only);
+    let distances = public.map(|setting| (strsim::osa_distance(&key, setting.name), setting.name));
+    distances.min().filter(|(distance, _)| *distance <= (key.len() / 4).min(4)).map(|(_, name)| name)
+}

@@ -1,0 +1,176 @@
+//! A topic's effective settings, and which overrides a client may give it.
+
+use std::time::Duration;
+
+use klamm_clock::millis;
+use klamm_protocol::batch::{Codec, Compression, Rules, TimestampType};
+use klamm_protocol::{ErrorCode, Refusal};
+
+use crate::error::quote;
+use crate::layers::{self, Layers, Overrides, Source};
+use crate::node::NodeConfig;
+use crate::table::topic::*;
+use crate::table::{self, Key, Setting, broker};
+use crate::value::{FromValue, Value};
+
+/// What one partition runs with. The default is Kafka's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LogConfig {
+    pub segment_bytes: u64,
+    pub segment_ms: i64,
+    pub segment_jitter_ms: i64,
+    pub segment_index_bytes: u64,
+    pub index_interval_bytes: u64,
+    /// Whether `cleanup.policy` includes `delete`. Retention applies only then.
+    pub delete: bool,
+    /// `None` keeps records for ever.
+    pub retention_ms: Option<i64>,
+    pub retention_bytes: Option<u64>,
+    pub file_delete_delay: Duration,
+    /// `i64::MAX` in effect never syncs, here and in `flush_ms`.
+    pub flush_messages: i64,
+    pub flush_ms: i64,
+    pub min_insync_replicas: usize,
+    /// What the topic asks of a produced batch: size, compression, timestamps and keys.
+    pub rules: Rules,
+}
+
+impl Default for LogConfig {
+    fn default() -> Self {
+        TopicLayers { node: &Layers::default(), overrides: Overrides::new() }.log_config()
+    }
+}
+
+pub(crate) struct TopicLayers<'a> {
+    pub node: &'a Layers,
+    pub overrides: Overrides,
+}
+
+impl TopicLayers<'_> {
+    pub fn resolve(&self, setting: &Setting) -> (Option<Value>, Source) {
+        match self.overrides.get(setting.name) {
+            Some(text) => (setting.parse(text).ok(), Source::Topic),
+            None => self.node.inherited(setting),
+        }
+    }
+
+    fn named<T: FromValue>(&self, name: &str) -> Option<T> {
+        T::from_value(self.resolve(table::topic::find(name)?).0?)
+    }
+
+    fn optional<T: FromValue>(&self, key: Key<T>) -> Option<T> {
+        self.named(key.name)
+    }
+
+    fn get<T: FromValue>(&self, key: Key<T>) -> T {
+        self.named(key.name).unwrap_or_else(|| panic!("{} has a value", key.name))
+    }
+
+    fn log_config(&self) -> LogConfig {
+        let policy = self.get(CLEANUP_POLICY);
+        let has_policy = |name| policy.iter().any(|listed| listed == name);
+        LogConfig {
+            segment_bytes: bytes(
+                self.optional(INTERNAL_SEGMENT_BYTES).unwrap_or_else(|| self.get(SEGMENT_BYTES)),
+            ),
+            segment_ms: self.get(SEGMENT_MS),
+            segment_jitter_ms: self.get(SEGMENT_JITTER_MS),
+            segment_index_bytes: bytes(self.get(SEGMENT_INDEX_BYTES)),
+            index_interval_bytes: bytes(self.get(INDEX_INTERVAL_BYTES)),
+            delete: has_policy("delete"),
+            retention_ms: Some(self.get(RETENTION_MS)).filter(|ms| *ms >= 0),
+            retention_bytes: self.get(RETENTION_BYTES).try_into().ok(),
+            file_delete_delay: millis(self.get(FILE_DELETE_DELAY_MS)),
+            flush_messages: self.get(FLUSH_MESSAGES),
+            flush_ms: self.get(FLUSH_MS),
+            min_insync_replicas: self.get(MIN_INSYNC_REPLICAS).try_into().unwrap_or(1),
+            rules: Rules {
+                max_batch_bytes: self.get(MAX_MESSAGE_BYTES).try_into().unwrap_or(0),
+                codec: self.codec(),
+                timestamp_type: match self.get(MESSAGE_TIMESTAMP_TYPE).as_str() {
+                    "LogAppendTime" => TimestampType::LogAppendTime,
+                    _ => TimestampType::CreateTime,
+                },
+                timestamp_before_max_ms: self.get(MESSAGE_TIMESTAMP_BEFORE_MAX_MS),
+                timestamp_after_max_ms: self.get(MESSAGE_TIMESTAMP_AFTER_MAX_MS),
+                require_keys: has_policy("compact"),
+                allow_zstd: true,
+            },
+        }
+    }
+
+    fn codec(&self) -> Option<Codec> {
+        let (compression, level) = match self.get(COMPRESSION_TYPE).as_str() {
+            "uncompressed" => (Compression::None, None),
+            "gzip" => (Compression::Gzip, Some(self.get(COMPRESSION_GZIP_LEVEL))),
+            "snappy" => (Compression::Snappy, None),
+            "lz4" => (Compression::Lz4, None),
+            "zstd" => (Compression::Zstd, Some(self.get(COMPRESSION_ZSTD_LEVEL))),
+            _ => return None,
+        };
+        Some(Codec { compression, level })
+    }
+}
+
+fn bytes(count: i32) -> u64 {
+    count.try_into().unwrap_or(0)
+}
+
+impl NodeConfig {
+    /// The settings of a topic that has these overrides in the metadata log.
+    pub fn log_config(
+        &self,
+        overrides: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> LogConfig {
+        TopicLayers { node: &self.layers, overrides: layers::topic_overrides(overrides) }.log_config()
+    }
+
+    /// The settings of the metadata log. The `log.*` settings do not reach it, and retention never trims it.
+    pub fn metadata_log_config(&self) -> LogConfig {
+        let segment_bytes = self.layers.optional(broker::INTERNAL_METADATA_LOG_SEGMENT_BYTES);
+        LogConfig {
+            segment_bytes: bytes(
+                segment_bytes.unwrap_or_else(|| self.layers.get(broker::METADATA_LOG_SEGMENT_BYTES)),
+            ),
+            segment_ms: self.layers.get(broker::METADATA_LOG_SEGMENT_MS).max(1),
+            delete: false,
+            retention_ms: None,
+            ..LogConfig::default()
+        }
+    }
+
+    /// Checks the whole set of overrides that a client wants a topic to have.
+    pub fn validate_topic_config(
+        &self,
+        overrides: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<(), Refusal> {
+        /// A value has to fit a string in the oldest version of DescribeConfigs.
+        const MAX_VALUE_BYTES: usize = i16::MAX as usize;
+        let refuse = |message: String| Refusal::new(ErrorCode::INVALID_CONFIG, message);
+        let mut topic = TopicLayers { node: &self.layers, overrides: Overrides::new() };
+        for (name, text) in overrides {
+            let (name, text) = (name.as_ref(), text.as_ref());
+            let setting = table::topic::find(name).ok_or_else(|| refuse(unknown(name)))?;
+            if text.len() > MAX_VALUE_BYTES {
+                return Err(refuse(format!("The value of {name} is longer than {MAX_VALUE_BYTES} bytes.")));
+            }
+            setting
+                .parse(text)
+                .map_err(|why| refuse(format!("Invalid value {} for {name}: {why}.", quote(text))))?;
+            topic.overrides.insert(setting.name, text.to_owned());
+        }
+        let (min, max) = ("min.compaction.lag.ms", "max.compaction.lag.ms");
+        match topic.named::<i64>(min).zip(topic.named::<i64>(max)) {
+            Some((low, high)) if low > high => Err(refuse(format!("{min} ({low}) exceeds {max} ({high})."))),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn unknown(name: &str) -> String {
+    let heir = broker::find(name).and_then(Setting::heir).map(|setting| setting.name);
+    match heir.or_else(|| table::nearest(name, SETTINGS)) {
+        Some(known) => format!("Unknown topic setting {}. Did you mean {known}?", quote(name)),
+        None => format!("Unknown topic setting {}.", quote(name)),
+    }
+}
