@@ -3,6 +3,8 @@
 //! In a production build they compile to nothing, and their arguments are never evaluated. This
 //! crate has no dependencies, so that rules can use the hooks without reaching any I/O.
 
+#![cfg_attr(madsim, allow(clippy::disallowed_macros))]
+
 use std::any::Any;
 use std::fmt::Debug;
 

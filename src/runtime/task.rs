@@ -26,6 +26,11 @@ pub async fn yield_now() {
 pub struct Task<T>(Option<host::task::Join<T>>);
 
 impl<T> Task<T> {
+    #[cfg(madsim)]
+    pub(crate) fn from_join(join: host::task::Join<T>) -> Self {
+        Self(Some(join))
+    }
+
     /// Lets the task run until it ends or its executor stops.
     pub fn detach(mut self) {
         self.0 = None;

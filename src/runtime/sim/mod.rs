@@ -1,1 +1,69 @@
-//! The simulated side of the seam.
+//! The simulated side of the seam, and the controls through which a simulation injects faults.
+//!
+//! Madsim gives the scheduler, virtual time and the killing of tasks. The machines are ours: each
+//! [`Host`] has a disk, a wall clock and TCP, and runs [`Process`]es. The future given to [`run`]
+//! is a process too, on a host named `clients` that never fails.
+//!
+//! All of it lives in one `World` on the simulation's thread. Handles into it carry the id of the
+//! process that made them, and do nothing once that process is dead: a killed task's destructors
+//! run late, and must not touch what its successor owns.
+
+mod conditions;
+mod disk;
+pub(crate) mod fs;
+mod host;
+pub(crate) mod net;
+pub(crate) mod pool;
+pub(crate) mod process;
+mod rng;
+pub(crate) mod task;
+mod tcp;
+pub(crate) mod time;
+mod world;
+
+use std::time::Duration;
+
+pub use conditions::{Conditions, Delay};
+pub use disk::{Damage, DiskEvent, StoredFile};
+pub use host::{Host, Process};
+pub use rng::Rng;
+use world::World;
+
+use crate::task::Task;
+
+/// Runs a whole simulation. The same seed and the same future always give the same run.
+pub fn run<F: Future>(seed: u64, future: F) -> F::Output {
+    let runtime = madsim::runtime::Runtime::with_seed_and_config(seed, madsim::Config::default());
+    runtime.block_on(async {
+        World::create(seed);
+        future.await
+    })
+}
+
+/// Starts a task that shares state with the rest of the simulation without being `Send`.
+pub fn spawn_local<F: Future + 'static>(future: F) -> Task<F::Output> {
+    Task::from_join(madsim::task::spawn_local(future))
+}
+
+/// True time since the simulation began, which no host's clock faults affect.
+pub fn elapsed() -> Duration {
+    madsim::time::TimeHandle::current().elapsed()
+}
+
+pub fn set_conditions(conditions: Conditions) {
+    World::with(|world| world.conditions = conditions);
+}
+
+/// A hash of every byte that was sent or stored so far, and of when.
+pub fn fingerprint() -> u64 {
+    World::with(|world| world.fingerprint())
+}
+
+/// The name of the host whose code is running.
+pub fn current_host() -> String {
+    process::hostname()
+}
+
+pub(crate) fn random() -> u64 {
+    World::with(|world| world.entropy.u64())
+}

@@ -1,0 +1,183 @@
+//! The calls behind `fs`, on the simulated disk of the calling process's host.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::disk::{DiskEvent, Inode, Volume};
+use super::world::{ProcessId, World};
+use super::{Host, host};
+use crate::fs::{Entry, Metadata, Mode};
+
+pub(crate) struct File {
+    pub(super) host: Host,
+    pub(super) inode: Inode,
+    owner: ProcessId,
+    path: PathBuf,
+    writable: bool,
+}
+
+pub(crate) struct Lock(File);
+
+/// Gives `call` the caller's disk and wall clock.
+fn on_disk<T>(call: impl FnOnce(&mut Volume, i64) -> io::Result<T>) -> io::Result<T> {
+    World::with(|world| {
+        let (process, host) = world.caller();
+        if !world.is_alive(process) {
+            return Err(io::Error::other("the process is dead"));
+        }
+        let machine = world.machine(host);
+        call(&mut machine.volume, machine.clock.read())
+    })
+}
+
+/// Makes a change, and tells the watchers of it.
+fn change<T>(event: DiskEvent, call: impl FnOnce(&mut Volume, i64) -> io::Result<T>) -> io::Result<T> {
+    let output = on_disk(call)?;
+    let watchers = World::with(|world| {
+        world.record(&event);
+        let (_, host) = world.caller();
+        world.machine(host).watchers.clone()
+    });
+    watchers.iter().for_each(|watcher| watcher(&event));
+    Ok(output)
+}
+
+pub(crate) fn open(path: &Path, mode: Mode) -> io::Result<File> {
+    let may_create = matches!(mode, Mode::WriteOrCreate | Mode::Replace);
+    let (inode, is_new) = match on_disk(|volume, _| volume.find_file(path)) {
+        Err(error) if may_create && error.kind() == ErrorKind::NotFound => (
+            change(DiskEvent::Created(path.into()), |volume, now_ms| volume.create_file(path, now_ms))?,
+            true,
+        ),
+        found => (found?, false),
+    };
+    let file = World::with(|world| {
+        let (owner, host) = world.caller();
+        world.process(owner).open_files += 1;
+        File { host, inode, owner, path: path.into(), writable: mode != Mode::Read }
+    });
+    if mode == Mode::Replace && !is_new {
+        file.set_len(0)?;
+    }
+    Ok(file)
+}
+
+pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
+    open(path, Mode::Read)?.read_at(0, usize::MAX)
+}
+
+pub(crate) fn list(path: &Path) -> io::Result<Vec<Entry>> {
+    on_disk(|volume, _| volume.list(path))
+}
+
+pub(crate) fn metadata(path: &Path) -> io::Result<Metadata> {
+    on_disk(|volume, _| volume.metadata(path))
+}
+
+pub(crate) fn create_dir_all(path: &Path) -> io::Result<()> {
+    change(DiskEvent::Created(path.into()), |volume, _| volume.create_dir_all(path))
+}
+
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    change(DiskEvent::Renamed { from: from.into(), to: to.into() }, |volume, _| volume.rename(from, to))
+}
+
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    change(DiskEvent::Removed(path.into()), |volume, _| volume.remove(path))
+}
+
+pub(crate) fn remove_dir_all(path: &Path) -> io::Result<()> {
+    change(DiskEvent::Removed(path.into()), |volume, _| volume.remove_dir_all(path))
+}
+
+pub(crate) fn sync_dir(path: &Path) -> io::Result<()> {
+    change(DiskEvent::Synced(path.into()), |volume, _| volume.sync_dir(path))
+}
+
+pub(crate) fn try_lock(path: &Path) -> io::Result<Option<Lock>> {
+    let file = open(path, Mode::WriteOrCreate)?;
+    let locked = on_disk(|volume, _| Ok(volume.try_lock(file.inode, file.owner)))?;
+    Ok(locked.then(|| Lock(file)))
+}
+
+impl File {
+    pub(crate) fn write_at(&self, position: u64, slices: &[&[u8]]) -> io::Result<()> {
+        self.check_writable()?;
+        let mut bytes = slices.concat();
+        let (is_alive, is_fatal) = World::with(|world| {
+            let is_fatal = world.process(self.owner).dies_in_next_write;
+            if is_fatal {
+                bytes.truncate(world.chance.range(0..=bytes.len()));
+            }
+            world.record((position, &bytes));
+            (world.is_alive(self.owner), is_fatal)
+        });
+        // A task that died in a write runs on to its next wait. It is told nothing, and changes nothing.
+        if is_alive {
+            change(DiskEvent::Written(self.path.clone()), |volume, now_ms| {
+                let contents = volume.contents(self.inode);
+                contents.write(usize::try_from(position).map_err(io::Error::other)?, &bytes);
+                contents.modified_ms = now_ms;
+                Ok(())
+            })?;
+        }
+        if is_fatal {
+            host::kill(self.owner);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn read_at(&self, position: u64, len: usize) -> io::Result<Vec<u8>> {
+        on_disk(|volume, _| Ok(volume.contents(self.inode).read(position, len).to_vec()))
+    }
+
+    pub(crate) fn read_cached(&self, position: u64, len: usize) -> Option<Vec<u8>> {
+        self.is_cached(position, len).then(|| self.read_at(position, len).ok())?
+    }
+
+    pub(crate) fn is_cached(&self, _position: u64, _len: usize) -> bool {
+        World::with(|world| !world.chance.one_in(world.conditions.cold_read_one_in))
+    }
+
+    pub(crate) fn load(&self, _position: u64, _len: usize) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        change(DiskEvent::Synced(self.path.clone()), |volume, _| {
+            volume.contents(self.inode).sync();
+            Ok(())
+        })
+    }
+
+    pub(crate) fn set_len(&self, len: u64) -> io::Result<()> {
+        self.check_writable()?;
+        change(DiskEvent::Truncated(self.path.clone()), |volume, now_ms| {
+            let contents = volume.contents(self.inode);
+            contents.set_len(usize::try_from(len).map_err(io::Error::other)?);
+            contents.modified_ms = now_ms;
+            Ok(())
+        })
+    }
+
+    pub(crate) fn len(&self) -> io::Result<u64> {
+        Ok(World::with(|world| world.machine(self.host).volume.contents(self.inode).cached().len() as u64))
+    }
+
+    fn check_writable(&self) -> io::Result<()> {
+        if self.writable { Ok(()) } else { Err(io::Error::other("the file is open for reading only")) }
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        World::if_running(|world| world.process(self.owner).open_files -= 1);
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let File { host, inode, owner, .. } = self.0;
+        World::if_running(|world| world.machine(host).volume.unlock(inode, owner));
+    }
+}

@@ -1,0 +1,151 @@
+//! Machines and the programs on them, as a fault injector and a checker see them.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use madsim::runtime::Handle;
+
+use super::disk::{Damage, DiskEvent, StoredFile};
+use super::world::{ProcessId, World};
+use crate::fs::Entry;
+
+/// A machine, reachable under its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Host(pub(super) usize);
+
+impl Host {
+    /// A new machine, switched on, with an empty disk.
+    pub fn add(name: &str) -> Self {
+        World::with(|world| world.add_machine(name))
+    }
+
+    /// Starts a program. When `main` returns the process exits, whatever else it was doing.
+    pub fn start(self, main: impl Future<Output = ()> + Send + 'static) -> Process {
+        let number = World::with(|world| world.processes.len());
+        let node = Handle::current().create_node().name(number.to_string()).build();
+        let process = Process { id: node.id(), number };
+        World::with(|world| {
+            assert!(world.machine(self).powered, "a host without power runs nothing");
+            world.add_process(process.id, self);
+        });
+        node.spawn(async move {
+            main.await;
+            process.kill();
+        });
+        process
+    }
+
+    /// Pulls the plug. Peers hear nothing, and what was not synced is at the mercy of the disk.
+    pub fn lose_power(self) -> Damage {
+        let (victims, damage) = World::with(|world| {
+            let victims: Vec<_> = world
+                .processes
+                .iter()
+                .filter(|(_, process)| process.host == self)
+                .map(|(&id, _)| id)
+                .collect();
+            world.network.vanish(self);
+            let machine = &mut world.machines[self.0];
+            machine.powered = false;
+            (victims, machine.volume.lose_power(&mut world.chance))
+        });
+        victims.into_iter().for_each(kill);
+        damage
+    }
+
+    pub fn power_on(self) {
+        World::with(|world| {
+            world.machine(self).powered = true;
+            world.network.reappear(self);
+        });
+    }
+
+    /// Resets each of this host's connections with the given odds, at any byte. Says how many.
+    pub fn reset_connections(self, one_in: u32) -> usize {
+        World::with(|world| {
+            world.network.reset_some(self, one_in, world.conditions.network, &mut world.chance)
+        })
+    }
+
+    pub fn wall_ms(self) -> i64 {
+        World::with(|world| world.machine(self).clock.read())
+    }
+
+    /// Steps the wall clock, forwards or back, and sets how fast it gains from now on.
+    pub fn adjust_clock(self, jump_ms: i64, drift_ppm: i64) {
+        World::with(|world| world.machine(self).clock.adjust(jump_ms, drift_ppm));
+    }
+
+    /// Makes everything durable, as the kernel does by itself when it is left alone for a while.
+    pub fn write_back(self) {
+        World::with(|world| world.machine(self).volume.write_back());
+    }
+
+    /// Calls `watcher` right after each change to the disk, before the program goes on.
+    pub fn watch_disk(self, watcher: impl Fn(&DiskEvent) + 'static) {
+        World::with(|world| world.machine(self).watchers.push(Rc::new(watcher)));
+    }
+
+    /// A directory's entries, or none if there is no such directory.
+    pub fn list(self, directory: &Path) -> Vec<Entry> {
+        World::with(|world| world.machine(self).volume.list(directory).unwrap_or_default())
+    }
+
+    pub fn inspect(self, path: &Path) -> Option<StoredFile> {
+        World::with(|world| world.machine(self).volume.inspect(path))
+    }
+}
+
+/// One run of a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Process {
+    id: ProcessId,
+    number: usize,
+}
+
+impl Process {
+    /// As `kill -9`: the kernel closes its sockets and drops its locks, and the page cache survives.
+    pub fn kill(self) {
+        kill(self.id);
+    }
+
+    /// Kills it part of the way through its next write to a file.
+    pub fn kill_in_next_write(self) {
+        World::with(|world| world.process(self.id).dies_in_next_write = true);
+    }
+
+    pub fn is_alive(self) -> bool {
+        World::with(|world| world.is_alive(self.id))
+    }
+
+    pub async fn ended(self) {
+        World::with(|world| world.process(self.id).dead.clone()).wait().await;
+    }
+
+    pub fn open_files(self) -> usize {
+        World::with(|world| world.process(self.id).open_files)
+    }
+
+    pub fn open_sockets(self) -> usize {
+        World::with(|world| world.network.sockets_of(self.id))
+    }
+
+    pub fn tasks(self) -> usize {
+        Handle::current().metrics().num_tasks_by_node().get(&self.number.to_string()).copied().unwrap_or(0)
+    }
+}
+
+pub(super) fn kill(id: ProcessId) {
+    let was_alive = World::with(|world| {
+        let was_alive = world.is_alive(id);
+        let process = world.process(id);
+        let host = process.host;
+        process.dead.set();
+        world.machine(host).volume.unlock_all(id);
+        world.network.close_all(id, world.conditions.network, &mut world.chance);
+        was_alive
+    });
+    if was_alive {
+        Handle::current().kill(id);
+    }
+}

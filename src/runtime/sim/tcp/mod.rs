@@ -1,0 +1,163 @@
+//! Every listener and connection, and what becomes of them when a process or a host dies.
+//!
+//! Only a host that is running answers. A killed process's peers see its connections close, and
+//! new ones refused. A host without power says nothing, until it is back and resets what it does
+//! not know.
+
+mod pipe;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(super) use pipe::{Delivery, Ending, Pipe, Source};
+
+use super::world::ProcessId;
+use super::{Delay, Host, Rng};
+use crate::sync::Notify;
+
+/// The two ends of a connection have ids that differ in the lowest bit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct SocketId(u64);
+
+impl SocketId {
+    pub fn peer(self) -> Self {
+        Self(self.0 ^ 1)
+    }
+
+    pub fn ephemeral_port(self) -> u16 {
+        32_768 + (self.0 / 2 % 32_768) as u16
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Life {
+    Open,
+    Closed,
+    /// Its host lost power, and is still without.
+    Vanished,
+}
+
+pub(super) struct Socket {
+    pub host: Host,
+    pub owner: ProcessId,
+    pub life: Life,
+    pub inbound: Pipe,
+    /// Shared by both ends, and signalled whenever either may be able to go on.
+    pub changed: Arc<Notify>,
+}
+
+pub(super) struct Port {
+    pub owner: ProcessId,
+    pub loopback_only: bool,
+    pub backlog: VecDeque<SocketId>,
+    pub changed: Arc<Notify>,
+}
+
+#[derive(Default)]
+pub(super) struct Network {
+    pub ports: BTreeMap<(Host, u16), Port>,
+    sockets: BTreeMap<SocketId, Socket>,
+    connections_made: u64,
+}
+
+impl Network {
+    /// `None` once it is closed.
+    pub fn open_socket(&mut self, id: SocketId) -> Option<&mut Socket> {
+        self.sockets.get_mut(&id).filter(|socket| socket.life == Life::Open)
+    }
+
+    /// Both ends stay for as long as one of them is open.
+    pub fn socket(&mut self, id: SocketId) -> &mut Socket {
+        self.sockets.get_mut(&id).expect("the other end is open")
+    }
+
+    pub fn sockets_of(&self, process: ProcessId) -> usize {
+        self.open_sockets(|socket| socket.owner == process).len()
+    }
+
+    fn open_sockets(&self, wanted: impl Fn(&Socket) -> bool) -> Vec<SocketId> {
+        let open = self.sockets.iter().filter(|(_, socket)| socket.life == Life::Open && wanted(socket));
+        open.map(|(&id, _)| id).collect()
+    }
+
+    /// The caller's end of a new connection, or `None` if it is refused.
+    pub fn connect(&mut self, (process, from): (ProcessId, Host), to: Host, port: u16) -> Option<SocketId> {
+        let port = self.ports.get_mut(&(to, port)).filter(|port| !port.loopback_only || from == to)?;
+        let id = SocketId(self.connections_made * 2);
+        self.connections_made += 1;
+        let changed = Arc::default();
+        for (id, host, owner) in [(id, from, process), (id.peer(), to, port.owner)] {
+            let (inbound, changed) = (Pipe::default(), Arc::clone(&changed));
+            self.sockets.insert(id, Socket { host, owner, life: Life::Open, inbound, changed });
+        }
+        port.backlog.push_back(id.peer());
+        port.changed.notify_waiters();
+        Some(id)
+    }
+
+    pub fn close(&mut self, id: SocketId, delay: Delay, rng: &mut Rng) {
+        let Some(socket) = self.open_socket(id) else { return };
+        socket.life = Life::Closed;
+        socket.changed.notify_waiters();
+        // As in Linux, closing with bytes unread is a reset, which may overtake the last replies.
+        let is_abrupt = std::mem::take(&mut socket.inbound).unread() > 0;
+        let peer = &mut self.socket(id.peer()).inbound;
+        if is_abrupt {
+            peer.cut_anywhere(rng);
+        }
+        peer.end(if is_abrupt { Ending::Reset } else { Ending::Closed }, delay.draw(rng));
+        self.forget_if_over(id);
+    }
+
+    pub fn close_all(&mut self, process: ProcessId, delay: Delay, rng: &mut Rng) {
+        self.ports.retain(|_, port| port.owner != process);
+        for id in self.open_sockets(|socket| socket.owner == process) {
+            self.close(id, delay, rng);
+        }
+    }
+
+    pub fn vanish(&mut self, host: Host) {
+        self.ports.retain(|&(bound_on, _), _| bound_on != host);
+        let ids: Vec<_> = self.sockets.iter().filter(|(_, s)| s.host == host).map(|(&id, _)| id).collect();
+        for &id in &ids {
+            self.socket(id).life = Life::Vanished;
+            self.socket(id.peer()).inbound.lose_sender();
+        }
+        ids.into_iter().for_each(|id| self.forget_if_over(id));
+    }
+
+    /// A peer that is resending gets a reset now. An idle one stays half open until it writes.
+    pub fn reappear(&mut self, host: Host) {
+        let ids: Vec<_> = self.sockets.iter().filter(|(_, s)| s.host == host).map(|(&id, _)| id).collect();
+        for id in ids {
+            let socket = self.socket(id);
+            if socket.life == Life::Vanished {
+                socket.life = Life::Closed;
+                socket.changed.notify_waiters();
+                if std::mem::take(&mut socket.inbound).unread() > 0 {
+                    self.socket(id.peer()).inbound.end(Ending::Reset, Duration::ZERO);
+                }
+            }
+        }
+    }
+
+    pub fn reset_some(&mut self, host: Host, one_in: u32, delay: Delay, rng: &mut Rng) -> usize {
+        let mut victims = self.open_sockets(|socket| socket.host == host);
+        victims.retain(|_| rng.one_in(one_in));
+        for id in victims.iter().flat_map(|id| [*id, id.peer()]) {
+            let socket = self.socket(id);
+            socket.inbound.cut_anywhere(rng);
+            socket.inbound.end(Ending::Reset, delay.draw(rng));
+            socket.changed.notify_waiters();
+        }
+        victims.len()
+    }
+
+    fn forget_if_over(&mut self, id: SocketId) {
+        if self.open_socket(id).is_none() && self.open_socket(id.peer()).is_none() {
+            self.sockets.remove(&id);
+            self.sockets.remove(&id.peer());
+        }
+    }
+}
