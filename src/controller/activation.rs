@@ -1,0 +1,109 @@
+//! Taking over as the active controller.
+
+use std::sync::Arc;
+
+use klamm_config::NodeConfig;
+use klamm_hooks::probe;
+use klamm_metadata::{METADATA_VERSION, MetadataVersion, Replay, UnsupportedFeatures};
+use klamm_protocol::records::metadata::{
+    AbortTransactionRecord, BeginTransactionRecord, EndTransactionRecord, MetadataRecord,
+};
+use klamm_protocol::{NodeId, Uuid};
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+
+use crate::journal::{Journal, MAX_BATCH_BYTES};
+use crate::sessions::Sessions;
+use crate::{Controller, Decision, Turn};
+
+/// Who the controller is.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub cluster_id: String,
+    /// In a combined node, the broker of this very process. Any other incarnation of it is known to be dead.
+    pub local_broker: Option<(NodeId, Uuid)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ActivationError {
+    #[error(transparent)]
+    Unsupported(#[from] UnsupportedFeatures),
+    #[error(
+        "the metadata log is empty and the bootstrap checkpoint gives no {METADATA_VERSION}: \
+         format the directories again with `klamm storage format`"
+    )]
+    NoBootstrap,
+    #[error("the bootstrap checkpoint holds a {0} that cannot seed a cluster")]
+    BadBootstrap(&'static str),
+    #[error("the metadata log holds a cluster but no {METADATA_VERSION}: upgrade it with Kafka 3.9 first")]
+    Unversioned,
+}
+
+impl Controller {
+    /// Call after winning an election, with `replay` at the log's end. `bootstrap` seeds an empty log only.
+    pub fn activate(
+        config: Arc<NodeConfig>,
+        identity: Identity,
+        replay: Replay,
+        bootstrap: &[MetadataRecord],
+        seed: [u8; 32],
+        turn: Turn,
+    ) -> Result<(Self, Decision<()>), ActivationError> {
+        replay.image().features().check()?;
+        let finalized = replay.image().features().metadata_version();
+        let version = finalized.map_or_else(|| bootstrap_version(&replay, bootstrap), Ok)?;
+
+        let interrupted = replay.in_transaction();
+        let mut journal = Journal::new(replay, version);
+        if interrupted {
+            probe!("controller.aborts_open_transaction");
+            tracing::warn!("aborting a metadata transaction that the previous controller left open");
+            journal
+                .write(AbortTransactionRecord { reason: Some("Its controller is no longer active".into()) });
+        }
+        if finalized.is_none() {
+            tracing::info!("starting a new cluster at {METADATA_VERSION} {version}");
+            journal.write(BeginTransactionRecord { name: Some("Bootstrap".into()) });
+            bootstrap.iter().for_each(|record| journal.write(record.clone()));
+            journal.write(EndTransactionRecord {});
+        }
+        let decision = journal.decide_as_written(turn, ());
+
+        let sessions = Sessions::resume(
+            journal.image(),
+            config.lifecycle.session_timeout,
+            identity.local_broker,
+            turn.now,
+        );
+        let random = Xoshiro256PlusPlus::from_seed(seed);
+        Ok((Self { config, cluster_id: identity.cluster_id, journal, sessions, random }, decision))
+    }
+}
+
+/// Checks that `bootstrap` can seed this log, and finds the level that it starts at.
+fn bootstrap_version(
+    replay: &Replay,
+    bootstrap: &[MetadataRecord],
+) -> Result<MetadataVersion, ActivationError> {
+    if replay.image().brokers().next().is_some() || replay.image().topics().next().is_some() {
+        return Err(ActivationError::Unversioned);
+    }
+    let mut trial = Replay::default();
+    for record in bootstrap {
+        let seeds = matches!(
+            record,
+            MetadataRecord::FeatureLevel(_)
+                | MetadataRecord::UserScramCredential(_)
+                | MetadataRecord::AccessControlEntry(_)
+                | MetadataRecord::Config(_)
+        );
+        if !seeds
+            || record.encode(0).len() >= MAX_BATCH_BYTES
+            || trial.apply(trial.image().offset(), record).is_err()
+        {
+            return Err(ActivationError::BadBootstrap(record.name()));
+        }
+    }
+    trial.image().features().check()?;
+    trial.image().features().metadata_version().ok_or(ActivationError::NoBootstrap)
+}
