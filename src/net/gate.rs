@@ -22,7 +22,11 @@ pub struct GateLimits {
 }
 
 #[derive(Clone)]
-pub struct Gate(Arc<Shared>);
+pub struct Gate {
+    shared: Arc<Shared>,
+    /// The slots of this clone alone, which a connection needs as well as a shared one.
+    own: Arc<Semaphore>,
+}
 
 struct Shared {
     limits: GateLimits,
@@ -35,25 +39,31 @@ struct Shared {
 pub(crate) struct Pass {
     gate: Gate,
     address: IpAddr,
-    _slot: OwnedSemaphorePermit,
+    _slots: [OwnedSemaphorePermit; 2],
 }
 
 impl Gate {
     pub fn new(limits: GateLimits) -> Self {
-        let slots = Arc::new(Semaphore::new(limits.connections.min(Semaphore::MAX_PERMITS)));
-        Self(Arc::new(Shared { limits, slots, open: Mutex::default(), quiet_until: Mutex::default() }))
+        let slots = semaphore(limits.connections);
+        let shared = Shared { limits, slots, open: Mutex::default(), quiet_until: Mutex::default() };
+        Self { shared: Arc::new(shared), own: semaphore(usize::MAX) }
+    }
+
+    /// The same limits, and besides them at most `connections` through the result.
+    pub fn narrowed(&self, connections: usize) -> Self {
+        Self { shared: Arc::clone(&self.shared), own: semaphore(connections) }
     }
 
     /// `None` if the address has all the connections that it may have.
     pub(crate) async fn admit(&self, address: IpAddr) -> Option<Pass> {
-        let Shared { limits, slots, open, .. } = &*self.0;
-        if slots.available_permits() == 0 {
+        let Shared { limits, slots, open, .. } = &*self.shared;
+        if slots.available_permits() == 0 || self.own.available_permits() == 0 {
             self.warn(format_args!(
-                "new connections wait: {} are open, the most that max.connections and the limit on open files allow",
-                limits.connections
+                "new connections wait until others close: max.connections or the limit on open files is reached"
             ));
         }
-        let slot = Arc::clone(slots).acquire_owned().await.ok()?;
+        let own = Arc::clone(&self.own).acquire_owned().await.ok()?;
+        let shared = Arc::clone(slots).acquire_owned().await.ok()?;
         let limit = limits.per_address_overrides.get(&address).copied().unwrap_or(limits.per_address);
         let mut open = open.lock();
         if open.get(&address).copied().unwrap_or(0) >= limit {
@@ -63,11 +73,11 @@ impl Gate {
             return None;
         }
         *open.entry(address).or_default() += 1;
-        Some(Pass { gate: self.clone(), address, _slot: slot })
+        Some(Pass { gate: self.clone(), address, _slots: [own, shared] })
     }
 
     pub(crate) fn warn(&self, message: std::fmt::Arguments<'_>) {
-        let (now, mut quiet_until) = (time::instant(), self.0.quiet_until.lock());
+        let (now, mut quiet_until) = (time::instant(), self.shared.quiet_until.lock());
         if now >= *quiet_until {
             *quiet_until = now + WARNING_INTERVAL;
             warn!("{message}");
@@ -75,9 +85,13 @@ impl Gate {
     }
 }
 
+fn semaphore(slots: usize) -> Arc<Semaphore> {
+    Arc::new(Semaphore::new(slots.min(Semaphore::MAX_PERMITS)))
+}
+
 impl Drop for Pass {
     fn drop(&mut self) {
-        let mut open = self.gate.0.open.lock();
+        let mut open = self.gate.shared.open.lock();
         match open.get_mut(&self.address) {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(open.remove(&self.address)),

@@ -4,7 +4,7 @@
 //! algorithm is off and keep-alive is on. Names are resolved away from the calling thread.
 
 use std::io::{self, IoSlice};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use bytes::BufMut;
 
@@ -121,6 +121,11 @@ impl TcpStream {
         }
         Ok(())
     }
+}
+
+/// The addresses of a host name, or the address itself.
+pub async fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
+    host::net::addresses(without_brackets(host)).await
 }
 
 fn without_brackets(host: &str) -> &str {

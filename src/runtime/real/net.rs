@@ -1,7 +1,7 @@
 //! Non-blocking sockets on the event queue of whichever executor first uses them.
 
 use std::io::{self, IoSlice};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::OnceLock;
 
 use bytes::BufMut;
@@ -187,6 +187,10 @@ fn new_socket(address: SocketAddr, options: SocketOptions) -> io::Result<TcpSock
         sockopt::set_socket_recv_buffer_size(&socket, size)?;
     }
     Ok(socket)
+}
+
+pub(crate) async fn addresses(host: &str) -> io::Result<Vec<IpAddr>> {
+    Ok(resolve(host, 0).await?.iter().map(SocketAddr::ip).collect())
 }
 
 /// At least one address, with IPv4 first as in Java.
