@@ -194,7 +194,8 @@ fn survey<S: Source>(
         if let Some(offence) = Offence::find(key.is_some(), timestamp, header, rules, now_ms) {
             offenders.add(index, offence);
         }
-        max_timestamp = max_timestamp.max(timestamp);
+        // Not `timestamp`: a producer's claim of log-append time is cleared, which uncovers the deltas.
+        max_timestamp = max_timestamp.max(header.base_timestamp.wrapping_add(prefix.timestamp_delta));
         numbered_from_zero &= prefix.offset_delta == index;
     }
     source.expect_end()?;
