@@ -10,12 +10,21 @@ use crate::table::broker::{BROKER_ID, NODE_ID};
 use crate::table::{self, broker, topic};
 use crate::value::{Value, trim};
 
-/// Pairs of which the first may not exceed the second. Kafka refuses these too, so a file that starts Klamm
-/// starts Kafka.
-const ORDERED: &[(&str, &str)] = &[
-    ("replica.fetch.wait.max.ms", "replica.socket.timeout.ms"),
-    ("replica.fetch.wait.max.ms", "replica.lag.time.max.ms"),
-    ("log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"),
+/// Settings that must not decrease along a row. Kafka refuses these too, whether or not Klamm acts on them.
+const ORDERED: &[&[&str]] = &[
+    &["replica.fetch.wait.max.ms", "replica.socket.timeout.ms"],
+    &["replica.fetch.wait.max.ms", "replica.lag.time.max.ms"],
+    &["log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"],
+    &[
+        "group.consumer.min.session.timeout.ms",
+        "group.consumer.session.timeout.ms",
+        "group.consumer.max.session.timeout.ms",
+    ],
+    &[
+        "group.consumer.min.heartbeat.interval.ms",
+        "group.consumer.heartbeat.interval.ms",
+        "group.consumer.max.heartbeat.interval.ms",
+    ],
 ];
 
 /// Checks each entry against its own setting, and reports all that fail.
@@ -65,7 +74,8 @@ pub(crate) fn combinations(layers: &Layers) -> Result<(), ConfigError> {
         _ => panic!("{name} is a number with a default"),
     };
     let mut problems = Vec::new();
-    for &(low, high) in ORDERED.iter().filter(|(low, high)| number(low) > number(high)) {
+    let pairs = ORDERED.iter().flat_map(|row| row.windows(2)).map(|pair| (pair[0], pair[1]));
+    for (low, high) in pairs.filter(|(low, high)| number(low) > number(high)) {
         problems.push(match file.get(low) {
             Some(_) => file.problem(low, format!("expected at most {high}, which is {}", number(high))),
             None => file.problem(high, format!("expected at least {low}, which is {}", number(low))),
@@ -124,14 +134,19 @@ pub(crate) fn warnings(file: &StaticConfig, listeners: &Listeners) -> Vec<String
 fn unknown(file: &StaticConfig, key: &str) -> String {
     let place = file.place(key);
     let inherited = topic::find(key).and_then(|setting| setting.inherits.first()).map(|(name, _)| *name);
-    let is_name =
-        key.contains('.') && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     match inherited.or_else(|| table::nearest(key, broker::SETTINGS)) {
         Some(name) => format!("{place}: unknown setting {} is ignored; did you mean {name}?", quote(key)),
-        None if is_name => format!("{place}: unknown setting {} is ignored", quote(key)),
+        None if is_name(key) => format!("{place}: unknown setting {} is ignored", quote(key)),
         // Probably the rest of a value whose backslash is missing, and that may be a private key.
         None => format!(
             "{place}: this is not a setting and is ignored; a value that goes on needs a \\ before the break"
         ),
     }
+}
+
+/// Whether an unknown key looks like the name of a setting, and so is safe to repeat.
+pub(crate) fn is_name(key: &str) -> bool {
+    const LONGEST_NAME: usize = 255;
+    let is_plain = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    is_plain && key.contains('.') && key.len() <= LONGEST_NAME
 }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::checks;
 use crate::layers::{self, Layers, Source};
 use crate::node::NodeConfig;
 use crate::table::{self, Setting, Update, broker, topic};
@@ -34,7 +35,7 @@ impl NodeConfig {
     /// This node's settings: the whole table, and whatever else its file holds.
     pub fn describe_broker(&self) -> Vec<Description> {
         let listed = broker::SETTINGS.iter().filter(|setting| !setting.internal && !setting.dynamic_only);
-        let set = self.layers.file.entries.keys().map(String::as_str);
+        let set = self.layers.file.entries.keys().map(String::as_str).filter(|key| checks::is_name(key));
         let names: BTreeSet<_> = listed.map(|setting| setting.name).chain(set).collect();
         names.into_iter().map(|name| broker_entry(&self.layers, name)).collect()
     }

@@ -107,6 +107,18 @@ impl Listeners {
         Ok(listeners)
     }
 
+    /// Whether `key`, which has a listener prefix, changes anything.
+    pub(crate) fn acts_on(&self, key: &str) -> bool {
+        table::for_listener(key).is_some_and(|(name, setting)| {
+            setting.name == MAX_CONNECTIONS.name
+                && self
+                    .broker
+                    .iter()
+                    .chain(&self.controller)
+                    .any(|listener| listener.name.to_lowercase() == name)
+        })
+    }
+
     fn check_roles(
         &self,
         layers: &Layers,
@@ -285,18 +297,4 @@ fn inter_broker_name(layers: &Layers) -> Result<String, ConfigError> {
 fn max_connections(layers: &Layers, listener: &str) -> usize {
     let key = format!("listener.name.{}.{}", listener.to_lowercase(), MAX_CONNECTIONS.name);
     layers.file.get(&key).and_then(|text| text.parse().ok()).unwrap_or(usize::MAX)
-}
-
-impl Listeners {
-    /// Whether `key`, which has a listener prefix, changes anything.
-    pub(crate) fn acts_on(&self, key: &str) -> bool {
-        table::for_listener(key).is_some_and(|(name, setting)| {
-            setting.name == MAX_CONNECTIONS.name
-                && self
-                    .broker
-                    .iter()
-                    .chain(&self.controller)
-                    .any(|listener| listener.name.to_lowercase() == name)
-        })
-    }
 }

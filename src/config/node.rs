@@ -9,7 +9,8 @@ use crate::error::ConfigError;
 use crate::layers::{self, Layers};
 use crate::listeners::Listeners;
 use crate::source::StaticConfig;
-use crate::table::broker::{BROKER_ID, NODE_ID};
+use crate::table::Setting;
+use crate::table::broker::{self, BROKER_ID, NODE_ID};
 use crate::views::*;
 
 /// Everything that a node runs with. It is immutable: a change makes a new one.
@@ -67,6 +68,15 @@ impl NodeConfig {
     ) -> Self {
         let (cluster, broker) = (layers::broker_overrides(cluster), layers::broker_overrides(broker));
         Self { layers: Layers { broker, cluster, file: self.layers.file.clone() }, ..self.clone() }
+    }
+
+    /// The names among these stored broker overrides that have no effect, for a warning.
+    pub fn ignored_overrides<'a>(stored: impl IntoIterator<Item = (&'a String, &'a String)>) -> Vec<&'a str> {
+        let ignored = stored.into_iter().filter(|&(name, text)| {
+            layers::broker_overrides([(name, text)]).is_empty()
+                || broker::find(name).is_some_and(Setting::is_ignored)
+        });
+        ignored.map(|(name, _)| name.as_str()).collect()
     }
 
     /// What the operator should hear once, at the start: unknown keys, and settings that have no effect.

@@ -144,16 +144,11 @@ impl NodeConfig {
         &self,
         overrides: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Result<(), Refusal> {
-        /// A value has to fit a string in the oldest version of DescribeConfigs.
-        const MAX_VALUE_BYTES: usize = i16::MAX as usize;
         let refuse = |message: String| Refusal::new(ErrorCode::INVALID_CONFIG, message);
         let mut topic = TopicLayers { node: &self.layers, overrides: Overrides::new() };
         for (name, text) in overrides {
             let (name, text) = (name.as_ref(), text.as_ref());
             let setting = table::topic::find(name).ok_or_else(|| refuse(unknown(name)))?;
-            if text.len() > MAX_VALUE_BYTES {
-                return Err(refuse(format!("The value of {name} is longer than {MAX_VALUE_BYTES} bytes.")));
-            }
             setting
                 .parse(text)
                 .map_err(|why| refuse(format!("Invalid value {} for {name}: {why}.", quote(text))))?;

@@ -328,11 +328,15 @@ settings! {
     "share.coordinator.load.buffer.size": Int = "5242880", at_least(1);
     "share.coordinator.snapshot.update.records.per.snapshot": Int = "500", between(0, 500);
     "share.coordinator.state.topic.compression.codec": Int = "0";
-    "share.coordinator.state.topic.min.isr": Short = "2", at_least(1);
-    "share.coordinator.state.topic.num.partitions": Int = "50", at_least(1);
+    SHARE_COORDINATOR_STATE_TOPIC_MIN_ISR "share.coordinator.state.topic.min.isr": Short = "2",
+        at_least(1);
+    SHARE_COORDINATOR_STATE_TOPIC_NUM_PARTITIONS "share.coordinator.state.topic.num.partitions": Int = "50",
+        at_least(1);
     "share.coordinator.state.topic.prune.interval.ms": Int = "300000", at_least(1), internal();
-    "share.coordinator.state.topic.replication.factor": Short = "3", at_least(1);
-    "share.coordinator.state.topic.segment.bytes": Int = "104857600", at_least(1);
+    SHARE_COORDINATOR_STATE_TOPIC_REPLICATION_FACTOR "share.coordinator.state.topic.replication.factor": Short = "3",
+        at_least(1);
+    SHARE_COORDINATOR_STATE_TOPIC_SEGMENT_BYTES "share.coordinator.state.topic.segment.bytes": Int = "104857600",
+        at_least(1);
     "share.coordinator.threads": Int = "1", at_least(1);
     "share.coordinator.write.timeout.ms": Int = "5000", at_least(1);
     "share.fetch.purgatory.purge.interval.requests": Int = "1000";
@@ -371,10 +375,14 @@ settings! {
     "transaction.partition.verification.enable": Bool = "true", cluster_wide();
     "transaction.remove.expired.transaction.cleanup.interval.ms": Int = "3600000", at_least(1);
     "transaction.state.log.load.buffer.size": Int = "5242880", at_least(1);
-    "transaction.state.log.min.isr": Int = "2", at_least(1);
-    "transaction.state.log.num.partitions": Int = "50", at_least(1);
-    "transaction.state.log.replication.factor": Short = "3", at_least(1);
-    "transaction.state.log.segment.bytes": Int = "104857600", at_least(1);
+    TRANSACTION_STATE_LOG_MIN_ISR "transaction.state.log.min.isr": Int = "2",
+        at_least(1);
+    TRANSACTION_STATE_LOG_NUM_PARTITIONS "transaction.state.log.num.partitions": Int = "50",
+        at_least(1);
+    TRANSACTION_STATE_LOG_REPLICATION_FACTOR "transaction.state.log.replication.factor": Short = "3",
+        at_least(1);
+    TRANSACTION_STATE_LOG_SEGMENT_BYTES "transaction.state.log.segment.bytes": Int = "104857600",
+        at_least(1);
     "transaction.two.phase.commit.enable": Bool = "false";
     "transactional.id.expiration.ms": Int = "604800000", at_least(1);
     "unclean.leader.election.enable": Bool = "false", cluster_wide();

@@ -135,6 +135,10 @@ impl Setting {
 
     /// The value that `text` stands for, or what is wrong with it. The reason never quotes the text.
     pub fn parse(&self, text: &str) -> Result<Value, String> {
+        // It has to fit a string in the older versions of DescribeConfigs.
+        if !self.is_sensitive() && i16::try_from(text.len()).is_err() {
+            return Err(format!("expected at most {} bytes", i16::MAX));
+        }
         let value = self.kind.parse(text).and_then(|value| self.admit(value));
         let value = value.ok_or_else(|| format!("expected {}", self.expectation()))?;
         match self.support {

@@ -1,0 +1,183 @@
+use klamm_protocol::{ErrorCode, NodeId};
+
+use super::{BASE, load, node};
+use crate::{NodeConfig, StaticConfig};
+
+#[track_caller]
+fn refused(extra: &str, parts: &[&str]) {
+    let error = load(extra).expect_err(extra).to_string();
+    for part in parts {
+        assert!(error.contains(part), "{part:?} is not in: {error}");
+    }
+}
+
+#[test]
+fn every_bad_value_is_named_with_its_line_and_what_is_expected() {
+    let error = load("num.partitions=many\n\nlog.segment.bytes=5\n").unwrap_err().to_string();
+    let expected = [
+        r#"server.properties, line 7: num.partitions="many": expected a whole number from 1 to 2147483647"#,
+        r#"server.properties, line 9: log.segment.bytes="5": expected a whole number from 1048576 to 2147483647"#,
+    ];
+    assert_eq!(error, expected.join("\n"));
+    refused("num.io.threads=4 # enough", &["a comment needs a line of its own"]);
+    refused("listener.name.plaintext.max.connections=-1", &["line 7", "from 0"]);
+    refused("broker.rack=C:\\users", &["server.properties, line 7", "four hexadecimal digits"]);
+}
+
+#[test]
+fn an_override_replaces_a_bad_line_and_is_blamed_for_itself() {
+    let mut file = StaticConfig::parse("f", format!("{BASE}num.partitions=many").as_bytes()).unwrap();
+    file.set("num.partitions", " 4 ");
+    assert_eq!(NodeConfig::new(file.clone()).unwrap().topics.partitions, 4);
+    file.set("delete.topic.enable", "yes\n");
+    let error = NodeConfig::new(file).unwrap_err().to_string();
+    assert_eq!(error, r#"--override: delete.topic.enable="yes": expected true or false"#);
+}
+
+#[test]
+fn the_required_settings_are_asked_for_together() {
+    let error =
+        NodeConfig::new(StaticConfig::parse("f", b"zookeeper.connect=zk").unwrap()).unwrap_err().to_string();
+    for part in ["node.id is not set", "process.roles is not set", "controller.listener.names", "KRaft"] {
+        assert!(error.contains(part), "{error}");
+    }
+}
+
+#[test]
+fn broker_id_stands_in_for_node_id_but_may_not_contradict_it() {
+    let file = StaticConfig::parse("f", BASE.replace("node.id", "broker.id").as_bytes()).unwrap();
+    assert_eq!(NodeConfig::new(file).unwrap().node_id, NodeId(1));
+    refused("broker.id=2", &["line 7", "node.id is 1"]);
+}
+
+#[test]
+fn listeners_must_fit_each_other_and_the_roles() {
+    for (extra, reason) in [
+        ("listeners=PLAINTEXT://:9092", "add CONTROLLER://"),
+        ("listeners=CONTROLLER://:9093", "a broker needs a listener"),
+        ("listeners=localhost:9092", "NAME://HOST:PORT"),
+        ("listeners=PLAINTEXT://:70000", "port"),
+        ("listeners=PLAINTEXT://:9092,plaintext://:9094", "twice"),
+        ("listeners=PLAINTEXT://:9092,CONTROLLER://:9092", "both use port 9092"),
+        ("listeners=PLAINTEXT://0.0.0.0:9092,CONTROLLER://:9093", "advertised as 0.0.0.0"),
+        ("listeners=INSIDE://:9092,CONTROLLER://:9093", "add INSIDE:PLAINTEXT"),
+        ("listener.security.protocol.map=PLAINTEXT:PLAINTEXT", "add CONTROLLER:PLAINTEXT"),
+        ("listener.security.protocol.map=PLAINTEXT:TLS", "NAME:PROTOCOL"),
+        ("advertised.listeners=OUTSIDE://a:1", "not in listeners"),
+        ("advertised.listeners=CONTROLLER://a:1", "must advertise"),
+        ("inter.broker.listener.name=CONTROLLER", "name one of PLAINTEXT"),
+        ("inter.broker.listener.name=PLAINTEXT\nsecurity.inter.broker.protocol=PLAINTEXT", "keep only"),
+        ("process.roles=controller", "has no broker"),
+        ("process.roles=broker\nnode.id=2", "has no controller"),
+    ] {
+        refused(extra, &[reason]);
+    }
+}
+
+#[test]
+fn what_is_advertised_follows_kafkas_fallbacks() {
+    let listeners = node(
+        "listeners=v4://127.0.0.1:9092, V6://[::1]:9092, CONTROLLER://0.0.0.0:9093
+         listener.security.protocol.map=V4:PLAINTEXT, v6 : plaintext, CONTROLLER:PLAINTEXT, SSL:SSL
+         advertised.listeners=V6://[::2]:19092
+         inter.broker.listener.name=v6
+         listener.name.v4.max.connections=7",
+    )
+    .listeners;
+    let all = listeners.broker.iter().chain(&listeners.controller);
+    let advertised: Vec<_> =
+        all.map(|listener| listener.advertised.as_ref().map(ToString::to_string)).collect();
+    assert_eq!(advertised, [None, Some("[::2]:19092".into()), Some(":9093".into())]);
+    assert_eq!((listeners.broker[0].max_connections, listeners.broker[1].max_connections), (7, usize::MAX));
+}
+
+#[test]
+fn the_quorum_must_be_findable_and_fit_the_roles() {
+    refused("controller.quorum.voters=", &["controller.quorum.bootstrap.servers is not set"]);
+    refused("controller.quorum.voters=2@a:1", &["node.id, 1, is missing"]);
+    refused("controller.quorum.voters=a:1", &["ID@HOST:PORT"]);
+    refused("controller.quorum.voters=1@a:1,1@b:1", &["twice"]);
+    refused("controller.quorum.bootstrap.servers=a", &["HOST:PORT"]);
+    refused("process.roles=broker\nlisteners=PLAINTEXT://:9092", &["change node.id"]);
+}
+
+#[test]
+fn settings_that_depend_on_each_other_blame_the_one_that_was_written() {
+    refused("replica.lag.time.max.ms=100", &["line 7", "at least replica.fetch.wait.max.ms"]);
+    refused("group.consumer.session.timeout.ms=100", &["line 7", "group.consumer.min.session.timeout.ms"]);
+    refused("log.retention.hours=0", &["line 7", "for ever"]);
+    refused("log.roll.ms=0", &["line 7", "from 1"]);
+    refused("max.connections.per.ip=0", &["nobody could connect"]);
+    refused("log.dirs=/a,/a/./", &["twice"]);
+}
+
+#[test]
+fn protection_that_klamm_cannot_give_stops_the_start() {
+    let secure = "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_SSL";
+    refused(secure, &["CONTROLLER uses TLS or SASL"]);
+    refused("listeners=SSL://:9092,CONTROLLER://:9093", &["SSL uses TLS or SASL"]);
+    refused("authorizer.class.name=a.B", &["line 7", "ACLs"]);
+    refused("create.topic.policy.class.name=a.B", &["Java classes"]);
+    refused("listener.name.plaintext.principal.builder.class=a.B", &["Java classes"]);
+    refused("remote.log.storage.system.enable=true", &["tiered storage"]);
+    refused("config.providers=env\nbroker.rack=${env:RACK}", &["line 8", "config providers"]);
+    node("authorizer.class.name=\nremote.log.storage.system.enable=false\nconfig.providers=env");
+}
+
+#[test]
+fn a_secret_appears_in_no_message_and_no_description() {
+    let error = load("config.providers=file\nssl.key.password=${file:hunter2}").unwrap_err().to_string();
+    assert!(error.contains("ssl.key.password") && !error.contains("hunter2"), "{error}");
+    let config =
+        node("ssl.keystore.key=-----BEGIN\nhunter2/key==\nmy.token=hunter2\nssl.key.pasword=hunter2");
+    let shown = format!("{config:?} {:?} {:?}", config.warnings(), config.describe_broker());
+    assert!(shown.contains("my.token") && !shown.contains("hunter2"), "{shown}");
+}
+
+#[test]
+fn unknown_keys_get_a_suggestion_and_idle_settings_share_one_warning() {
+    assert_eq!(node("").warnings(), [""; 0]);
+    let config =
+        node("num.partitons=3\nretention.ms=5\nlog.cleaner.threads=2\nlog.preallocate=true\nlog.roll.ms=9");
+    let expected = [
+        r#"server.properties, line 7: unknown setting "num.partitons" is ignored; did you mean num.partitions?"#,
+        r#"server.properties, line 8: unknown setting "retention.ms" is ignored; did you mean log.retention.ms?"#,
+        "Klamm accepts these settings but does not act on them: log.cleaner.threads, log.preallocate",
+    ];
+    assert_eq!(config.warnings(), expected);
+}
+
+#[test]
+fn topic_overrides_are_judged_as_kafka_judges_them() {
+    let config = node("log.cleaner.max.compaction.lag.ms=1000");
+    for good in [
+        ("cleanup.policy", ""),
+        ("cleanup.policy", "delete, delete"),
+        ("compression.type", " gzip "),
+        ("retention.bytes", "-7"),
+        ("min.cleanable.dirty.ratio", "1e-2d"),
+        ("leader.replication.throttled.replicas", "0:1,,2:3"),
+        ("remote.storage.enable", "FALSE"),
+    ] {
+        assert_eq!(config.validate_topic_config([good]), Ok(()));
+    }
+    let long = "0:1,".repeat(10_000);
+    for bad in [
+        ("no.such.key", "1"),
+        ("log.retention.ms", "1"),
+        ("retention.ms", "soon"),
+        ("retention.ms", "-2"),
+        ("cleanup.policy", "compact,"),
+        ("cleanup.policy", "Delete"),
+        ("compression.gzip.level", "0"),
+        ("segment.bytes", "2147483648"),
+        ("leader.replication.throttled.replicas", "*,0:1"),
+        ("leader.replication.throttled.replicas", &long),
+        ("remote.storage.enable", "true"),
+        ("min.compaction.lag.ms", "1001"),
+    ] {
+        let refusal = config.validate_topic_config([bad]).unwrap_err();
+        assert_eq!(refusal.code, ErrorCode::INVALID_CONFIG);
+        assert!(refusal.message.contains(bad.0) && refusal.message.len() < 1000, "{}", refusal.message);
+    }
+}
