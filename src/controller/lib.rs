@@ -18,6 +18,8 @@ mod producer_ids;
 mod refuse;
 mod registration;
 mod sessions;
+#[cfg(test)]
+mod tests;
 mod topics;
 
 use std::sync::Arc;

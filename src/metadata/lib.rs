@@ -13,6 +13,8 @@ mod names;
 mod nodes;
 mod partition;
 mod replay;
+#[cfg(test)]
+mod tests;
 mod topics;
 mod version;
 
