@@ -1,0 +1,194 @@
+//! From a frame to its row of the table.
+//!
+//! A request that cannot be understood closes its connection, since no reply to it could be understood
+//! either. The one exception is an ApiVersions that is newer than ours (KIP-511).
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use klamm_config::NodeConfig;
+use klamm_metadata::Image;
+use klamm_net::{Peer, Service};
+use klamm_protocol::codec::{DecodeError, Request, Versions};
+use klamm_protocol::messages::ApiVersion;
+use klamm_protocol::{ApiKey, frame};
+use klamm_runtime::sync::Watch;
+
+use super::call::{LogSource, Responder};
+use super::{Broker, Outcome, TABLE, api_versions};
+use crate::control::ControllerHandle;
+
+/// Decodes a payload at a version, and gives the future that answers it.
+pub(crate) type Handler<N> =
+    fn(Arc<N>, Arc<Peer>, Bytes, i16) -> Result<BoxFuture<'static, Outcome>, DecodeError>;
+
+macro_rules! on {
+    (raw $request:ty, $handler:path) => {
+        |node, peer, payload, version| {
+            let (call, request) = Call::decode::<$request>(peer, payload, version)?;
+            Ok(Box::pin($handler(node, call, request)))
+        }
+    };
+    ($request:ty, $handler:path) => {
+        |node, peer, payload, version| {
+            let (call, request) = Call::decode::<$request>(peer, payload, version)?;
+            let responder = call.responder();
+            Ok(Box::pin(async move { responder.reply::<$request>(&$handler(node, call, request).await) }))
+        }
+    };
+}
+pub(super) use on;
+
+/// A row of the table.
+pub(crate) struct Api {
+    key: ApiKey,
+    versions: Versions,
+    listed_from: i16,
+    pipelined: bool,
+    broker: Option<Handler<Broker>>,
+    controller: Option<Handler<ControllerApis>>,
+}
+
+impl Api {
+    pub(super) const fn of<R: Request>() -> Self {
+        let versions = R::SCHEMA.versions;
+        Self {
+            key: R::KEY,
+            versions,
+            listed_from: versions.min,
+            pipelined: false,
+            broker: None,
+            controller: None,
+        }
+    }
+
+    pub(super) const fn broker(self, handler: Handler<Broker>) -> Self {
+        Self { broker: Some(handler), ..self }
+    }
+
+    pub(super) const fn controller(self, handler: Handler<ControllerApis>) -> Self {
+        Self { controller: Some(handler), ..self }
+    }
+
+    /// Leaves out the versions after `max`, which stand for something that is not built.
+    pub(super) const fn up_to(self, max: i16) -> Self {
+        Self { versions: Versions::new(self.versions.min, max), ..self }
+    }
+
+    /// Lists versions in ApiVersions that are not served.
+    pub(super) const fn listed_from(self, listed_from: i16) -> Self {
+        Self { listed_from, ..self }
+    }
+
+    /// The handler is the request's ordered stage, and its pending outcome may overlap later requests.
+    pub(super) const fn pipelined(self) -> Self {
+        Self { pipelined: true, ..self }
+    }
+
+    fn find(key: ApiKey) -> Option<&'static Self> {
+        TABLE.iter().find(|api| api.key == key)
+    }
+}
+
+/// What stands behind a listener: a broker or a controller.
+pub(crate) trait Node: Send + Sync + Sized + 'static {
+    const ROLE: &'static str;
+
+    fn handler(api: &Api) -> Option<Handler<Self>>;
+
+    fn image(&self) -> Arc<Image>;
+
+    /// The APIs of this kind of listener, by key.
+    fn apis() -> Vec<ApiVersion> {
+        let mut apis: Vec<_> = (TABLE.iter().filter(|api| Self::handler(api).is_some()))
+            .map(|api| ApiVersion {
+                api_key: api.key,
+                min_version: api.listed_from,
+                max_version: api.versions.max,
+            })
+            .collect();
+        apis.sort_by_key(|api| api.api_key);
+        apis
+    }
+}
+
+impl Node for Broker {
+    const ROLE: &'static str = "broker";
+
+    fn handler(api: &Api) -> Option<Handler<Self>> {
+        api.broker
+    }
+
+    fn image(&self) -> Arc<Image> {
+        Arc::clone(&self.view().image)
+    }
+}
+
+/// What the handlers of a controller listener work with.
+pub(crate) struct ControllerApis {
+    pub config: Arc<NodeConfig>,
+    pub cluster_id: String,
+    pub controller: ControllerHandle,
+    pub images: Watch<Image>,
+}
+
+impl Node for ControllerApis {
+    const ROLE: &'static str = "controller";
+
+    fn handler(api: &Api) -> Option<Handler<Self>> {
+        api.controller
+    }
+
+    fn image(&self) -> Arc<Image> {
+        self.images.get()
+    }
+}
+
+/// Serves the table's APIs for one kind of listener.
+pub(crate) struct Dispatcher<N>(pub Arc<N>);
+
+impl<N: Node> Dispatcher<N> {
+    /// The row of a request, and the future that answers it. The error is the answer when there is none.
+    pub(super) fn route(
+        &self,
+        peer: &Arc<Peer>,
+        payload: Bytes,
+    ) -> Result<(&'static Api, BoxFuture<'static, Outcome>), Outcome> {
+        let Some((key, version, correlation_id)) = frame::peek_request(&payload) else {
+            return Err(Outcome::Close(format!("{} bytes are too few for a request", payload.len())));
+        };
+        let Some((api, handler)) = Api::find(key).and_then(|api| Some((api, N::handler(api)?))) else {
+            return Err(Outcome::Close(format!("API {key} is not served on a {} listener", N::ROLE)));
+        };
+        if !api.versions.contains(version) {
+            return Err(match key {
+                ApiKey::API_VERSIONS => api_versions::refuse(Responder { version: 0, correlation_id }),
+                _ => Outcome::Close(format!(
+                    "it sent {key} v{version}, and versions {} are served",
+                    api.versions
+                )),
+            });
+        }
+        match handler(Arc::clone(&self.0), Arc::clone(peer), payload, version) {
+            Ok(answer) => Ok((api, answer)),
+            Err(error) => Err(Outcome::Close(format!("its {key} v{version} request is malformed: {error}"))),
+        }
+    }
+}
+
+impl<N: Node> Service for Dispatcher<N> {
+    type Source = LogSource;
+
+    fn overlaps(&self, request: &[u8]) -> bool {
+        frame::peek_request(request).and_then(|(key, ..)| Api::find(key)).is_some_and(|api| api.pipelined)
+    }
+
+    async fn start(&self, peer: &Arc<Peer>, request: Bytes) -> Outcome {
+        match self.route(peer, request) {
+            Ok((api, answer)) if api.pipelined => answer.await,
+            Ok((_, answer)) => Outcome::Pending(answer),
+            Err(outcome) => outcome,
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Fetch: long polls and sessions. The reply names ranges of files, which the network sends without a copy.
+
+use klamm_clock::millis;
+use klamm_protocol::codec::Records;
+use klamm_protocol::messages::{
+    FetchEpochEndOffset, FetchPartitionData, FetchRequest, FetchResponse, FetchableTopicResponse,
+};
+use klamm_protocol::{ErrorCode, Offset};
+use klamm_replication::{Answer, FetchKey, FetchPlan, TopicRef};
+use klamm_runtime::{random, time};
+
+use super::call::LogSource;
+use super::{Arc, Broker, Call, Outcome};
+use crate::broker::{Poll, Read};
+
+/// Older clients do not know KAFKA_STORAGE_ERROR, and would not retry it.
+const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 6;
+const READ_COMMITTED: i8 = 1;
+
+pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: FetchRequest) -> Outcome {
+    let (response, sources) = match fetch(&broker, &request, call.version).await {
+        Ok(answered) => answered,
+        Err(error_code) => (FetchResponse { error_code, ..Default::default() }, Vec::new()),
+    };
+    call.responder().reply_with_records::<FetchRequest>(&response, sources)
+}
+
+async fn fetch(
+    broker: &Broker,
+    request: &FetchRequest,
+    version: i16,
+) -> Result<(FetchResponse, Vec<LogSource>), ErrorCode> {
+    let now = time::instant();
+    let FetchPlan { partitions, ticket } = broker.sessions.lock().plan(request, version, now, random::u64)?;
+    let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0);
+    let poll = Poll {
+        partitions: &partitions,
+        replica: request.replica_id.known().or(request.replica_state.replica_id.known()),
+        min_bytes: size(request.min_bytes),
+        max_bytes: size(request.max_bytes),
+        deadline: now + millis(request.max_wait_ms),
+    };
+    let reads = poll.run(broker).await;
+    let keys = partitions.iter().map(|(key, _)| key);
+    let is_news = broker.sessions.lock().answer(ticket, keys.clone().zip(reads.iter().map(answer)))?;
+
+    let mut response = FetchResponse { session_id: ticket.session_id(), ..Default::default() };
+    let (mut sources, mut last_topic) = (Vec::new(), None);
+    for ((key, read), _) in keys.zip(reads).zip(is_news).filter(|(_, is_news)| *is_news) {
+        if last_topic.replace(&key.topic) != Some(&key.topic) {
+            response.responses.push(topic_response(key));
+        }
+        let mut data = partition_data(read, &mut sources, version);
+        data.partition_index = key.partition;
+        data.aborted_transactions = (request.isolation_level == READ_COMMITTED).then(Vec::new);
+        response.responses.last_mut().expect("the topic was just added").partitions.push(data);
+    }
+    Ok((response, sources))
+}
+
+fn answer(read: &Result<Read, ErrorCode>) -> Answer {
+    match read {
+        Ok(Read { range, log_start, high_watermark, diverging: None, .. }) => Answer::Served {
+            has_records: range.is_some(),
+            log_start: *log_start,
+            high_watermark: *high_watermark,
+        },
+        _ => Answer::Trouble,
+    }
+}
+
+fn topic_response(key: &FetchKey) -> FetchableTopicResponse {
+    match &key.topic {
+        TopicRef::Name(name) => FetchableTopicResponse { topic: name.to_string(), ..Default::default() },
+        TopicRef::Id(id) => FetchableTopicResponse { topic_id: *id, ..Default::default() },
+    }
+}
+
+/// The records are empty and never null, also with an error: librdkafka and sarama fail on null.
+fn partition_data(
+    read: Result<Read, ErrorCode>,
+    sources: &mut Vec<LogSource>,
+    version: i16,
+) -> FetchPartitionData {
+    let read = match read {
+        Ok(read) => read,
+        Err(code) => {
+            let unknown =
+                code == ErrorCode::KAFKA_STORAGE_ERROR && version < FIRST_VERSION_WITH_STORAGE_ERROR;
+            let error_code = if unknown { ErrorCode::NOT_LEADER_OR_FOLLOWER } else { code };
+            return FetchPartitionData { error_code, high_watermark: Offset::NONE, ..Default::default() };
+        }
+    };
+    let records = read.range.map_or_else(Records::default, |range| {
+        let spliced = Records::Spliced { slot: sources.len(), len: range.len() };
+        sources.push(LogSource(range));
+        spliced
+    });
+    FetchPartitionData {
+        high_watermark: read.high_watermark,
+        last_stable_offset: read.high_watermark,
+        log_start_offset: read.log_start,
+        diverging_epoch: read
+            .diverging
+            .map_or_else(Default::default, |(epoch, end_offset)| FetchEpochEndOffset { epoch, end_offset }),
+        records: Some(records),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,176 @@
+//! Makes this node's partitions follow the metadata, and then publishes the view.
+//!
+//! It works from the difference between two images, so the first image, one change and many changes at once
+//! all take the same path. Deletions come first, because a name may be in use again (KAFKA-14616).
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use klamm_config::{LogConfig, NodeConfig};
+use klamm_log::{Log, Replica};
+use klamm_metadata::{Delta, Image, PartitionDelta, Topic};
+use klamm_protocol::{NodeId, TopicId, TopicPartition};
+use klamm_runtime::select;
+use klamm_runtime::sync::{Latch, Watch};
+use tracing::{error, info, warn};
+
+use super::{Broker, Partition, View};
+
+/// How many logs are synced and closed at a time.
+const CLOSING_AT_ONCE: usize = 32;
+
+/// Logs that were found on disk, and are waiting for their partitions.
+type Recovered = BTreeMap<TopicPartition, klamm_log::Result<Log>>;
+
+/// There is one for each broker, and none of its futures may be dropped half-way.
+pub(crate) struct Applier {
+    broker: Arc<Broker>,
+    /// The configuration without the overrides of the metadata log.
+    file: Arc<NodeConfig>,
+}
+
+impl Applier {
+    pub fn new(broker: Arc<Broker>) -> Self {
+        Self { file: Arc::clone(&broker.view().config), broker }
+    }
+
+    /// Recovers the logs that `image` gives this node, and applies it. It gives up once `stop` is set.
+    pub async fn recover(&mut self, image: Arc<Image>, stop: &Latch) -> klamm_log::Result<()> {
+        let (before, after) = (self.broker.view(), self.view_at(&image));
+        let delta = Delta::between(&before.image, &image);
+        let assigned = replicas(&after, delta.partitions.iter().filter(|change| self.is_ours(change)));
+        let stored = image.broker_config(None).iter().chain(image.broker_config(Some(self.node())));
+        if let ignored @ [_, ..] = &NodeConfig::ignored_overrides(stored)[..] {
+            warn!("Klamm does not act on these broker overrides in the metadata log: {ignored:?}");
+        }
+        let threads = self.file.storage.recovery_threads_per_dir * self.file.storage.log_dirs.len();
+        if let Some(logs) = self.broker.storage.recover(&assigned, threads, stop).await? {
+            self.apply_with(&image, logs.into_iter().collect()).await;
+        }
+        Ok(())
+    }
+
+    pub async fn apply(&mut self, image: &Arc<Image>) {
+        self.apply_with(image, Recovered::new()).await;
+    }
+
+    /// Applies each new image until `stop` is set.
+    pub async fn follow(&mut self, images: &Watch<Image>, stop: &Latch) {
+        loop {
+            let applied = Arc::clone(&self.broker.view().image);
+            select! {
+                () = stop.wait() => return,
+                image = images.changed_since(&applied) => self.apply(&image).await,
+            }
+        }
+    }
+
+    /// Syncs and closes every log. One that fails leaves its directory without the clean-shutdown marker.
+    pub async fn close(self) {
+        let partitions: Vec<_> = self.broker.view().hosted.values().cloned().collect();
+        stream::iter(partitions)
+            .for_each_concurrent(CLOSING_AT_ONCE, |partition| async move { partition.close().await })
+            .await;
+    }
+
+    async fn apply_with(&mut self, image: &Arc<Image>, recovered: Recovered) {
+        let (before, mut view) = (self.broker.view(), self.view_at(image));
+        let delta = Delta::between(&before.image, image);
+        for topic in &delta.deleted_topics {
+            for (index, _) in before.hosted_of(topic.id) {
+                self.remove(&mut view, topic.id, index).await;
+            }
+            info!("deleted topic {} ({})", topic.name, topic.id);
+        }
+        let reconfigured: Vec<&Topic> = if delta.broker_configs {
+            image.topics().collect()
+        } else {
+            delta.topic_configs.iter().filter_map(|name| image.topic(name)).collect()
+        };
+        for topic in reconfigured {
+            let config = log_config(&view, topic);
+            for (_, partition) in view.hosted_of(topic.id) {
+                partition.reconfigure(Arc::clone(&config)).await;
+            }
+        }
+        self.open(&mut view, &delta, recovered).await;
+        for change in &delta.partitions {
+            if !self.is_ours(change) {
+                self.remove(&mut view, change.topic.id, change.index).await;
+            } else if let Some(partition) = view.hosted.get(&(change.topic.id, change.index)) {
+                partition.assume_role(self.node(), change.new).await;
+            }
+        }
+        self.broker.views.set(view);
+    }
+
+    /// Hosts the replicas that are new to this node, creating the logs that recovery did not find.
+    async fn open(&self, view: &mut View, delta: &Delta<'_>, mut recovered: Recovered) {
+        let was_ours =
+            |change: &PartitionDelta| change.old.is_some_and(|old| old.replicas.contains(&self.node()));
+        let gained = replicas(
+            view,
+            delta.partitions.iter().filter(|change| self.is_ours(change) && !was_ours(change)),
+        );
+        let (found, missing): (Vec<_>, Vec<_>) =
+            gained.into_iter().partition(|replica| recovered.contains_key(&replica.partition));
+        let created =
+            if missing.is_empty() { Vec::new() } else { self.broker.storage.create(&missing).await };
+        let opened =
+            found.iter().filter_map(|replica| Some((replica, recovered.remove(&replica.partition)?)));
+        for (replica, log) in opened.chain(missing.iter().zip(created)) {
+            match log {
+                Ok(log) => {
+                    view.hosted.insert((replica.topic_id, replica.partition.partition), Partition::new(log));
+                }
+                Err(error) => {
+                    error!("partition {} is offline until the next start: {error}", replica.partition)
+                }
+            }
+        }
+    }
+
+    async fn remove(&self, view: &mut View, topic: TopicId, index: i32) {
+        if let Some(partition) = view.hosted.remove(&(topic, index)) {
+            partition.delete(&self.broker.storage).await;
+        }
+    }
+
+    /// The view with `image` and the settings that follow from it, and still with the partitions as they are.
+    fn view_at(&self, image: &Arc<Image>) -> View {
+        let config =
+            self.file.with_overrides(image.broker_config(None), image.broker_config(Some(self.node())));
+        View { image: Arc::clone(image), config: Arc::new(config), hosted: self.broker.view().hosted.clone() }
+    }
+
+    fn is_ours(&self, change: &PartitionDelta) -> bool {
+        change.new.replicas.contains(&self.node())
+    }
+
+    fn node(&self) -> NodeId {
+        self.file.node_id
+    }
+}
+
+fn log_config(view: &View, topic: &Topic) -> Arc<LogConfig> {
+    Arc::new(view.config.log_config(view.image.topic_config(&topic.name)))
+}
+
+/// Describes replicas to storage. The partitions of a topic share one configuration.
+fn replicas<'a>(view: &View, changes: impl Iterator<Item = &'a PartitionDelta<'a>>) -> Vec<Replica> {
+    let mut configs = BTreeMap::new();
+    let describe = |PartitionDelta { topic, index, new, .. }: &PartitionDelta| {
+        let place = new.replicas.iter().position(|&replica| replica == view.config.node_id);
+        Replica {
+            partition: TopicPartition::new(Arc::clone(&topic.name), *index),
+            topic_id: topic.id,
+            config: Arc::clone(configs.entry(topic.id).or_insert_with(|| log_config(view, topic))),
+            directory: place
+                .and_then(|place| new.directories.get(place))
+                .copied()
+                .filter(|id| !id.0.is_reserved()),
+        }
+    };
+    changes.map(describe).collect()
+}

@@ -1,0 +1,68 @@
+//! The broker: the partitions that this node hosts, kept in step with the cluster's metadata.
+
+mod applier;
+mod housekeeping;
+mod partition;
+mod poll;
+mod view;
+
+use std::sync::Arc;
+
+pub(crate) use applier::Applier;
+pub(crate) use housekeeping::keep_house;
+use klamm_config::NodeConfig;
+use klamm_log::Storage;
+use klamm_protocol::ErrorCode;
+use klamm_replication::FetchSessions;
+use klamm_runtime::sync::{Mutex, Watch};
+use klamm_runtime::task::Pool;
+pub(crate) use partition::{Acks, Commit, OffsetQuery, Partition, Read};
+pub(crate) use poll::Poll;
+use tracing::error;
+pub(crate) use view::View;
+
+use crate::control::{ControllerChannel, Lifecycle, ProducerIds};
+
+/// What the handlers of a broker listener work with.
+pub(crate) struct Broker {
+    /// The latest view. A change shows here only once the partitions have followed it.
+    pub views: Watch<View>,
+    pub storage: Storage,
+    /// For work that blocks or takes long.
+    pub pool: Pool,
+    pub channel: ControllerChannel,
+    pub producer_ids: ProducerIds,
+    pub sessions: Mutex<FetchSessions>,
+}
+
+impl Broker {
+    pub fn new(
+        config: Arc<NodeConfig>,
+        storage: Storage,
+        pool: Pool,
+        channel: ControllerChannel,
+        lifecycle: Lifecycle,
+    ) -> Self {
+        Self {
+            sessions: Mutex::new(FetchSessions::new(config.limits.fetch_session_slots)),
+            producer_ids: ProducerIds::new(channel.clone(), lifecycle),
+            views: Watch::new(View::empty(config)),
+            storage,
+            pool,
+            channel,
+        }
+    }
+
+    pub fn view(&self) -> Arc<View> {
+        self.views.get()
+    }
+
+    /// Saves every log's start, recovery point and high watermark.
+    pub async fn checkpoint(&self) -> Result<(), ErrorCode> {
+        let storage = self.storage.clone();
+        partition::unbroken(async move { storage.checkpoint().await }).await.map_err(|error| {
+            error!("cannot save the offset checkpoints: {error}");
+            ErrorCode::KAFKA_STORAGE_ERROR
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! Writing as the leader, and the syncs that writes ask for.
+
+use std::sync::Arc;
+
+use klamm_hooks::probe;
+use klamm_log::Appended;
+use klamm_protocol::batch::{Rules, ValidBatch};
+use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
+use klamm_runtime::task;
+use klamm_runtime::time::{self, Now};
+
+use super::{Acks, Commit, Partition, State, unbroken};
+
+pub(crate) struct Receipt {
+    pub appended: Appended,
+    pub log_start: Offset,
+    /// `None` if the write is done already.
+    pub commit: Option<Commit>,
+}
+
+impl Partition {
+    /// What the topic's settings ask of a batch.
+    pub fn rules(&self) -> Rules {
+        self.config.load().rules
+    }
+
+    /// Appends a batch, under `epoch` if the caller names one. A retry gets the offsets of the original,
+    /// and waits for it as the original does.
+    pub async fn append(
+        self: &Arc<Self>,
+        batch: ValidBatch,
+        acks: Acks,
+        epoch: Option<LeaderEpoch>,
+        now: Now,
+    ) -> Result<Receipt, Refusal> {
+        let partition = Arc::clone(self);
+        unbroken(async move {
+            let state = &mut *partition.state.lock().await;
+            let leadership =
+                state.lead(epoch).map_err(|code| Refusal::new(code, "this broker is not the leader"))?;
+            let min_isr = state.log.config().min_insync_replicas;
+            if acks == Acks::All && !leadership.meets_min_isr(min_isr) {
+                let message = format!("fewer replicas are in sync than min.insync.replicas={min_isr}");
+                return Err(Refusal::new(ErrorCode::NOT_ENOUGH_REPLICAS, message));
+            }
+            let outcome = state.log.append(batch, leadership.epoch(), now).await;
+            partition.settle(state);
+            let appended = outcome.map_err(|error| state.report(&error))?;
+            let commit = state.waiters.add_writer(appended.last_offset, acks);
+            Ok(Receipt { appended, log_start: state.log.start_offset(), commit })
+        })
+        .await
+    }
+
+    /// Hides the records below `before`, and gives the new start.
+    pub async fn delete_records(self: &Arc<Self>, before: Offset) -> Result<Offset, ErrorCode> {
+        let state = &mut *self.state.lock().await;
+        state.lead(None)?;
+        let start = state.log.delete_records(before).map_err(|error| state.report(&error).code)?;
+        state.waiters.wake_readers();
+        self.settle(state);
+        Ok(start)
+    }
+
+    /// Sets the timer for the log's next sync, unless it is set for that time or sooner.
+    pub(super) fn arrange_sync(self: &Arc<Self>, state: &mut State) {
+        let Some(due) = state.log.next_flush() else { return };
+        if state.next_sync.as_ref().is_some_and(|(set, _)| *set <= due) {
+            return;
+        }
+        let partition = Arc::downgrade(self);
+        let timer = task::spawn(async move {
+            if due > time::instant() {
+                time::sleep_until(due).await;
+            }
+            // A task of its own, because a timer is cancelled when it is replaced and a sync must not be.
+            if let Some(partition) = partition.upgrade() {
+                task::spawn(partition.sync()).detach();
+            }
+        });
+        state.next_sync = Some((due, timer));
+    }
+
+    /// One sync serves every write made before it starts. The lock is free while it runs.
+    async fn sync(self: Arc<Self>) {
+        let mut state = self.state.lock().await;
+        state.next_sync = None;
+        if let Some(flush) = state.log.begin_flush(time::instant()) {
+            drop(state);
+            let flushed = flush.run().await;
+            state = self.state.lock().await;
+            if let Err(error) = state.log.finish_flush(flushed) {
+                probe!("a sync fails under waiting writers");
+                let code = state.report(&error).code;
+                state.waiters.dismiss(code);
+            }
+        }
+        self.settle(&mut state);
+    }
+}

@@ -1,0 +1,103 @@
+//! A node's life, the same for the daemon and the simulator.
+//!
+//! | Starting | Stopping |
+//! |---|---|
+//! | 1. Check and lock the directories | 6. Release them |
+//! | 2. Recover the metadata log, lead the quorum, serve the controller listeners | 5. Close the metadata log |
+//! | 3. Register the broker, and catch up with the metadata | 4. Write the checkpoints and the clean marker |
+//! | 4. Recover the logs | 3. Sync and close the logs |
+//! | 5. Get unfenced, and take up the partitions' roles | 2. Close the broker listeners |
+//! | 6. Bind the broker listeners | 1. Give up leadership, and get fenced |
+//!
+//! A stop or a failure at any step undoes the steps before it, and no others.
+
+mod broker_role;
+mod descriptors;
+mod error;
+mod listeners;
+
+use std::sync::Arc;
+
+use descriptors::Descriptors;
+pub use error::Error;
+use klamm_config::NodeConfig;
+use klamm_log::{Storage, StorageSettings};
+use klamm_runtime::select;
+use klamm_runtime::sync::Latch;
+use klamm_runtime::task::Pool;
+use listeners::Bound;
+use tracing::info;
+
+use crate::api::{ControllerApis, Dispatcher};
+use crate::control::Control;
+
+/// What both roles of a node share.
+struct Node {
+    config: Arc<NodeConfig>,
+    descriptors: Descriptors,
+    storage: Storage,
+    pool: Pool,
+    stop: Latch,
+}
+
+/// Runs a node until `stop` is set or it fails, and then stops it cleanly. A failure of the quorum sets `stop`.
+pub async fn run(config: NodeConfig, stop: Latch) -> Result<(), Error> {
+    let (config, descriptors) = (Arc::new(config), Descriptors::share_out());
+    let id = config.node_id;
+    let pool = Pool::start("io", config.network.io_threads).map_err(Error::Threads)?;
+    let settings = StorageSettings {
+        node_id: id,
+        log_dirs: if config.roles.broker { config.storage.log_dirs.clone() } else { Vec::new() },
+        metadata_dir: config.storage.metadata_dir.clone(),
+        max_open_files: descriptors.files,
+    };
+    let storage = Storage::open(settings, &pool).await?;
+    info!("Klamm {} starts as node {id} of cluster {}", env!("CARGO_PKG_VERSION"), storage.cluster_id());
+    let mut control = Control::start(Arc::clone(&config), &storage).await?;
+    let served = Node { config, descriptors, storage: storage.clone(), pool, stop }.serve(&mut control).await;
+    let stopped = control.stop().await;
+    // The locks are held until the metadata log is closed.
+    drop(storage);
+    served?;
+    stopped?;
+    info!("node {id} has stopped");
+    Ok(())
+}
+
+impl Node {
+    async fn serve(&self, control: &mut Control) -> Result<(), Error> {
+        let mut sockets = Vec::new();
+        for listener in &self.config.listeners.controller {
+            sockets.push(Bound::bind(listener, &self.config.network).await?);
+        }
+        let channel = control.connect(sockets.first().expect("a controller has a listener").address());
+        let apis = ControllerApis {
+            config: Arc::clone(&self.config),
+            cluster_id: self.storage.cluster_id().to_owned(),
+            controller: control.controller(),
+            images: control.images(),
+        };
+        let gate = listeners::controller_gate(self.descriptors.controller_connections);
+        let threads = [control.executor().clone()];
+        let _listeners =
+            listeners::serve(sockets, Dispatcher(Arc::new(apis)), &threads, &gate, &self.config.network);
+
+        let roles = async {
+            if self.config.roles.broker {
+                return broker_role::run(self, control, channel).await;
+            }
+            self.stop.wait().await;
+            Ok(())
+        };
+        // `Control::stop` reports the failure. Here it only starts the orderly stop.
+        let watch_quorum = async {
+            control.failed().await;
+            self.stop.set();
+            std::future::pending().await
+        };
+        select! {
+            outcome = roles => outcome,
+            never = watch_quorum => never,
+        }
+    }
+}
