@@ -1,0 +1,71 @@
+//! `klamm server`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use klamm_config::{NodeConfig, StaticConfig};
+use klamm_runtime::fs::Disk;
+use klamm_runtime::sync::Latch;
+use klamm_runtime::{process, task};
+use klamm_server::storage;
+use tracing::Level;
+
+use crate::failure::Failure;
+use crate::{output, settings};
+
+const EXAMPLES: &str = "\
+Examples:
+  klamm server
+  klamm server --override listeners=PLAINTEXT://localhost:19092 --override log.dirs=/tmp/second
+  klamm server server.properties --override num.partitions=6
+
+SIGTERM and SIGINT stop the node cleanly.";
+
+/// Run a node
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Server {
+    /// Kafka's server.properties. Without it: one node on localhost:9092, with its data in ./klamm-data
+    file: Option<PathBuf>,
+
+    /// Set a setting, over the file's value; may be repeated
+    #[arg(long = "override", value_name = "KEY=VALUE")]
+    overrides: Vec<String>,
+
+    /// The least severe messages to log: error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+}
+
+impl Server {
+    pub async fn run(self) -> Result<(), Failure> {
+        // First, so that a signal at any later moment is a clean stop.
+        let termination = process::termination()
+            .map_err(|error| Failure::failed(format!("cannot handle signals: {error}")))?;
+        output::start_logging(self.log_level);
+        let config = NodeConfig::new(self.settings().await?)?;
+        for warning in config.warnings() {
+            tracing::warn!("{warning}");
+        }
+        if self.file.is_none() {
+            storage::format_on_first_use(&Disk::inline(), &config).await?;
+        }
+        let stop = Latch::new();
+        let _signal = task::spawn({
+            let stop = stop.clone();
+            async move {
+                termination.await;
+                stop.set();
+            }
+        });
+        Ok(klamm_server::run(config, stop).await?)
+    }
+
+    async fn settings(&self) -> Result<StaticConfig, Failure> {
+        let overrides = settings::overrides(&self.overrides)?;
+        let Some(path) = &self.file else { return Ok(StaticConfig::from_iter(overrides).for_single_node()) };
+        let mut file = settings::read(path).await?;
+        overrides.into_iter().for_each(|(key, value)| file.set(key, value));
+        Ok(file)
+    }
+}

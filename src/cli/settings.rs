@@ -1,0 +1,36 @@
+//! From a file name and `--override`s to settings.
+
+use std::path::Path;
+
+use klamm_config::StaticConfig;
+use klamm_runtime::fs::Disk;
+
+use crate::failure::Failure;
+
+/// A larger file is something else, such as a log segment named by mistake.
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+pub async fn read(path: &Path) -> Result<StaticConfig, Failure> {
+    let (disk, name) = (Disk::inline(), path.display().to_string());
+    let metadata = disk.metadata(path).await.map_err(Failure::usage)?;
+    if metadata.is_dir {
+        return Err(Failure::usage(format!("{name} is a directory; name the server.properties file itself")));
+    } else if metadata.len > MAX_FILE_BYTES {
+        return Err(Failure::usage(format!(
+            "{name} is over {} MiB, so it is no settings file",
+            MAX_FILE_BYTES >> 20
+        )));
+    }
+    Ok(StaticConfig::parse(&name, &disk.read(path).await.map_err(Failure::usage)?)?)
+}
+
+/// Splits each `key=value`. This is not left to clap, whose errors would quote a password.
+pub fn overrides(arguments: &[String]) -> Result<Vec<(&str, &str)>, Failure> {
+    let pairs = arguments.iter().zip(1..).map(|(argument, position)| {
+        let pair = argument.split_once('=').filter(|(key, _)| !key.trim().is_empty());
+        pair.ok_or_else(|| {
+            Failure::usage(format!("--override number {position} is not of the form KEY=VALUE"))
+        })
+    });
+    pairs.collect()
+}

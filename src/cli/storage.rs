@@ -1,0 +1,141 @@
+//! `klamm storage`, with the flags of `kafka-storage.sh`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use klamm_config::NodeConfig;
+use klamm_protocol::Uuid;
+use klamm_runtime::fs::Disk;
+use klamm_runtime::random;
+use klamm_server::storage::{self, FirstVoters, FormatOptions, InitialController};
+
+use crate::failure::Failure;
+use crate::output::print;
+use crate::settings;
+
+const FORMAT_EXAMPLES: &str = "\
+Examples:
+  klamm storage format --standalone -t \"$(klamm storage random-uuid)\" -c server.properties
+  klamm storage format --ignore-formatted --standalone -t MkU3OEVBNTcwNTJENDM2Qk -c server.properties
+
+A controller needs one of --standalone, --initial-controllers and --no-initial-controllers, unless its file
+sets controller.quorum.voters.";
+
+#[derive(Subcommand)]
+pub enum Storage {
+    /// Print a new id, for a cluster or a directory
+    RandomUuid,
+    Format(Format),
+    /// Show whose the directories are, and what would stop the node from using them
+    Info(ConfigFile),
+}
+
+#[derive(Args)]
+pub struct ConfigFile {
+    /// The node's server.properties
+    #[arg(short, long, value_name = "FILE")]
+    config: PathBuf,
+}
+
+/// Prepare the directories for a node's first start
+#[derive(Args)]
+#[command(after_help = FORMAT_EXAMPLES)]
+pub struct Format {
+    #[command(flatten)]
+    file: ConfigFile,
+
+    /// The cluster's id, the same on every node
+    #[arg(short = 't', long, value_name = "ID", allow_hyphen_values = true)]
+    cluster_id: String,
+
+    /// Start a dynamic quorum with this controller as its only voter
+    #[arg(short, long, group = "voters")]
+    standalone: bool,
+
+    /// Start a dynamic quorum with these voters
+    #[arg(
+        short = 'I',
+        long,
+        group = "voters",
+        value_name = "ID@HOST:PORT:DIRECTORY_ID,...",
+        value_delimiter = ','
+    )]
+    initial_controllers: Option<Vec<InitialController>>,
+
+    /// Join a dynamic quorum that exists
+    #[arg(short = 'N', long, group = "voters")]
+    no_initial_controllers: bool,
+
+    /// Start at the metadata.version of this Kafka release, from 3.9 on [default: the latest]
+    #[arg(short, long, value_name = "RELEASE")]
+    release_version: Option<String>,
+
+    /// Start a feature at this level; may be repeated
+    #[arg(short, long, value_name = "NAME=LEVEL", value_parser = feature_level)]
+    feature: Vec<(String, i16)>,
+
+    /// Store a credential, as 'SCRAM-SHA-256=[name=NAME,password=PASSWORD]'; may be repeated
+    #[arg(short = 'S', long, value_name = "CREDENTIAL")]
+    add_scram: Vec<String>,
+
+    /// Skip the directories that are formatted already
+    #[arg(short = 'g', long)]
+    ignore_formatted: bool,
+}
+
+impl Storage {
+    pub async fn run(self) -> Result<(), Failure> {
+        match self {
+            Self::RandomUuid => print(format_args!("{}\n", Uuid::from_random(random::u128()))),
+            Self::Format(format) => format.run().await,
+            Self::Info(file) => {
+                let info = storage::info(&Disk::inline(), &file.read().await?).await;
+                print(&info)?;
+                if info.problems.is_empty() {
+                    Ok(())
+                } else {
+                    Err(Failure::failed("the directories are not ready"))
+                }
+            }
+        }
+    }
+}
+
+impl ConfigFile {
+    async fn read(&self) -> Result<NodeConfig, Failure> {
+        Ok(NodeConfig::new(settings::read(&self.config).await?)?)
+    }
+}
+
+impl Format {
+    async fn run(self) -> Result<(), Failure> {
+        let options = FormatOptions {
+            cluster_id: self.cluster_id.trim().to_owned(),
+            voters: match self.initial_controllers {
+                Some(controllers) => FirstVoters::Listed(controllers),
+                None if self.standalone => FirstVoters::Standalone,
+                None if self.no_initial_controllers => FirstVoters::Joining,
+                None => FirstVoters::Unstated,
+            },
+            release: self.release_version,
+            features: self.feature,
+            // Not parsed by clap, whose errors would quote the password.
+            credentials: self.add_scram.iter().map(|text| text.parse()).collect::<Result<_, _>>()?,
+            ignore_formatted: self.ignore_formatted,
+        };
+        let formatted = storage::format(&Disk::inline(), &self.file.read().await?, &options).await?;
+        if formatted.dirs.is_empty() {
+            return print("Every directory is already formatted.\n");
+        }
+        formatted.dirs.iter().try_for_each(|dir| {
+            print(format_args!("Formatted {} with metadata.version {}.\n", dir.display(), formatted.version))
+        })
+    }
+}
+
+fn feature_level(text: &str) -> Result<(String, i16), &'static str> {
+    let pair = text
+        .split_once('=')
+        .and_then(|(name, level)| Some((name.trim().to_owned(), level.trim().parse().ok()?)));
+    pair.ok_or("expected a name and a number, such as metadata.version=30")
+}

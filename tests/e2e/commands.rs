@@ -1,0 +1,100 @@
+//! The command line: flags, exit codes, and what goes to which stream.
+
+use std::io;
+use std::process::Command;
+
+use crate::harness::*;
+
+/// Runs a command that must fail with `code`, and gives its standard error.
+#[track_caller]
+fn failure(command: &mut Command, code: i32) -> String {
+    let output = command.output().unwrap();
+    let errors = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(code), "{command:?}: {errors}");
+    errors
+}
+
+fn storage(node: &Node, arguments: &[&str]) -> Command {
+    let mut command = klamm();
+    command.arg("storage").args(arguments).arg("--config").arg(node.properties());
+    command
+}
+
+#[test]
+fn help_has_examples_and_version_has_the_version() {
+    for arguments in [&["--help"][..], &["server", "--help"], &["storage", "format", "--help"]] {
+        assert!(run(klamm().args(arguments)).0.contains("Examples:\n  klamm "));
+    }
+    assert_eq!(run(klamm().arg("--version")).0, format!("klamm {}\n", env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn a_random_id_formats_a_node_and_info_shows_it() {
+    let node = Node::new(&[]);
+    failure(&mut storage(&node, &["info"]), 1);
+    let [id, other] = [(); 2].map(|()| run(klamm().args(["storage", "random-uuid"])).0);
+    assert!(id.trim_end().len() == 22 && id != other, "{id} {other}");
+
+    run(&mut storage(&node, &["format", "--cluster-id", id.trim_end()]));
+    assert!(run(&mut storage(&node, &["info"])).0.contains(&format!("cluster.id={}, ", id.trim_end())));
+    assert!(failure(&mut storage(&node, &["format", "-t", id.trim_end()]), 1).contains("already formatted"));
+    run(&mut storage(&node, &["format", "-g", "-t", id.trim_end()]));
+}
+
+#[test]
+fn a_cluster_id_may_start_with_a_dash() {
+    let node = Node::new(&[]);
+    run(&mut storage(&node, &["format", "-t", "-gU3OEVBNTcwNTJENDM2Qg"]));
+    assert!(run(&mut storage(&node, &["info"])).0.contains("cluster.id=-gU3OEVBNTcwNTJENDM2Qg"));
+}
+
+#[test]
+fn wrong_usage_exits_with_2_and_writes_nothing() {
+    let node = Node::new(&[]);
+    for (flags, cause) in [
+        (&["-s", "-N"][..], "cannot be used with"),
+        (&["--standalone"], "controller.quorum.voters"),
+        (&["-I", "1@localhost:9093"], "DIRECTORY_ID"),
+        (&["-f", "metadata.version"], "a name and a number"),
+        (&["-f", "transaction.version=2"], "must be 0"),
+        (&["-r", "3.8"], "3.9-IV0"),
+    ] {
+        assert!(failure(storage(&node, &["format", "-t", CLUSTER_ID]).args(flags), 2).contains(cause));
+    }
+    assert!(failure(&mut storage(&node, &["format", "-t", ""]), 2).contains("random-uuid"));
+    assert!(failure(klamm().arg("server").arg(node.path("absent")), 2).contains("absent"));
+    assert!(failure(klamm().arg("server").arg(node.path("")), 2).contains("is a directory"));
+    assert!(!node.path("data").exists());
+}
+
+#[test]
+fn a_mistyped_flag_does_not_print_its_password() {
+    let node = Node::new(&[]);
+    let scram = ["format", "-t", CLUSTER_ID, "-S", "SCRAM-SHA-1=[name=a,password=hunter2]"];
+    assert!(!failure(&mut storage(&node, &scram), 2).contains("hunter2"));
+    let mut server = klamm();
+    server.arg("server").arg(node.properties()).args(["--override", "ssl.key.password:hunter2"]);
+    assert!(!failure(&mut server, 2).contains("hunter2"));
+}
+
+#[test]
+fn a_reader_that_has_gone_changes_no_exit_code() {
+    let closed = || io::pipe().unwrap().1;
+    let status = |command: &mut Command| command.stdout(closed()).stderr(closed()).status().unwrap().code();
+    assert_eq!(status(klamm().args(["storage", "random-uuid"])), Some(0));
+    assert_eq!(status(klamm().arg("--help")), Some(0));
+    // It logs a warning about the unknown key, and then finds its directory unformatted.
+    let node = Node::new(&[("no.such.key", "1")]);
+    assert_eq!(status(klamm().arg("server").arg(node.properties())), Some(1));
+}
+
+#[test]
+fn the_log_names_what_has_no_effect_and_has_no_colour_in_a_file() {
+    let mut node = Node::new(&[("log.cleaner.threads", "2"), ("ssl.key.password", "hunter2")]);
+    node.broker = Broker::Klamm;
+    node.format(&["--add-scram", "SCRAM-SHA-512=[name=admin,password=hunter2]"]);
+    node.start();
+    let printed = node.output();
+    assert!(printed.contains("does not act on them: log.cleaner.threads, ssl.key.password"), "{printed}");
+    assert!(!printed.contains("hunter2") && !printed.contains('\x1b'), "{printed}");
+}
