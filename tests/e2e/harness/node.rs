@@ -1,0 +1,236 @@
+//! One node: a directory, a properties file and a process that dies with the test.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use klamm_protocol::messages::MetadataRequest;
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::{Connection, kafka, run, until};
+
+pub const CLUSTER_ID: &str = "S2xhbW0gZW5kIHRvIGVuZA";
+
+/// The program that serves a node's directory. It may change between starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Broker {
+    Klamm,
+    Kafka,
+}
+
+pub fn klamm() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_klamm"))
+}
+
+pub struct Node {
+    pub broker: Broker,
+    pub port: u16,
+    pub settings: BTreeMap<String, String>,
+    home: TempDir,
+    process: Option<Child>,
+}
+
+impl Node {
+    /// A combined node with a static quorum of one, neither formatted nor running.
+    pub fn new(settings: &[(&str, &str)]) -> Self {
+        let (port, controller_port) = (free_port(), free_port());
+        let home = tempfile::Builder::new().prefix("klamm-test-").tempdir().unwrap();
+        let listeners = format!("PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}");
+        let voters = format!("1@127.0.0.1:{controller_port}");
+        let data = home.path().join("data");
+        let defaults = [
+            ("node.id", "1"),
+            ("process.roles", "broker,controller"),
+            ("listeners", &listeners),
+            ("controller.listener.names", "CONTROLLER"),
+            ("controller.quorum.voters", &voters),
+            ("log.dirs", data.to_str().unwrap()),
+            ("offsets.topic.replication.factor", "1"),
+            ("offsets.topic.num.partitions", "2"),
+            ("group.initial.rebalance.delay.ms", "0"),
+        ];
+        let settings =
+            defaults.iter().chain(settings).map(|&(key, value)| (key.into(), value.into())).collect();
+        let broker = match std::env::var("KLAMM_TEST_BROKER").as_deref() {
+            Ok("kafka") => Broker::Kafka,
+            Ok("klamm") | Err(_) => Broker::Klamm,
+            Ok(other) => panic!("KLAMM_TEST_BROKER is klamm or kafka, not {other:?}"),
+        };
+        Self { broker, port, settings, home, process: None }
+    }
+
+    /// A formatted node that serves.
+    pub fn started(settings: &[(&str, &str)]) -> Self {
+        let mut node = Self::new(settings);
+        node.format(&[]);
+        node.start();
+        node
+    }
+
+    pub fn set(&mut self, key: &str, value: impl ToString) {
+        self.settings.insert(key.to_owned(), value.to_string());
+    }
+
+    /// Finds the quorum by address (KIP-853). Format with `--standalone` after this.
+    pub fn use_dynamic_quorum(&mut self) {
+        let voter = self.settings.remove("controller.quorum.voters").unwrap();
+        self.set("controller.quorum.bootstrap.servers", voter.strip_prefix("1@").unwrap());
+    }
+
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    /// A place that goes away with the node. Its data is in `data`.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    /// The files of a partition with this extension, oldest first.
+    pub fn files(&self, partition: &str, extension: &str) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.path("data").join(partition)).unwrap();
+        let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+        paths.retain(|path| path.extension().is_some_and(|found| found == extension));
+        paths.sort();
+        paths
+    }
+
+    /// Writes the settings out, one a line in the order of their keys.
+    pub fn properties(&self) -> PathBuf {
+        let lines: String = self.settings.iter().map(|(key, value)| format!("{key}={value}\n")).collect();
+        let path = self.path("server.properties");
+        fs::write(&path, lines).unwrap();
+        path
+    }
+
+    pub fn format(&self, flags: &[&str]) {
+        self.format_as(CLUSTER_ID, flags);
+    }
+
+    pub fn format_as(&self, cluster_id: &str, flags: &[&str]) {
+        let mut command = self.command("storage", "kafka.tools.StorageTool");
+        run(command.args(["format", "-t", cluster_id, "-c"]).arg(self.properties()).args(flags));
+    }
+
+    /// The command that would start this node.
+    pub fn server(&self) -> Command {
+        let mut command = self.command("server", "kafka.Kafka");
+        command.arg(self.properties());
+        command
+    }
+
+    pub fn start(&mut self) {
+        self.start_with(self.server());
+    }
+
+    pub fn start_with(&mut self, command: Command) {
+        self.spawn(command);
+        let request = MetadataRequest::default();
+        until("the node serves", || {
+            assert_eq!(self.exit_status(), None, "the node ended instead of serving");
+            let answer =
+                Connection::open(self.port).and_then(|mut connection| connection.try_call(&request, 1));
+            answer.is_ok_and(|metadata| !metadata.brokers.is_empty())
+        });
+    }
+
+    /// Starts a node that must refuse to run. Gives its exit code and what it printed.
+    pub fn refusal(&mut self) -> (i32, String) {
+        let printed_before = self.output().len();
+        self.spawn(self.server());
+        (self.wait().code().expect("an exit, not a crash"), self.output().split_off(printed_before))
+    }
+
+    /// Sends SIGTERM and requires a clean exit.
+    pub fn stop(&mut self) {
+        self.stop_with(Signal::TERM);
+    }
+
+    pub fn stop_with(&mut self, signal: Signal) {
+        kill_process(Pid::from_child(self.process.as_ref().unwrap()), signal).unwrap();
+        let status = self.wait();
+        // The JVM reports the signal in its exit code even after a clean stop.
+        assert!(status.success() || self.broker == Broker::Kafka, "the node ended with {status}");
+    }
+
+    /// Sends SIGKILL.
+    pub fn kill(&mut self) {
+        assert_eq!(self.exit_status(), None, "the node had already ended");
+        self.process.as_mut().unwrap().kill().unwrap();
+        self.wait();
+    }
+
+    pub fn connect(&self) -> Connection {
+        Connection::open(self.port).unwrap()
+    }
+
+    /// All that the node has printed, over all its starts.
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.path("output")).unwrap_or_default()).into_owned()
+    }
+
+    /// The most memory that the process has had resident, in bytes.
+    #[cfg(target_os = "linux")]
+    pub fn peak_memory(&self) -> usize {
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", self.process.as_ref().unwrap().id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
+    }
+
+    fn command(&self, subcommand: &str, class: &str) -> Command {
+        match self.broker {
+            Broker::Kafka => kafka::java(class),
+            Broker::Klamm => {
+                let mut command = klamm();
+                command.arg(subcommand);
+                command
+            }
+        }
+    }
+
+    fn spawn(&mut self, mut command: Command) {
+        assert!(self.process.is_none(), "the node is running");
+        let output = File::options().create(true).append(true).open(self.path("output")).unwrap();
+        command.current_dir(self.home.path()).stdin(Stdio::null());
+        self.process = Some(command.stdout(output.try_clone().unwrap()).stderr(output).spawn().unwrap());
+    }
+
+    fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.process.as_mut().unwrap().try_wait().unwrap()
+    }
+
+    fn wait(&mut self) -> ExitStatus {
+        until("the node ends", || self.exit_status().is_some());
+        self.process.take().unwrap().wait().unwrap()
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            let _ = process.kill();
+            let _ = process.wait();
+        }
+        let output = self.output();
+        if std::thread::panicking() {
+            eprintln!("--- the node on port {} printed:\n{output}", self.port);
+        } else {
+            // A panic on one thread need not end a debug build, and no test may pass over one.
+            assert!(!output.contains("panicked at"), "the node panicked:\n{output}");
+        }
+    }
+}
+
+/// A port below the range of outgoing connections, so that nothing takes it while its node restarts.
+fn free_port() -> u16 {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let first = std::process::id().wrapping_mul(997) % 20_000;
+    std::iter::repeat_with(|| (10_000 + (first + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16)
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .unwrap()
+}

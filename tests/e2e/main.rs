@@ -1,0 +1,13 @@
+//! The `klamm` binary, tested from outside: each test starts nodes of its own on loopback.
+//!
+//! `docs/testing.md` says how to run the `reference` tests, and how to run any test against Kafka itself.
+
+#![cfg(not(madsim))]
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod commands;
+mod harness;
+mod real_client;
+mod reference;
+mod start_up;
+mod wire;

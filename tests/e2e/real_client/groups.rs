@@ -1,0 +1,161 @@
+use rdkafka::consumer::CommitMode;
+
+use super::*;
+use crate::harness::*;
+
+/// The consumers of the group `g` on the topic `t`, and all that they have read.
+struct Group {
+    config: ClientConfig,
+    members: Vec<BaseConsumer>,
+    seen: Vec<String>,
+}
+
+impl Group {
+    fn new(node: &Node, strategy: &str) -> Self {
+        let settings = [
+            ("group.id", "g"),
+            ("partition.assignment.strategy", strategy),
+            ("auto.offset.reset", "earliest"),
+            ("heartbeat.interval.ms", "50"),
+            ("fetch.wait.max.ms", "10"),
+        ];
+        Self { config: client(node, &settings), members: Vec::new(), seen: Vec::new() }
+    }
+
+    fn join(&mut self, instance_id: Option<&str>) {
+        let mut config = self.config.clone();
+        if let Some(instance_id) = instance_id {
+            config.set("group.instance.id", instance_id);
+        }
+        let consumer: BaseConsumer = config.create().unwrap();
+        consumer.subscribe(&["t"]).unwrap();
+        self.members.push(consumer);
+    }
+
+    /// Polls every member, and gives the number of partitions that each holds.
+    fn shares(&mut self) -> Vec<usize> {
+        for member in &self.members {
+            // Errors are reports of a lost connection, which the client repairs by itself.
+            let messages = std::iter::from_fn(|| member.poll(POLL)).flatten();
+            self.seen.extend(messages.map(|message| value_of(&message)));
+        }
+        self.members.iter().map(|member| member.assignment().unwrap().count()).collect()
+    }
+
+    /// Reads until it has seen as many as `expected` holds, which must be just those, once each.
+    fn expect(&mut self, expected: &[String]) {
+        until("all is read", || !self.shares().is_empty() && self.seen.len() >= expected.len());
+        self.seen.sort();
+        assert_eq!(self.seen, expected);
+    }
+}
+
+fn write_spread(node: &Node, values: &[String]) {
+    let writer = Writer::new(node, &[]);
+    for (partition, share) in (0..).zip(values.chunks(values.len() / 4)) {
+        writer.send_all("t", partition, share);
+    }
+    writer.offsets();
+}
+
+fn members_share_the_partitions_and_take_over_from_each_other(strategy: &str) {
+    let (node, values) = (Node::started(&[]), numbered(0..400, 3));
+    node.connect().create("t", 4, &[]);
+    let mut group = Group::new(&node, strategy);
+    group.join(None);
+    until("one holds all", || group.shares() == [4]);
+    group.join(None);
+    until("each holds two", || group.shares() == [2, 2]);
+    write_spread(&node, &values[..200]);
+    group.expect(&values[..200]);
+
+    for member in &group.members {
+        member.commit_consumer_state(CommitMode::Sync).or_else(already_committed).unwrap();
+    }
+    group.members.pop();
+    until("the survivor holds all", || group.shares() == [4]);
+    write_spread(&node, &values[200..]);
+    group.expect(&values);
+}
+
+/// The client's own periodic commit may have come first.
+fn already_committed(error: KafkaError) -> Result<(), KafkaError> {
+    if error.rdkafka_error_code() == Some(rdkafka::error::RDKafkaErrorCode::NoOffset) {
+        Ok(())
+    } else {
+        Err(error)
+    }
+}
+
+#[test]
+fn an_eager_group_shares_and_takes_over() {
+    members_share_the_partitions_and_take_over_from_each_other("range");
+}
+
+#[test]
+fn a_cooperative_group_shares_and_takes_over() {
+    members_share_the_partitions_and_take_over_from_each_other("cooperative-sticky");
+}
+
+#[test]
+fn a_static_member_comes_back_without_a_rebalance() {
+    let node = Node::started(&[]);
+    let mut connection = node.connect();
+    connection.create("t", 4, &[]);
+    let mut group = Group::new(&node, "range");
+    group.join(Some("stays"));
+    until("one holds all", || group.shares() == [4]);
+    group.join(Some("bounces"));
+    until("each holds two", || group.shares() == [2, 2]);
+
+    // A heartbeat in the name of the member that stays tells which generation the group is in.
+    let members = connection.describe_group("g", 6).members;
+    let stayer =
+        members.into_iter().find(|member| member.group_instance_id.as_deref() == Some("stays")).unwrap();
+    let mut generation = || {
+        let member = |generation| Member { group: "g".into(), id: stayer.member_id.clone(), generation };
+        (1..100)
+            .find(|&generation| connection.call(&member(generation).heartbeat_request()).error_code.is_ok())
+            .unwrap()
+    };
+    let before = generation();
+    group.members.pop();
+    group.join(Some("bounces"));
+    until("it has its share again", || group.shares() == [2, 2]);
+    assert_eq!(generation(), before);
+}
+
+#[test]
+fn a_group_resumes_from_its_offsets_after_a_crash() {
+    let (mut node, values) = (Node::started(&[]), numbered(0..400, 3));
+    node.connect().create("t", 4, &[]);
+    write_spread(&node, &values[..200]);
+    let mut group = Group::new(&node, "range");
+    group.join(None);
+    group.expect(&values[..200]);
+    // Closing commits.
+    group.members.clear();
+
+    node.kill();
+    node.start();
+    write_spread(&node, &values[200..]);
+    group.join(None);
+    group.expect(&values);
+}
+
+#[test]
+fn a_member_that_falls_silent_is_expelled() {
+    let node = Node::started(&[("group.min.session.timeout.ms", "10")]);
+    let mut connection = node.connect();
+    connection.create("t", 4, &[]);
+    connection.await_coordinator();
+    let mut silent =
+        klamm_protocol::messages::JoinGroupRequest { session_timeout_ms: 200, ..join_request("g", "") };
+    (silent.protocol_type, silent.protocols[0].name) = ("consumer".into(), "range".into());
+    assert!(connection.call_at(&silent, 3).error_code.is_ok());
+
+    let mut group = Group::new(&node, "range");
+    group.join(None);
+    until("the live member holds all", || group.shares() == [4]);
+    assert_eq!(connection.describe_group("g", 6).members.len(), 1);
+}

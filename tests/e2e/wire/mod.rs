@@ -1,0 +1,10 @@
+//! What real clients depend on and the protocol's definitions do not say, checked request by request.
+
+mod every_version;
+mod fetch;
+mod framing;
+mod groups;
+mod negotiation;
+mod produce;
+mod settings;
+mod topics;
