@@ -75,8 +75,7 @@ impl Session {
                 let wanted = Wanted {
                     offset: partition.fetch_offset,
                     max_bytes: usize::try_from(partition.partition_max_bytes).unwrap_or(0),
-                    current_leader_epoch: Some(partition.current_leader_epoch)
-                        .filter(|&epoch| epoch != LeaderEpoch::NONE),
+                    current_leader_epoch: partition.current_leader_epoch.known(),
                     last_fetched_epoch: partition.last_fetched_epoch.known(),
                 };
                 match self.partitions.entry(FetchKey { topic: name.clone(), partition: partition.partition })

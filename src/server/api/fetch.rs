@@ -52,7 +52,8 @@ async fn fetch(
         }
         let mut data = partition_data(read, &mut sources, version);
         data.partition_index = key.partition;
-        data.aborted_transactions = (request.isolation_level == READ_COMMITTED).then(Vec::new);
+        data.aborted_transactions =
+            (request.isolation_level == READ_COMMITTED && data.error_code.is_ok()).then(Vec::new);
         response.responses.last_mut().expect("the topic was just added").partitions.push(data);
     }
     Ok((response, sources))

@@ -12,7 +12,7 @@ use klamm_protocol::{ErrorCode, Offset, Refusal};
 use klamm_runtime::time;
 
 use super::{Arc, Broker, Call, Outcome};
-use crate::broker::{Acks, Commit, View};
+use crate::broker::{Acks, Commit, Partition, Receipt, View};
 
 /// Older clients do not know KAFKA_STORAGE_ERROR, and would not retry it.
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
@@ -23,7 +23,13 @@ const ADMIN_CLIENT_ID: &str = "__admin_client";
 
 pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequest) -> Outcome {
     let (view, responder) = (broker.view(), call.responder());
-    let writer = Writer { broker: &broker, view: &view, call: &call, acks: request.acks };
+    let writer = Writer {
+        broker: &broker,
+        view: &view,
+        call: &call,
+        acks: request.acks,
+        names_transaction: request.transactional_id.is_some(),
+    };
     let (mut response, mut commits) = (ProduceResponse::default(), Vec::new());
     for data in request.topic_data {
         let by_id = call.version >= FIRST_VERSION_WITH_TOPIC_IDS;
@@ -31,13 +37,9 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
         let mut answers = Vec::with_capacity(data.partition_data.len());
         for partition in data.partition_data {
             let records = partition.records.unwrap_or_default().into_bytes();
-            answers.push(match writer.write(topic, partition.index, records).await {
-                Ok((answer, commit)) => {
-                    commits.extend(commit.map(|commit| (response.responses.len(), answers.len(), commit)));
-                    answer
-                }
-                Err(refusal) => refused(partition.index, refusal, call.version),
-            });
+            let (answer, commit) = writer.write(topic, partition.index, records).await;
+            commits.extend(commit.map(|commit| (response.responses.len(), answers.len(), commit)));
+            answers.push(answer);
         }
         response.responses.push(TopicProduceResponse {
             name: data.name,
@@ -68,20 +70,44 @@ struct Writer<'a> {
     view: &'a View,
     call: &'a Call,
     acks: i16,
+    names_transaction: bool,
 }
 
+/// A partition's answer, and the wait that has to end well before it is sent.
+type Written = (PartitionProduceResponse, Option<Commit>);
+
 impl Writer<'_> {
-    /// Appends one partition's batch. The checks run in Kafka's order.
-    async fn write(
+    async fn write(&self, topic: Result<&Topic, ErrorCode>, index: i32, records: Bytes) -> Written {
+        let (partition, acks) = match self.admit(topic, index, &records) {
+            Ok(admitted) => admitted,
+            Err(refusal) => return (refused(index, refusal, self.call.version), None),
+        };
+        match self.append(partition, acks, index, records).await {
+            Ok(written) => written,
+            Err(refusal) => {
+                // Tells an idempotent producer whether retention explains its error (KIP-360).
+                let log_start_offset = partition.log_start().await;
+                (
+                    PartitionProduceResponse {
+                        log_start_offset,
+                        ..refused(index, refusal, self.call.version)
+                    },
+                    None,
+                )
+            }
+        }
+    }
+
+    /// The checks that need no look at the records, in Kafka's order.
+    fn admit(
         &self,
         topic: Result<&Topic, ErrorCode>,
         index: i32,
-        records: Bytes,
-    ) -> Result<(PartitionProduceResponse, Option<Commit>), Invalid> {
+        records: &[u8],
+    ) -> Result<(&Arc<Partition>, Acks), Invalid> {
         let topic = topic.map_err(bare)?;
         let partition = self.view.partition_of(topic, index).map_err(bare)?;
-        let rules = Rules { allow_zstd: self.call.version >= FIRST_VERSION_WITH_ZSTD, ..partition.rules() };
-        batch::check_framing(&records, rules.allow_zstd)?;
+        batch::check_framing(records, self.allows_zstd())?;
         let acks = match self.acks {
             0 | 1 => Acks::Leader,
             -1 => Acks::All,
@@ -91,24 +117,43 @@ impl Writer<'_> {
             let message = format!("{} is an internal topic, which only brokers write to", topic.name);
             return Err(explained(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, message)));
         }
-        let now = time::now();
+        Ok((partition, acks))
+    }
+
+    async fn append(
+        &self,
+        partition: &Arc<Partition>,
+        acks: Acks,
+        index: i32,
+        records: Bytes,
+    ) -> Result<Written, Invalid> {
+        let (rules, now) = (Rules { allow_zstd: self.allows_zstd(), ..partition.rules() }, time::now());
         let batch = if batch::is_heavy(&records, &rules) {
             self.broker.pool.run(move || batch::validate(records, &rules, now.wall_ms)).await?
         } else {
             batch::validate(records, &rules, now.wall_ms)?
         };
-        let receipt = partition.append(batch, acks, None, now).await.map_err(explained)?;
+        if batch.header().is_transactional() && !self.names_transaction {
+            let message = "a transactional batch needs a transactional id";
+            return Err(explained(Refusal::new(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, message)));
+        }
+        let Receipt { appended, log_start, commit } =
+            partition.append(batch, acks, None, now).await.map_err(explained)?;
         let answer = PartitionProduceResponse {
             index,
-            base_offset: receipt.appended.base_offset,
+            base_offset: appended.base_offset,
             log_append_time_ms: match rules.timestamp_type {
                 TimestampType::CreateTime => -1,
-                TimestampType::LogAppendTime => receipt.appended.max_timestamp,
+                TimestampType::LogAppendTime => appended.max_timestamp,
             },
-            log_start_offset: receipt.log_start,
+            log_start_offset: log_start,
             ..Default::default()
         };
-        Ok((answer, receipt.commit))
+        Ok((answer, commit))
+    }
+
+    fn allows_zstd(&self) -> bool {
+        self.call.version >= FIRST_VERSION_WITH_ZSTD
     }
 }
 

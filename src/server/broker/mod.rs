@@ -16,11 +16,12 @@ use klamm_protocol::ErrorCode;
 use klamm_replication::FetchSessions;
 use klamm_runtime::sync::{Mutex, Watch};
 use klamm_runtime::task::Pool;
-pub(crate) use partition::{Acks, Commit, OffsetQuery, Partition, Read};
+pub(crate) use partition::{Acks, Commit, OffsetQuery, Partition, Read, Receipt};
 pub(crate) use poll::Poll;
 use tracing::error;
 pub(crate) use view::View;
 
+use crate::api::auto_create::CreationWarnings;
 use crate::control::{ControllerChannel, Lifecycle, ProducerIds};
 
 /// What the handlers of a broker listener work with.
@@ -32,6 +33,7 @@ pub(crate) struct Broker {
     pub pool: Pool,
     pub channel: ControllerChannel,
     pub producer_ids: ProducerIds,
+    pub creation_warnings: CreationWarnings,
     pub sessions: Mutex<FetchSessions>,
 }
 
@@ -46,6 +48,7 @@ impl Broker {
         Self {
             sessions: Mutex::new(FetchSessions::new(config.limits.fetch_session_slots)),
             producer_ids: ProducerIds::new(channel.clone(), lifecycle),
+            creation_warnings: CreationWarnings::default(),
             views: Watch::new(View::empty(config)),
             storage,
             pool,

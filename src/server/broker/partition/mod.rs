@@ -29,6 +29,7 @@ pub(crate) use read::{OffsetQuery, Read};
 use tracing::error;
 use waiters::Waiters;
 pub(crate) use waiters::{Acks, Commit};
+pub(crate) use write::Receipt;
 
 /// A partition logs its disk's faults no more often than this.
 const FAULT_LOG_INTERVAL: Duration = Duration::from_secs(10);

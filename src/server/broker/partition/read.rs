@@ -108,6 +108,10 @@ impl Partition {
         .await
     }
 
+    pub async fn log_start(&self) -> Offset {
+        self.state.lock().await.log.start_offset()
+    }
+
     /// The largest epoch up to `epoch` and where it ends. `None` if the log knows nothing of that time.
     pub async fn end_of_epoch(
         &self,
