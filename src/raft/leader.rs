@@ -37,7 +37,7 @@ pub struct VoterDescription {
     pub caught_up_ms: Option<i64>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Leader {
     epoch_start: Offset,
     /// Until the driver has been told to append it.

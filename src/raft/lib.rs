@@ -77,7 +77,7 @@ pub enum RestoreError {
     EpochsExhausted,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Role {
     /// Follows no leader in this epoch.
     Unattached,
@@ -90,7 +90,7 @@ enum Role {
 }
 
 /// One node's part in the quorum.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Raft {
     local: Voter,
     membership: Membership,

@@ -1,17 +1,10 @@
-//! The quorum's own records. A key is two 16-bit numbers, version and type; a value starts with its
-//! own version.
+//! The quorum's own records. The value of each starts with its version.
 
-use bytes::Bytes;
+use klamm_protocol::batch::{BatchBuilder, ControlType, Record, ValidBatch};
 use klamm_protocol::codec::{DecodeError, Message};
 use klamm_protocol::records::control::{
     KRaftVersionRecord, LeaderChangeMessage, SnapshotFooterRecord, SnapshotHeaderRecord, VotersRecord,
 };
-
-const LEADER_CHANGE: u8 = 2;
-const SNAPSHOT_HEADER: u8 = 3;
-const SNAPSHOT_FOOTER: u8 = 4;
-const KRAFT_VERSION: u8 = 5;
-const VOTERS: u8 = 6;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ControlRecord {
@@ -31,27 +24,32 @@ pub enum ControlRecordError {
 }
 
 impl ControlRecord {
-    /// The key and the value.
-    pub fn encode(&self) -> ([u8; 4], Bytes) {
-        let (kind, value) = match self {
-            Self::LeaderChange(record) => (LEADER_CHANGE, record.to_bytes(record.version)),
-            Self::SnapshotHeader(record) => (SNAPSHOT_HEADER, record.to_bytes(record.version)),
-            Self::SnapshotFooter(record) => (SNAPSHOT_FOOTER, record.to_bytes(record.version)),
-            Self::KRaftVersion(record) => (KRAFT_VERSION, record.to_bytes(record.version)),
-            Self::Voters(record) => (VOTERS, record.to_bytes(record.version)),
-        };
-        ([0, 0, 0, kind], value)
+    /// One control batch that holds `records`, of which there is at least one.
+    pub fn batch(records: &[Self], timestamp: i64) -> ValidBatch {
+        let mut batch = BatchBuilder::new();
+        for record in records {
+            let (kind, value) = match record {
+                Self::LeaderChange(it) => (ControlType::LeaderChange, it.to_bytes(it.version)),
+                Self::SnapshotHeader(it) => (ControlType::SnapshotHeader, it.to_bytes(it.version)),
+                Self::SnapshotFooter(it) => (ControlType::SnapshotFooter, it.to_bytes(it.version)),
+                Self::KRaftVersion(it) => (ControlType::KRaftVersion, it.to_bytes(it.version)),
+                Self::Voters(it) => (ControlType::KRaftVoters, it.to_bytes(it.version)),
+            };
+            batch.push_control(timestamp, kind, &value);
+        }
+        batch.build()
     }
 
-    pub fn decode(key: &[u8], value: Bytes) -> Result<Self, ControlRecordError> {
+    pub fn decode(record: &Record) -> Result<Self, ControlRecordError> {
+        let value = record.value.clone().unwrap_or_default();
         let version = value.first_chunk().map_or(0, |&bytes| i16::from_be_bytes(bytes));
-        Ok(match key {
-            [_, _, 0, LEADER_CHANGE, ..] => Self::LeaderChange(Message::from_bytes(value, version)?),
-            [_, _, 0, SNAPSHOT_HEADER, ..] => Self::SnapshotHeader(Message::from_bytes(value, version)?),
-            [_, _, 0, SNAPSHOT_FOOTER, ..] => Self::SnapshotFooter(Message::from_bytes(value, version)?),
-            [_, _, 0, KRAFT_VERSION, ..] => Self::KRaftVersion(Message::from_bytes(value, version)?),
-            [_, _, 0, VOTERS, ..] => Self::Voters(Message::from_bytes(value, version)?),
-            _ => return Err(ControlRecordError::Type),
+        Ok(match ControlType::of(record).ok().flatten() {
+            Some(ControlType::LeaderChange) => Self::LeaderChange(Message::from_bytes(value, version)?),
+            Some(ControlType::SnapshotHeader) => Self::SnapshotHeader(Message::from_bytes(value, version)?),
+            Some(ControlType::SnapshotFooter) => Self::SnapshotFooter(Message::from_bytes(value, version)?),
+            Some(ControlType::KRaftVersion) => Self::KRaftVersion(Message::from_bytes(value, version)?),
+            Some(ControlType::KRaftVoters) => Self::Voters(Message::from_bytes(value, version)?),
+            Some(ControlType::Abort | ControlType::Commit) | None => return Err(ControlRecordError::Type),
         })
     }
 }

@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use klamm_protocol::batch::{BatchBuilder, ControlType, ValidBatch};
 use klamm_protocol::records::control::KRaftVersionRecord;
 use klamm_protocol::{DirectoryId, Uuid};
 
@@ -195,10 +196,13 @@ fn the_last_epoch_does_not_wrap() {
 
 #[test]
 fn control_records_read_back_and_transaction_markers_do_not() {
-    for record in voter_records(1, voter(1, Some(DISK), 9093)) {
-        let (key, value) = record.encode();
-        assert_eq!(ControlRecord::decode(&key, value.clone()).unwrap(), record);
-        assert!(matches!(ControlRecord::decode(&[0, 0, 0, 1], value), Err(ControlRecordError::Type)));
-        assert!(ControlRecord::decode(&key, Default::default()).is_err());
-    }
+    let records = voter_records(1, voter(1, Some(DISK), 9093));
+    let read = |batch: ValidBatch| -> Result<Vec<_>, _> {
+        batch.records().map(|record| ControlRecord::decode(&record.unwrap())).collect()
+    };
+    assert_eq!(read(ControlRecord::batch(&records, 0)).unwrap(), records);
+
+    let lone = |kind| BatchBuilder::new().push_control(0, kind, &[0, 0]).build();
+    assert!(matches!(read(lone(ControlType::Commit)), Err(ControlRecordError::Type)));
+    assert!(matches!(read(lone(ControlType::KRaftVoters)), Err(ControlRecordError::Value(_))));
 }

@@ -1,0 +1,116 @@
+//! DescribeQuorum (KIP-595, KIP-836, KIP-853). The quorum's leader answers; a broker passes it on.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use klamm_metadata::METADATA_TOPIC;
+use klamm_net::Peer;
+use klamm_protocol::messages::{
+    DescribeQuorumListener, DescribeQuorumNode, DescribeQuorumReplicaState, DescribeQuorumRequest,
+    DescribeQuorumResponse, DescribeQuorumResponsePartitionData, DescribeQuorumResponseTopicData,
+};
+use klamm_protocol::{DirectoryId, ErrorCode, Offset, frame};
+use klamm_raft::{QuorumDescription, Voter, VoterDescription};
+
+use super::forward::{deadline_after, forward};
+use super::{Call, ControllerApis};
+use crate::broker::Broker;
+
+pub(super) async fn handle(
+    broker: Arc<Broker>,
+    call: Call,
+    request: DescribeQuorumRequest,
+) -> DescribeQuorumResponse {
+    let forwarded = forward(&broker, Some(&call), &request, call.version, deadline_after(0)).await;
+    forwarded.unwrap_or_else(|refusal| DescribeQuorumResponse {
+        error_code: refusal.code,
+        error_message: Some(refusal.message),
+        ..Default::default()
+    })
+}
+
+pub(super) async fn handle_on_controller(
+    node: Arc<ControllerApis>,
+    _: Call,
+    request: DescribeQuorumRequest,
+) -> DescribeQuorumResponse {
+    answer(request, node.controller.describe_quorum())
+}
+
+/// Answers the request when it comes in an envelope.
+pub(super) fn open(
+    node: Arc<ControllerApis>,
+    client: Arc<Peer>,
+    payload: Bytes,
+    version: i16,
+) -> BoxFuture<'static, Result<Bytes, ErrorCode>> {
+    Box::pin(async move {
+        let (call, request) =
+            Call::decode(client, payload, version).map_err(|_| ErrorCode::UNSUPPORTED_VERSION)?;
+        let quorum = node.controller.describe_quorum().ok_or(ErrorCode::NOT_CONTROLLER)?;
+        let response = answer(request, Some(quorum));
+        let frame = frame::encode_response::<DescribeQuorumRequest>(&response, version, call.correlation_id);
+        Ok(Bytes::from(frame.bytes).slice(frame::SIZE_PREFIX..))
+    })
+}
+
+fn answer(request: DescribeQuorumRequest, quorum: Option<QuorumDescription>) -> DescribeQuorumResponse {
+    let asks_for_the_log = matches!(&request.topics[..], [topic] if topic.topic_name == METADATA_TOPIC
+        && matches!(&topic.partitions[..], [partition] if partition.partition_index == 0));
+    if !asks_for_the_log {
+        return refuse(request, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "Ask for __cluster_metadata-0 alone.");
+    }
+    let Some(quorum) = quorum else {
+        return refuse(request, ErrorCode::NOT_LEADER_OR_FOLLOWER, "This node does not lead the quorum.");
+    };
+    let partition = DescribeQuorumResponsePartitionData {
+        leader_id: quorum.leader,
+        leader_epoch: quorum.epoch,
+        high_watermark: quorum.high_watermark.unwrap_or(Offset::NONE),
+        current_voters: quorum.voters.iter().map(replica_state).collect(),
+        ..Default::default()
+    };
+    DescribeQuorumResponse {
+        topics: vec![DescribeQuorumResponseTopicData {
+            topic_name: METADATA_TOPIC.into(),
+            partitions: vec![partition],
+        }],
+        nodes: quorum.voters.into_iter().map(|described| node(described.voter)).collect(),
+        ..Default::default()
+    }
+}
+
+fn refuse(request: DescribeQuorumRequest, error_code: ErrorCode, message: &str) -> DescribeQuorumResponse {
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.iter().map(|partition| DescribeQuorumResponsePartitionData {
+            partition_index: partition.partition_index,
+            error_code,
+            error_message: Some(message.to_owned()),
+            ..Default::default()
+        });
+        DescribeQuorumResponseTopicData { partitions: partitions.collect(), topic_name: topic.topic_name }
+    });
+    DescribeQuorumResponse { topics: topics.collect(), ..Default::default() }
+}
+
+fn replica_state(described: &VoterDescription) -> DescribeQuorumReplicaState {
+    // The only voter is the leader, which counts as having fetched just now.
+    let caught_up_ms = described.caught_up_ms.unwrap_or(-1);
+    DescribeQuorumReplicaState {
+        replica_id: described.voter.key.id,
+        replica_directory_id: described.voter.key.directory.unwrap_or(DirectoryId::ZERO),
+        log_end_offset: described.log_end.unwrap_or(Offset::NONE),
+        last_fetch_timestamp: caught_up_ms,
+        last_caught_up_timestamp: caught_up_ms,
+    }
+}
+
+fn node(voter: Voter) -> DescribeQuorumNode {
+    let listeners = voter.endpoints.into_iter().map(|endpoint| DescribeQuorumListener {
+        name: endpoint.listener,
+        host: endpoint.host,
+        port: endpoint.port,
+    });
+    DescribeQuorumNode { node_id: voter.key.id, listeners: listeners.collect() }
+}

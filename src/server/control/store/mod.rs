@@ -1,0 +1,15 @@
+//! The files of `__cluster_metadata-0`: the log, its snapshots and `quorum-state`.
+//!
+//! A start has two steps. [`Survey`] reads everything and changes nothing, so a directory that is
+//! refused stays as it was. Only then does [`Repairs`] clear up what a crash left behind.
+
+pub mod checkpoint;
+mod folder;
+pub(super) mod quorum_state;
+mod scan;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+pub(super) use folder::Repairs;
+pub(super) use survey::Survey;
