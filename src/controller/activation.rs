@@ -33,6 +33,10 @@ pub enum ActivationError {
          format the directories again with `klamm storage format`"
     )]
     NoBootstrap,
+    #[error(
+        "{0}\nThis cluster has never run, so it can also be formatted again with `klamm storage format`."
+    )]
+    UnsupportedBootstrap(UnsupportedFeatures),
     #[error("the bootstrap checkpoint holds a {0} that cannot seed a cluster")]
     BadBootstrap(&'static str),
     #[error("the metadata log holds a cluster but no {METADATA_VERSION}: upgrade it with Kafka 3.9 first")]
@@ -104,6 +108,6 @@ fn bootstrap_version(
             return Err(ActivationError::BadBootstrap(record.name()));
         }
     }
-    trial.image().features().check()?;
+    trial.image().features().check().map_err(ActivationError::UnsupportedBootstrap)?;
     trial.image().features().metadata_version().ok_or(ActivationError::NoBootstrap)
 }

@@ -22,8 +22,6 @@ pub(crate) struct Call {
     /// Empty if the client sent none.
     pub client_id: String,
     pub peer: Arc<Peer>,
-    /// The header and body as they arrived, which is what an Envelope carries.
-    pub payload: Bytes,
 }
 
 impl Call {
@@ -32,10 +30,10 @@ impl Call {
         payload: Bytes,
         version: i16,
     ) -> Result<(Self, R), DecodeError> {
-        let mut reader = Reader::with_entry_limit(payload.clone(), MAX_ENTRIES);
+        let mut reader = Reader::with_entry_limit(payload, MAX_ENTRIES);
         let (header, request) = frame::decode_request(&mut reader, version)?;
         let client_id = header.client_id.unwrap_or_default();
-        Ok((Self { version, correlation_id: header.correlation_id, client_id, peer, payload }, request))
+        Ok((Self { version, correlation_id: header.correlation_id, client_id, peer }, request))
     }
 
     /// The part of the call that a reply needs, which keeps none of the request's bytes alive.

@@ -12,10 +12,11 @@ use klamm_metadata::Image;
 use klamm_net::{Peer, Service};
 use klamm_protocol::codec::{DecodeError, Request, Versions};
 use klamm_protocol::messages::ApiVersion;
-use klamm_protocol::{ApiKey, frame};
+use klamm_protocol::{ApiKey, ErrorCode, frame};
 use klamm_runtime::sync::Watch;
 
 use super::call::{LogSource, Responder};
+use super::envelope::Opener;
 use super::{Broker, Outcome, TABLE, api_versions};
 use crate::control::ControllerHandle;
 
@@ -48,6 +49,7 @@ pub(crate) struct Api {
     pipelined: bool,
     broker: Option<Handler<Broker>>,
     controller: Option<Handler<ControllerApis>>,
+    opener: Option<Opener>,
 }
 
 impl Api {
@@ -60,6 +62,7 @@ impl Api {
             pipelined: false,
             broker: None,
             controller: None,
+            opener: None,
         }
     }
 
@@ -69,6 +72,11 @@ impl Api {
 
     pub(super) const fn controller(self, handler: Handler<ControllerApis>) -> Self {
         Self { controller: Some(handler), ..self }
+    }
+
+    /// A broker may pass the request on to the controller in an Envelope.
+    pub(super) const fn forwardable(self, opener: Opener) -> Self {
+        Self { opener: Some(opener), ..self }
     }
 
     /// Leaves out the versions after `max`, which stand for something that is not built.
@@ -84,6 +92,13 @@ impl Api {
     /// The handler is the request's ordered stage, and its pending outcome may overlap later requests.
     pub(super) const fn pipelined(self) -> Self {
         Self { pipelined: true, ..self }
+    }
+
+    /// What answers a request that came in an Envelope, or else the envelope's error.
+    pub(super) fn opener(key: ApiKey, version: i16) -> Result<Opener, ErrorCode> {
+        let forwardable = Self::find(key).and_then(|api| Some((api, api.opener?)));
+        let (api, opener) = forwardable.ok_or(ErrorCode::INVALID_REQUEST)?;
+        api.versions.contains(version).then_some(opener).ok_or(ErrorCode::UNSUPPORTED_VERSION)
     }
 
     fn find(key: ApiKey) -> Option<&'static Self> {

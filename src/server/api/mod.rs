@@ -4,14 +4,39 @@
 //! if its connection ends, so whatever must finish belongs to the owner.
 
 mod api_versions;
+pub(crate) mod auto_create;
 mod call;
+mod create_partitions;
+mod create_topics;
+mod decisions;
+mod delete_groups;
 mod delete_records;
+mod delete_topics;
+mod describe_cluster;
 mod describe_configs;
+mod describe_groups;
+mod describe_quorum;
+mod describe_topic_partitions;
 mod dispatch;
+mod envelope;
 mod fetch;
+mod find_coordinator;
+mod forward;
+mod heartbeat;
+mod init_producer_id;
+mod join_group;
+mod leave_group;
+mod list_groups;
 mod list_offsets;
+mod metadata;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
 mod offset_for_leader_epoch;
+mod operations;
 mod produce;
+mod sync_group;
+mod topology;
 
 use std::sync::Arc;
 
@@ -41,4 +66,44 @@ static TABLE: &[Api] = &[
     Api::of::<DescribeConfigsRequest>()
         .broker(on!(DescribeConfigsRequest, describe_configs::handle))
         .controller(on!(DescribeConfigsRequest, describe_configs::handle_on_controller)),
+    Api::of::<MetadataRequest>().broker(on!(MetadataRequest, metadata::handle)),
+    Api::of::<DescribeClusterRequest>()
+        .broker(on!(DescribeClusterRequest, describe_cluster::on_broker))
+        .controller(on!(DescribeClusterRequest, describe_cluster::on_controller)),
+    Api::of::<DescribeTopicPartitionsRequest>()
+        .broker(on!(DescribeTopicPartitionsRequest, describe_topic_partitions::handle)),
+    Api::of::<CreateTopicsRequest>()
+        .broker(on!(CreateTopicsRequest, create_topics::handle))
+        .controller(on!(CreateTopicsRequest, decisions::handle))
+        .forwardable(envelope::open::<CreateTopicsRequest>),
+    Api::of::<CreatePartitionsRequest>()
+        .broker(on!(CreatePartitionsRequest, create_partitions::handle))
+        .controller(on!(CreatePartitionsRequest, decisions::handle))
+        .forwardable(envelope::open::<CreatePartitionsRequest>),
+    Api::of::<DeleteTopicsRequest>()
+        .broker(on!(DeleteTopicsRequest, delete_topics::handle))
+        .controller(on!(DeleteTopicsRequest, decisions::handle))
+        .forwardable(envelope::open::<DeleteTopicsRequest>),
+    Api::of::<InitProducerIdRequest>().broker(on!(InitProducerIdRequest, init_producer_id::handle)),
+    Api::of::<DescribeQuorumRequest>()
+        .broker(on!(DescribeQuorumRequest, describe_quorum::handle))
+        .controller(on!(DescribeQuorumRequest, describe_quorum::handle_on_controller))
+        .forwardable(describe_quorum::open),
+    Api::of::<FindCoordinatorRequest>().broker(on!(FindCoordinatorRequest, find_coordinator::handle)),
+    Api::of::<JoinGroupRequest>().broker(on!(JoinGroupRequest, join_group::handle)),
+    Api::of::<SyncGroupRequest>().broker(on!(SyncGroupRequest, sync_group::handle)),
+    Api::of::<HeartbeatRequest>().broker(on!(HeartbeatRequest, heartbeat::handle)),
+    Api::of::<LeaveGroupRequest>().broker(on!(LeaveGroupRequest, leave_group::handle)),
+    Api::of::<OffsetCommitRequest>().broker(on!(OffsetCommitRequest, offset_commit::handle)),
+    Api::of::<OffsetFetchRequest>().broker(on!(OffsetFetchRequest, offset_fetch::handle)),
+    Api::of::<OffsetDeleteRequest>().broker(on!(OffsetDeleteRequest, offset_delete::handle)),
+    Api::of::<ListGroupsRequest>().broker(on!(ListGroupsRequest, list_groups::handle)),
+    Api::of::<DescribeGroupsRequest>().broker(on!(DescribeGroupsRequest, describe_groups::handle)),
+    Api::of::<DeleteGroupsRequest>().broker(on!(DeleteGroupsRequest, delete_groups::handle)),
+    Api::of::<EnvelopeRequest>().controller(on!(EnvelopeRequest, envelope::handle)),
+    Api::of::<BrokerRegistrationRequest>().controller(on!(BrokerRegistrationRequest, decisions::handle)),
+    // Later versions report directories that have failed or are cordoned.
+    Api::of::<BrokerHeartbeatRequest>().controller(on!(BrokerHeartbeatRequest, decisions::handle)).up_to(0),
+    Api::of::<ControllerRegistrationRequest>().controller(on!(ControllerRegistrationRequest, decisions::handle)),
+    Api::of::<AllocateProducerIdsRequest>().controller(on!(AllocateProducerIdsRequest, decisions::handle)),
 ];

@@ -23,6 +23,7 @@ pub(crate) use view::View;
 
 use crate::api::auto_create::CreationWarnings;
 use crate::control::{ControllerChannel, Lifecycle, ProducerIds};
+use crate::coordinator::{Groups, Host};
 
 /// What the handlers of a broker listener work with.
 pub(crate) struct Broker {
@@ -35,6 +36,7 @@ pub(crate) struct Broker {
     pub producer_ids: ProducerIds,
     pub creation_warnings: CreationWarnings,
     pub sessions: Mutex<FetchSessions>,
+    pub groups: Host<Groups>,
 }
 
 impl Broker {
@@ -49,6 +51,7 @@ impl Broker {
             sessions: Mutex::new(FetchSessions::new(config.limits.fetch_session_slots)),
             producer_ids: ProducerIds::new(channel.clone(), lifecycle),
             creation_warnings: CreationWarnings::default(),
+            groups: Host::new(pool.clone()),
             views: Watch::new(View::empty(config)),
             storage,
             pool,

@@ -1,0 +1,35 @@
+//! DeleteTopics on a broker: forwarded, and answered once this broker no longer serves the topics.
+
+use std::sync::Arc;
+
+use klamm_controller::Refuse;
+use klamm_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
+
+use super::Call;
+use super::forward::{deadline_after, forward, wait_to_see};
+use crate::broker::Broker;
+
+/// Kafka's controllers no longer take version 0, which differs only in its reply.
+const OLDEST_FORWARDED_VERSION: i16 = 1;
+
+pub(super) async fn handle(
+    broker: Arc<Broker>,
+    call: Call,
+    request: DeleteTopicsRequest,
+) -> DeleteTopicsResponse {
+    let (deadline, version) =
+        (deadline_after(request.timeout_ms), call.version.max(OLDEST_FORWARDED_VERSION));
+    let before = Arc::clone(&broker.view().image);
+    let response = match forward(&broker, Some(&call), &request, version, deadline).await {
+        Ok(response) => response,
+        Err(refusal) => return request.refuse(&refusal),
+    };
+    // By id, because a name may be in use again at once. Older replies give only the name.
+    let deleted: Vec<_> = (response.responses.iter().filter(|result| result.error_code.is_ok()))
+        .filter_map(|result| {
+            result.topic_id.known().or_else(|| Some(before.topic(result.name.as_ref()?)?.id))
+        })
+        .collect();
+    wait_to_see(&broker, deadline, |image| deleted.iter().all(|&id| image.topic_by_id(id).is_none())).await;
+    response
+}

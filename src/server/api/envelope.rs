@@ -1,0 +1,74 @@
+//! Envelope (KIP-590): a client's request, which a broker has passed on to the controller.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use klamm_net::Peer;
+use klamm_protocol::codec::Message;
+use klamm_protocol::messages::{DefaultPrincipalData, EnvelopeRequest, EnvelopeResponse};
+use klamm_protocol::{ErrorCode, frame};
+
+use super::decisions::{self, ForController};
+use super::dispatch::Api;
+use super::forward::PRINCIPAL_VERSION;
+use super::{Call, ControllerApis};
+
+/// Answers the request inside an envelope, given its sender, its bytes and its version.
+pub(super) type Opener =
+    fn(Arc<ControllerApis>, Arc<Peer>, Bytes, i16) -> BoxFuture<'static, Result<Bytes, ErrorCode>>;
+
+pub(super) async fn handle(
+    node: Arc<ControllerApis>,
+    call: Call,
+    envelope: EnvelopeRequest,
+) -> EnvelopeResponse {
+    match answer(node, &call, envelope).await {
+        Ok(reply) => EnvelopeResponse { response_data: Some(reply), error_code: ErrorCode::NONE },
+        Err(error_code) => EnvelopeResponse { response_data: None, error_code },
+    }
+}
+
+/// The [`Opener`] of one API. NOT_CONTROLLER goes on the envelope, so that the broker tries again and the
+/// client never sees it.
+pub(super) fn open<R: ForController>(
+    node: Arc<ControllerApis>,
+    client: Arc<Peer>,
+    payload: Bytes,
+    version: i16,
+) -> BoxFuture<'static, Result<Bytes, ErrorCode>> {
+    Box::pin(async move {
+        let (call, request) =
+            Call::decode::<R>(client, payload, version).map_err(|_| ErrorCode::UNSUPPORTED_VERSION)?;
+        let response = decisions::decide(&node, Arc::new(request), version).await.map_err(|why| why.code)?;
+        let frame = frame::encode_response::<R>(&response, version, call.correlation_id);
+        Ok(Bytes::from(frame.bytes).slice(frame::SIZE_PREFIX..))
+    })
+}
+
+async fn answer(
+    node: Arc<ControllerApis>,
+    call: &Call,
+    envelope: EnvelopeRequest,
+) -> Result<Bytes, ErrorCode> {
+    if !envelope.request_principal.is_some_and(is_principal) {
+        return Err(ErrorCode::PRINCIPAL_DESERIALIZATION_FAILURE);
+    }
+    let address = address_from(&envelope.client_host_address).ok_or(ErrorCode::INVALID_REQUEST)?;
+    let client = Peer { listener: Arc::clone(&call.peer.listener), address: SocketAddr::new(address, 0) };
+    let (key, version, _) =
+        frame::peek_request(&envelope.request_data).ok_or(ErrorCode::UNSUPPORTED_VERSION)?;
+    Api::opener(key, version)?(node, Arc::new(client), envelope.request_data, version).await
+}
+
+fn is_principal(bytes: Bytes) -> bool {
+    let version = PRINCIPAL_VERSION.to_be_bytes();
+    bytes.starts_with(&version)
+        && DefaultPrincipalData::from_bytes(bytes.slice(version.len()..), PRINCIPAL_VERSION).is_ok()
+}
+
+fn address_from(octets: &[u8]) -> Option<IpAddr> {
+    let v4 = <[u8; 4]>::try_from(octets).map(IpAddr::from);
+    v4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from)).ok()
+}

@@ -1,0 +1,76 @@
+//! Passing a request on to the controller in an Envelope (KIP-590), and waiting to see its effect here.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
+
+use bytes::Bytes;
+use klamm_clock::{Instant, millis};
+use klamm_hooks::probe;
+use klamm_metadata::Image;
+use klamm_protocol::codec::{Message, Reader, Request, Writer};
+use klamm_protocol::messages::{DefaultPrincipalData, EnvelopeRequest};
+use klamm_protocol::{ErrorCode, Refusal, frame};
+use klamm_runtime::time;
+
+use super::Call;
+use crate::broker::Broker;
+
+/// A serialised principal starts with this.
+pub(super) const PRINCIPAL_VERSION: i16 = 0;
+
+/// For a request that gives no timeout. Some clients send zero, and still expect the work to be done.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// A later change can undo an earlier one before this broker sees either, so the wait needs its own bound.
+const MAX_WAIT_TO_SEE: Duration = Duration::from_secs(10);
+
+pub(super) fn deadline_after(timeout_ms: i32) -> Instant {
+    time::instant() + if timeout_ms > 0 { millis(timeout_ms) } else { DEFAULT_TIMEOUT }
+}
+
+/// Has the controller answer `request`, on behalf of the sender of `call` or else of this broker.
+pub(super) async fn forward<R: Request>(
+    broker: &Broker,
+    call: Option<&Call>,
+    request: &R,
+    version: i16,
+    deadline: Instant,
+) -> Result<R::Response, Refusal> {
+    let (correlation_id, client_id) =
+        (call.map_or(0, |call| call.correlation_id), call.map(|call| &*call.client_id));
+    let frame = frame::encode_request(request, version, correlation_id, client_id);
+    let envelope = EnvelopeRequest {
+        request_data: Bytes::from(frame.bytes).slice(frame::SIZE_PREFIX..),
+        request_principal: Some(anonymous_principal()),
+        client_host_address: match call.map_or(Ipv4Addr::LOCALHOST.into(), |call| call.peer.address.ip()) {
+            IpAddr::V4(address) => Bytes::copy_from_slice(&address.octets()),
+            IpAddr::V6(address) => Bytes::copy_from_slice(&address.octets()),
+        },
+    };
+    let reply = broker.channel.call(envelope, deadline).await?;
+    let failure = |cause: String| Refusal::new(ErrorCode::UNKNOWN_SERVER_ERROR, cause);
+    if reply.error_code.is_error() {
+        return Err(failure(format!("The controller refused the forwarded request: {}.", reply.error_code)));
+    }
+    frame::decode_response::<R>(&mut Reader::new(reply.response_data.unwrap_or_default()), version)
+        .map(|(_, response)| response)
+        .map_err(|error| failure(format!("The controller's reply is malformed: {error}.")))
+}
+
+/// Waits until this broker's metadata and partitions show a change that is committed, so that a client can
+/// use it straight after the reply. If the wait runs out, the change has still been made.
+pub(super) async fn wait_to_see(broker: &Broker, deadline: Instant, shows: impl Fn(&Image) -> bool) {
+    let deadline = deadline.min(time::instant() + MAX_WAIT_TO_SEE);
+    if time::timeout_at(deadline, broker.views.wait_for(|view| shows(&view.image))).await.is_err() {
+        probe!("forward.replied_before_seeing");
+    }
+}
+
+/// Whom Kafka takes a client of a PLAINTEXT listener to be.
+fn anonymous_principal() -> Bytes {
+    let principal =
+        DefaultPrincipalData { kind: "User".into(), name: "ANONYMOUS".into(), token_authenticated: false };
+    let mut writer = Writer::new();
+    writer.raw(&PRINCIPAL_VERSION.to_be_bytes());
+    principal.encode(&mut writer, PRINCIPAL_VERSION);
+    writer.into_bytes()
+}
