@@ -31,9 +31,11 @@ pub(super) async fn handle(
     for topic in &request.topics {
         let mut partitions = Vec::with_capacity(topic.partitions.len());
         for asked in &topic.partitions {
-            let found = match mentions[&(&topic.name, asked.partition_index)] {
-                1 => find(&view, &topic.name, asked, bound, call.version).await,
-                _ => Err(ErrorCode::INVALID_REQUEST),
+            // A partition that is named twice is refused, once.
+            let found = match mentions.remove(&(&topic.name, asked.partition_index)) {
+                Some(1) => find(&view, &topic.name, asked, bound, call.version).await,
+                Some(_) => Err(ErrorCode::INVALID_REQUEST),
+                None => continue,
             };
             let mut answer =
                 ListOffsetsPartitionResponse { partition_index: asked.partition_index, ..Default::default() };
