@@ -3,6 +3,7 @@
 //! Four APIs also keep versions that Kafka 4 dropped and deployed clients still send: CreateTopics 0-1,
 //! DeleteTopics 0, DescribeConfigs 0 and OffsetCommit 1.
 
+mod admin;
 mod cluster;
 mod configs;
 mod controller;
@@ -14,8 +15,11 @@ mod membership;
 mod offsets;
 mod produce;
 mod quorum;
+mod replicas;
 mod topics;
+mod voters;
 
+pub use admin::*;
 pub use cluster::*;
 pub use configs::*;
 pub use controller::*;
@@ -27,7 +31,9 @@ pub use membership::*;
 pub use offsets::*;
 pub use produce::*;
 pub use quorum::*;
+pub use replicas::*;
 pub use topics::*;
+pub use voters::*;
 
 use crate::ApiKey;
 use crate::codec::{Codec, Request};
@@ -80,14 +86,25 @@ apis! {
     CREATE_PARTITIONS: CreatePartitionsRequest => CreatePartitionsResponse,
     DELETE_GROUPS: DeleteGroupsRequest => DeleteGroupsResponse,
     OFFSET_DELETE: OffsetDeleteRequest => OffsetDeleteResponse,
+    VOTE: VoteRequest => VoteResponse,
+    BEGIN_QUORUM_EPOCH: BeginQuorumEpochRequest => BeginQuorumEpochResponse,
+    END_QUORUM_EPOCH: EndQuorumEpochRequest => EndQuorumEpochResponse,
     DESCRIBE_QUORUM: DescribeQuorumRequest => DescribeQuorumResponse,
+    ALTER_PARTITION: AlterPartitionRequest => AlterPartitionResponse,
+    UPDATE_FEATURES: UpdateFeaturesRequest => UpdateFeaturesResponse,
     ENVELOPE: EnvelopeRequest => EnvelopeResponse,
+    FETCH_SNAPSHOT: FetchSnapshotRequest => FetchSnapshotResponse,
     DESCRIBE_CLUSTER: DescribeClusterRequest => DescribeClusterResponse,
     BROKER_REGISTRATION: BrokerRegistrationRequest => BrokerRegistrationResponse,
     BROKER_HEARTBEAT: BrokerHeartbeatRequest => BrokerHeartbeatResponse,
+    UNREGISTER_BROKER: UnregisterBrokerRequest => UnregisterBrokerResponse,
     ALLOCATE_PRODUCER_IDS: AllocateProducerIdsRequest => AllocateProducerIdsResponse,
     CONTROLLER_REGISTRATION: ControllerRegistrationRequest => ControllerRegistrationResponse,
+    ASSIGN_REPLICAS_TO_DIRS: AssignReplicasToDirsRequest => AssignReplicasToDirsResponse,
     DESCRIBE_TOPIC_PARTITIONS: DescribeTopicPartitionsRequest => DescribeTopicPartitionsResponse,
+    ADD_RAFT_VOTER: AddRaftVoterRequest => AddRaftVoterResponse,
+    REMOVE_RAFT_VOTER: RemoveRaftVoterRequest => RemoveRaftVoterResponse,
+    UPDATE_RAFT_VOTER: UpdateRaftVoterRequest => UpdateRaftVoterResponse,
 }
 
 /// The messages that belong to no one API.
