@@ -5,6 +5,7 @@
 mod api;
 mod broker;
 mod control;
+mod coordinator;
 mod node;
 pub mod storage;
 

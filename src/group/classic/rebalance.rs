@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use klamm_hooks::probe;
 use klamm_protocol::ErrorCode;
+use tracing::info;
 
 use super::{ClassicGroup, InitialDelay, Phase, Timer};
 use crate::{Settings, Turn};
@@ -55,6 +56,7 @@ impl ClassicGroup {
         let absent =
             self.roster.iter().filter(|(_, member)| !member.has_joined() && member.instance_id().is_none());
         for id in absent.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            info!("group {:?} removes member {id:?}, which did not rejoin in time", self.id);
             self.expel(&id, turn);
         }
         if !self.roster.is_empty() && !self.roster.elect_joined_leader() {
@@ -68,6 +70,12 @@ impl ClassicGroup {
         self.generation = self.generation.checked_add(1).unwrap_or(1);
         self.protocol = self.roster.elect_protocol();
         self.subscribed = self.read_subscriptions();
+        info!(
+            "group {:?} starts generation {} with {} member(s)",
+            self.id,
+            self.generation,
+            self.roster.len()
+        );
         if self.roster.is_empty() {
             self.enter(Phase::Empty, turn.now);
             if self.store(turn).is_err() {

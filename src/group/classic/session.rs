@@ -4,6 +4,7 @@ use klamm_clock::{Now, millis};
 use klamm_hooks::probe;
 use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{HeartbeatRequest, MemberIdentity, OffsetCommitRequest};
+use tracing::info;
 
 use super::{ClassicGroup, MemberId, Phase, Timer};
 use crate::{Settings, Turn};
@@ -97,6 +98,7 @@ impl ClassicGroup {
                 probe!("group.session_outlasted_by_wait");
             }
             Some(_) => {
+                info!("group {:?} removes member {id:?}, whose session has timed out", self.id);
                 self.expel(id, turn);
                 self.rebalance(settings, turn);
             }

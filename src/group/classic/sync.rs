@@ -4,6 +4,7 @@ use bytes::Bytes;
 use klamm_hooks::probe;
 use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
+use tracing::info;
 
 use super::{ClassicGroup, MemberId, Phase, Timer};
 use crate::{Settings, Ticket, Turn};
@@ -77,7 +78,13 @@ impl ClassicGroup {
         let silent = std::mem::take(&mut self.unsynced);
         if !silent.is_empty() {
             probe!("group.member_never_synced");
-            silent.iter().for_each(|id| self.expel(id, turn));
+            for id in &silent {
+                info!(
+                    "group {:?} removes member {id:?}, which did not ask for its assignment in time",
+                    self.id
+                );
+                self.expel(id, turn);
+            }
             self.rebalance(settings, turn);
         }
     }

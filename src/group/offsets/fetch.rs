@@ -1,5 +1,7 @@
 //! OffsetFetch. A group or an offset that does not exist is no error: its offset is -1.
 
+use std::collections::BTreeSet;
+
 use klamm_protocol::messages::{
     OffsetFetchRequestGroup, OffsetFetchResponsePartitions, OffsetFetchResponseTopics,
 };
@@ -8,9 +10,9 @@ use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, TopicId};
 use super::store::{Commit, Slot};
 use crate::{Coordinator, Topics};
 
-/// The most metadata in the answer for one group. Without a bound, a small request that repeats a
-/// partition could ask for any amount of memory.
-const MAX_FETCHED_METADATA_BYTES: usize = 256 << 20;
+/// How often one request may ask again for a partition that has an offset. Each answer carries the
+/// offset's metadata, so without a bound a small request could ask for any amount of memory.
+const MAX_REPEATS: usize = 16;
 
 impl Coordinator {
     /// The offsets of the listed topics, each of which must carry its name, or else of all topics.
@@ -26,19 +28,18 @@ impl Coordinator {
         let Some(wanted) = &request.topics else {
             return Ok(self.fetch_all(&request.group_id, require_stable, topics));
         };
-        let mut metadata_bytes = 0;
+        let (mut seen, mut repeats) = (BTreeSet::new(), 0);
         let mut results = Vec::with_capacity(wanted.len());
         for topic in wanted {
             let slots = self.offsets.of_topic(&request.group_id, &topic.name);
             let mut partitions = Vec::with_capacity(topic.partition_indexes.len());
             for index in &topic.partition_indexes {
                 let slot = slots.and_then(|slots| slots.get(index));
-                let partition = answer(*index, slot, topic.topic_id, require_stable);
-                metadata_bytes += partition.metadata.as_ref().map_or(0, String::len);
-                if metadata_bytes > MAX_FETCHED_METADATA_BYTES {
+                repeats += usize::from(slot.is_some() && !seen.insert((&topic.name, index)));
+                if repeats > MAX_REPEATS {
                     return Err(ErrorCode::INVALID_REQUEST);
                 }
-                partitions.push(partition);
+                partitions.push(answer(*index, slot, topic.topic_id, require_stable));
             }
             results.push(OffsetFetchResponseTopics {
                 name: topic.name.clone(),

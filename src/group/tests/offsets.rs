@@ -156,3 +156,26 @@ fn topics_that_went_while_nobody_coordinated_lose_their_offsets_at_the_next_load
     bench.fail_over();
     assert_eq!((bench.offset("a"), bench.offset("b")), (-1, -1));
 }
+
+#[test]
+fn a_fetch_may_repeat_a_partition_but_not_without_end() {
+    let mut bench = Bench::new();
+    bench.commit("a", 1);
+    let fetch = |times| {
+        let topic = OffsetFetchRequestTopics {
+            name: "a".into(),
+            partition_indexes: vec![0; times],
+            ..Default::default()
+        };
+        let request = OffsetFetchRequestGroup {
+            group_id: GROUP.into(),
+            topics: Some(vec![topic]),
+            ..Default::default()
+        };
+        bench
+            .coordinator
+            .fetch_offsets(&request, false, &bench.topics)
+            .map(|topics| topics[0].partitions.len())
+    };
+    assert_eq!((fetch(2), fetch(1000)), (Ok(2), Err(ErrorCode::INVALID_REQUEST)));
+}

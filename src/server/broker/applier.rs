@@ -68,6 +68,7 @@ impl Applier {
 
     /// Syncs and closes every log. One that fails leaves its directory without the clean-shutdown marker.
     pub async fn close(self) {
+        self.broker.groups.stop();
         let partitions: Vec<_> = self.broker.view().hosted.values().cloned().collect();
         stream::iter(partitions)
             .for_each_concurrent(CLOSING_AT_ONCE, |partition| async move { partition.close().await })
@@ -102,6 +103,7 @@ impl Applier {
                 partition.assume_role(self.node(), change.new).await;
             }
         }
+        self.broker.groups.follow(&view, &delta);
         self.broker.views.set(view);
     }
 

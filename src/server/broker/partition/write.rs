@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use klamm_config::LogConfig;
 use klamm_hooks::probe;
 use klamm_log::Appended;
 use klamm_protocol::batch::{Rules, ValidBatch};
@@ -22,6 +23,10 @@ impl Partition {
     /// What the topic's settings ask of a batch.
     pub fn rules(&self) -> Rules {
         self.config.load().rules
+    }
+
+    pub fn config(&self) -> Arc<LogConfig> {
+        self.config.load_full()
     }
 
     /// Appends a batch, under `epoch` if the caller names one. A retry gets the offsets of the original,

@@ -1,0 +1,73 @@
+//! FindCoordinator. From version 4 a request has many keys (KIP-699).
+
+use std::sync::Arc;
+
+use klamm_metadata::OFFSETS_TOPIC;
+use klamm_protocol::messages::{FindCoordinatorCoordinator, FindCoordinatorRequest, FindCoordinatorResponse};
+use klamm_protocol::{ErrorCode, NodeId, Refusal};
+
+use super::{Broker, Call, auto_create};
+use crate::broker::View;
+use crate::coordinator::partition_for;
+
+const BATCHED: i16 = 4;
+
+pub(super) async fn handle(
+    broker: Arc<Broker>,
+    call: Call,
+    request: FindCoordinatorRequest,
+) -> FindCoordinatorResponse {
+    let keys = if call.version >= BATCHED { request.coordinator_keys } else { vec![request.key] };
+    let topic = topic_of(&broker, request.key_type).await;
+    let view = broker.view();
+    let mut coordinators = keys.into_iter().map(|key| {
+        let (node_id, host, port, error_code, message) =
+            match topic.clone().and_then(|topic| locate(&view, topic, &key, &call.peer.listener)) {
+                Ok((node_id, host, port)) => (node_id, host, port.into(), ErrorCode::NONE, String::new()),
+                Err(refusal) => (NodeId::NONE, String::new(), -1, refusal.code, refusal.message),
+            };
+        FindCoordinatorCoordinator { key, node_id, host, port, error_code, error_message: Some(message) }
+    });
+    if call.version >= BATCHED {
+        return FindCoordinatorResponse { coordinators: coordinators.collect(), ..Default::default() };
+    }
+    let FindCoordinatorCoordinator { node_id, host, port, error_code, error_message, .. } =
+        coordinators.next().expect("these versions have one key");
+    FindCoordinatorResponse { node_id, host, port, error_code, error_message, ..Default::default() }
+}
+
+/// The topic that holds this type of key. The first request creates it, and waits so that it need not be repeated.
+async fn topic_of(broker: &Broker, key_type: i8) -> Result<&'static str, Refusal> {
+    let refuse = |message: &str| Err(Refusal::new(ErrorCode::INVALID_REQUEST, message));
+    match key_type {
+        0 => match auto_create::ensure_topic(broker, OFFSETS_TOPIC).await {
+            Ok(()) => Ok(OFFSETS_TOPIC),
+            Err(refusal) => {
+                Err(unavailable(format!("{OFFSETS_TOPIC} does not exist yet: {}", refusal.message)))
+            }
+        },
+        // The one code that both Java and librdkafka give up on, where others have them retry for minutes.
+        1 => Err(Refusal::new(
+            ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+            "Klamm has no transactions yet",
+        )),
+        2 => refuse("Klamm has no share groups"),
+        _ => refuse(&format!("{key_type} is not a type of coordinator")),
+    }
+}
+
+fn locate(view: &View, topic: &str, key: &str, listener: &str) -> Result<(NodeId, String, u16), Refusal> {
+    let partition = view.image.topic(topic).and_then(|topic| topic.partition(partition_for(key, topic)?));
+    let leader =
+        partition.and_then(|partition| view.image.broker(partition.leader?)).filter(|leader| !leader.fenced);
+    let leader =
+        leader.ok_or_else(|| unavailable(format!("the key's partition of {topic} has no leader")))?;
+    match leader.endpoint(listener) {
+        Some(endpoint) => Ok((leader.id, endpoint.host.clone(), endpoint.port)),
+        None => Err(unavailable(format!("broker {} has no listener named {listener}", leader.id))),
+    }
+}
+
+fn unavailable(message: String) -> Refusal {
+    Refusal::new(ErrorCode::COORDINATOR_NOT_AVAILABLE, message)
+}

@@ -1,0 +1,113 @@
+//! OffsetFetch. From version 8 a request has many groups (KIP-709), and from 10 it names topics by id.
+
+use std::sync::Arc;
+
+use klamm_protocol::messages::{
+    OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
+    OffsetFetchResponse, OffsetFetchResponseGroup, OffsetFetchResponsePartition,
+    OffsetFetchResponsePartitions, OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+};
+use klamm_protocol::{ErrorCode, Offset};
+
+use super::describe_groups::limit_repeats;
+use super::{Broker, Call};
+use crate::broker::View;
+
+const HAS_GROUP_ERROR: i16 = 2;
+const BATCHED: i16 = 8;
+const BY_TOPIC_ID: i16 = 10;
+
+pub(super) async fn handle(
+    broker: Arc<Broker>,
+    call: Call,
+    request: OffsetFetchRequest,
+) -> OffsetFetchResponse {
+    let OffsetFetchRequest { group_id, topics, mut groups, require_stable } = request;
+    if call.version < BATCHED {
+        let batched = |OffsetFetchRequestTopic { name, partition_indexes }| OffsetFetchRequestTopics {
+            name,
+            partition_indexes,
+            ..Default::default()
+        };
+        let topics = topics.map(|topics| topics.into_iter().map(batched).collect());
+        groups = vec![OffsetFetchRequestGroup { group_id, topics, ..Default::default() }];
+    }
+    limit_repeats(&mut groups, |group| &group.group_id);
+    let view = broker.view();
+    let unknown: Vec<_> = (groups.iter_mut())
+        .map(|group| if call.version >= BY_TOPIC_ID { take_unknown(&view, group) } else { Vec::new() })
+        .collect();
+
+    let groups: Arc<[_]> = groups.into();
+    let fetched = broker.groups.decide_each(
+        &groups,
+        |group| &group.group_id,
+        move |machine, step, group| {
+            machine.turn(step, |rules, turn| rules.fetch_offsets(group, require_stable, turn.topics))
+        },
+    );
+    let mut results = groups.iter().zip(fetched.await).zip(unknown).map(|((group, fetched), unknown)| {
+        let (topics, error_code) = match fetched {
+            Ok(topics) => (topics.into_iter().chain(unknown).collect(), ErrorCode::NONE),
+            Err(code) => refuse_group(group, code, call.version),
+        };
+        OffsetFetchResponseGroup { group_id: group.group_id.clone(), topics, error_code }
+    });
+    if call.version >= BATCHED {
+        return OffsetFetchResponse { groups: results.collect(), ..Default::default() };
+    }
+    let group = results.next().expect("these versions have one group");
+    let topics = group.topics.into_iter().map(unbatched).collect();
+    OffsetFetchResponse { topics, error_code: group.error_code, ..Default::default() }
+}
+
+/// Refuses the topic ids that do not exist, and gives the others their names.
+fn take_unknown(view: &View, group: &mut OffsetFetchRequestGroup) -> Vec<OffsetFetchResponseTopics> {
+    let mut refused = Vec::new();
+    if let Some(topics) = &mut group.topics {
+        topics.retain_mut(|topic| {
+            let found = view.topic_by_id(topic.topic_id);
+            found
+                .map(|found| topic.name = found.name.to_string())
+                .map_err(|code| refused.push(refuse(topic, code)))
+                .is_ok()
+        });
+    }
+    refused
+}
+
+fn refuse_group(
+    group: &OffsetFetchRequestGroup,
+    code: ErrorCode,
+    version: i16,
+) -> (Vec<OffsetFetchResponseTopics>, ErrorCode) {
+    // Java clients before 3.7 give up on COORDINATOR_NOT_AVAILABLE here, and retry on this.
+    let code = if code == ErrorCode::COORDINATOR_NOT_AVAILABLE { ErrorCode::NOT_COORDINATOR } else { code };
+    let topics = group.topics.iter().flatten().filter(|_| version < HAS_GROUP_ERROR);
+    (topics.map(|topic| refuse(topic, code)).collect(), code)
+}
+
+fn refuse(topic: &OffsetFetchRequestTopics, error_code: ErrorCode) -> OffsetFetchResponseTopics {
+    let partitions = topic.partition_indexes.iter().map(|&partition_index| OffsetFetchResponsePartitions {
+        partition_index,
+        committed_offset: Offset::NONE,
+        error_code,
+        ..Default::default()
+    });
+    OffsetFetchResponseTopics {
+        name: topic.name.clone(),
+        topic_id: topic.topic_id,
+        partitions: partitions.collect(),
+    }
+}
+
+fn unbatched(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
+    let partitions = topic.partitions.into_iter().map(|partition| OffsetFetchResponsePartition {
+        partition_index: partition.partition_index,
+        committed_offset: partition.committed_offset,
+        committed_leader_epoch: partition.committed_leader_epoch,
+        metadata: partition.metadata,
+        error_code: partition.error_code,
+    });
+    OffsetFetchResponseTopic { name: topic.name, partitions: partitions.collect() }
+}

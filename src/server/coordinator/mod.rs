@@ -1,0 +1,178 @@
+//! The host of a coordinator: load a partition, decide, append, and reply after the commit.
+//!
+//! A coordinator's rules are a [`Machine`]. For each partition of its topic that this broker leads, one task
+//! (a shard) owns one machine, so a decision is never cut short by a connection that ends.
+//!
+//! - No reply leaves before everything that was written up to its decision is committed. That holds for reads.
+//! - A machine is never ahead of its log for longer than an append: if one fails, it is loaded afresh.
+//! - A shard lives for one leader epoch, and appends under that epoch only.
+//! - A machine hears of a topic's deletion before it sees metadata without that topic.
+
+mod commits;
+mod groups;
+mod load;
+mod shard;
+mod step;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+pub(crate) use groups::Groups;
+use klamm_config::NodeConfig;
+use klamm_metadata::{Delta, Topic};
+use klamm_protocol::batch::{BatchHeader, Compression, Record};
+use klamm_protocol::{ErrorCode, TopicId, TopicPartition};
+use klamm_runtime::sync::Mutex;
+use klamm_runtime::task::Pool;
+use klamm_runtime::time::Instant;
+use load::LoadError;
+use shard::{Mailbox, Seat, Shard};
+use step::{Replier, Step};
+
+use crate::broker::View;
+
+/// The state of one partition of a coordinator's topic.
+pub(crate) trait Machine: Send + Sized + 'static {
+    const TOPIC: &'static str;
+
+    fn settings(config: &NodeConfig) -> HostSettings;
+
+    fn new(config: &NodeConfig) -> Self;
+
+    /// Takes the next record of the log, which may be a control record.
+    fn replay(&mut self, batch: &BatchHeader, record: Record) -> Result<(), LoadError>;
+
+    fn finish_loading(&mut self, step: &mut Step);
+
+    fn topics_deleted(&mut self, names: &[Arc<str>], step: &mut Step);
+
+    fn next_deadline(&self) -> Instant;
+
+    fn tick(&mut self, step: &mut Step);
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct HostSettings {
+    /// How long a reply waits for its commit.
+    commit_timeout: Duration,
+    /// How much of the log is read at a time.
+    load_buffer_bytes: usize,
+    compression: Compression,
+}
+
+/// The partition of a coordinator's topic that holds `key`.
+pub(crate) fn partition_for(key: &str, topic: &Topic) -> Option<i32> {
+    Some(klamm_group::partition_for(key, partition_count(topic)?))
+}
+
+fn partition_count(topic: &Topic) -> Option<NonZeroU32> {
+    NonZeroU32::new(topic.partition_count().try_into().ok()?)
+}
+
+/// Runs a machine for each partition of `M::TOPIC` that this broker leads.
+pub(crate) struct Host<M> {
+    pool: Pool,
+    led: Mutex<Led<M>>,
+}
+
+struct Led<M> {
+    /// The topic and its partition count, once it exists.
+    topic: Option<(TopicId, NonZeroU32)>,
+    shards: BTreeMap<i32, Shard<M>>,
+}
+
+impl<M: Machine> Host<M> {
+    pub fn new(pool: Pool) -> Self {
+        Self { pool, led: Mutex::new(Led { topic: None, shards: BTreeMap::new() }) }
+    }
+
+    /// Starts, informs and stops shards, which run on the caller's thread. The partitions of `view` must have
+    /// their roles, and no request may have seen it yet.
+    pub fn follow(&self, view: &View, delta: &Delta) {
+        let mut led = self.led.lock();
+        let topic = view.image.topic(M::TOPIC);
+        let mut before = std::mem::take(&mut led.shards);
+        if led.topic.map(|(id, _)| id) != topic.map(|topic| topic.id) {
+            before.clear();
+        }
+        led.topic = topic.and_then(|topic| Some((topic.id, partition_count(topic)?)));
+        let Some(topic) = topic else { return };
+        for (index, state) in
+            topic.partitions().filter(|(_, state)| state.leader == Some(view.config.node_id))
+        {
+            let Ok(partition) = view.partition_of(topic, index) else { continue };
+            let shard = match before.remove(&index).filter(|shard| shard.epoch() == state.leader_epoch) {
+                Some(shard) => {
+                    shard.inform(view, delta);
+                    shard
+                }
+                None => {
+                    let name = TopicPartition::new(Arc::clone(&topic.name), index);
+                    let seat = Seat { name, partition: Arc::clone(partition), epoch: state.leader_epoch };
+                    Shard::start(seat, view, self.pool.clone())
+                }
+            };
+            led.shards.insert(index, shard);
+        }
+    }
+
+    /// Unloads every partition. Whoever waits for one is told NOT_COORDINATOR.
+    pub fn stop(&self) {
+        self.led.lock().shards.clear();
+    }
+
+    /// The shard that holds `key`.
+    pub fn shard_for(&self, key: &str) -> Result<Mailbox<M>, ErrorCode> {
+        let led = self.led.lock();
+        let shard = led.index_of(key).and_then(|index| led.shards.get(&index));
+        shard.map(Shard::mailbox).ok_or(ErrorCode::NOT_COORDINATOR)
+    }
+
+    /// Every shard, in the order of their partitions.
+    pub fn shards(&self) -> Vec<Mailbox<M>> {
+        self.led.lock().shards.values().map(Shard::mailbox).collect()
+    }
+
+    /// Decides each item on the shard of its key, with one visit to each shard. Outcomes are in the items' order.
+    pub async fn decide_each<I: Send + Sync + 'static, T: Send + 'static>(
+        &self,
+        items: &Arc<[I]>,
+        key: impl Fn(&I) -> &str,
+        decide: impl Fn(&mut M, &mut Step, &I) -> Result<T, ErrorCode> + Clone + Send + 'static,
+    ) -> Vec<Result<T, ErrorCode>> {
+        let partitions = self.led.lock().topic.map(|(_, count)| count);
+        let mut places = BTreeMap::<_, Vec<usize>>::new();
+        for (place, item) in items.iter().enumerate() {
+            let index = partitions.map(|count| klamm_group::partition_for(key(item), count));
+            places.entry(index).or_default().push(place);
+        }
+        let visits: Vec<_> = (places.into_values())
+            .map(|places| {
+                let shard = self.shard_for(key(&items[places[0]]));
+                let (items, decide, asked) = (Arc::clone(items), decide.clone(), places.clone());
+                let decide_all = move |machine: &mut M, step: &mut Step| {
+                    Ok(asked.iter().map(|&place| decide(machine, step, &items[place])).collect::<Vec<_>>())
+                };
+                async move { (places, async { shard?.decide(decide_all).await }.await) }
+            })
+            .collect();
+        let mut outcomes = Vec::with_capacity(items.len());
+        for (places, visit) in join_all(visits).await {
+            match visit {
+                Ok(decided) => outcomes.extend(places.into_iter().zip(decided)),
+                Err(code) => outcomes.extend(places.into_iter().map(|place| (place, Err(code)))),
+            }
+        }
+        outcomes.sort_by_key(|(place, _)| *place);
+        outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+    }
+}
+
+impl<M> Led<M> {
+    fn index_of(&self, key: &str) -> Option<i32> {
+        self.topic.map(|(_, count)| klamm_group::partition_for(key, count))
+    }
+}

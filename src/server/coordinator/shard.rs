@@ -1,0 +1,265 @@
+//! The task that owns one partition's machine, and the ways to reach it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use klamm_config::NodeConfig;
+use klamm_hooks::{buggify, probe};
+use klamm_metadata::{Delta, Image};
+use klamm_protocol::{ErrorCode, LeaderEpoch, Refusal, TopicPartition};
+use klamm_runtime::select;
+use klamm_runtime::sync::{Mutex, Notify, Watch, mpsc, oneshot};
+use klamm_runtime::task::{self, Pool, Task};
+use klamm_runtime::time::{self, Instant};
+use tracing::{debug, error, warn};
+
+use super::commits::Commits;
+use super::load::load;
+use super::step::Writes;
+use super::{HostSettings, Machine, Replier, Step};
+use crate::broker::{Acks, Partition, View};
+
+/// Requests queued for one shard. More wait for a place, up to the commit timeout.
+const MAILBOX_SIZE: usize = 1024;
+/// How long a request waits for a load. Not every client retries COORDINATOR_LOAD_IN_PROGRESS.
+const LOAD_PATIENCE: Duration = Duration::from_secs(2);
+/// The pause before loading again. It doubles while loads fail.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A shard reports writes that are too large no more often than this.
+const OVERFLOW_LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+type Job<M> = Box<dyn FnOnce(&mut M, &mut Step) + Send>;
+
+/// A partition, and the leadership under which it is served.
+pub(super) struct Seat {
+    pub name: TopicPartition,
+    pub partition: Arc<Partition>,
+    pub epoch: LeaderEpoch,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Loading,
+    Serving,
+    /// The last load failed, and the next is not due yet.
+    Unreadable,
+}
+
+/// What the metadata has brought since the shard last looked.
+struct News {
+    image: Arc<Image>,
+    deleted_topics: BTreeSet<Arc<str>>,
+}
+
+struct Shared {
+    status: Watch<Status>,
+    news: Mutex<News>,
+    topics_deleted: Notify,
+    settings: HostSettings,
+}
+
+/// Dropping it ends the task.
+pub(super) struct Shard<M> {
+    epoch: LeaderEpoch,
+    mailbox: Mailbox<M>,
+    _task: Task<()>,
+}
+
+impl<M: Machine> Shard<M> {
+    pub fn start(seat: Seat, view: &View, pool: Pool) -> Self {
+        let shared = Arc::new(Shared {
+            status: Watch::new(Status::Loading),
+            news: Mutex::new(News { image: Arc::clone(&view.image), deleted_topics: BTreeSet::new() }),
+            topics_deleted: Notify::new(),
+            settings: M::settings(&view.config),
+        });
+        let (sender, jobs) = mpsc::channel(MAILBOX_SIZE);
+        let (epoch, mailbox) = (seat.epoch, Mailbox { jobs: sender, shared: Arc::clone(&shared) });
+        let driver = Driver { seat, shared, jobs, quiet_until: Instant::ORIGIN };
+        Self { epoch, mailbox, _task: task::spawn(driver.run(Arc::clone(&view.config), pool)) }
+    }
+
+    pub fn epoch(&self) -> LeaderEpoch {
+        self.epoch
+    }
+
+    pub fn mailbox(&self) -> Mailbox<M> {
+        Mailbox { jobs: self.mailbox.jobs.clone(), shared: Arc::clone(&self.mailbox.shared) }
+    }
+
+    pub fn inform(&self, view: &View, delta: &Delta) {
+        let shared = &self.mailbox.shared;
+        let mut news = shared.news.lock();
+        news.image = Arc::clone(&view.image);
+        news.deleted_topics.extend(delta.deleted_topics.iter().map(|topic| Arc::clone(&topic.name)));
+        if !news.deleted_topics.is_empty() {
+            shared.topics_deleted.notify_one();
+        }
+    }
+}
+
+/// Takes requests to a shard. A job that has been queued runs even if its caller goes away.
+pub(crate) struct Mailbox<M> {
+    jobs: mpsc::Sender<Job<M>>,
+    shared: Arc<Shared>,
+}
+
+impl<M: Machine> Mailbox<M> {
+    /// Gives what `decide` returns, once all that it wrote or could have seen is committed.
+    pub async fn decide<T: Send + 'static>(
+        self,
+        decide: impl FnOnce(&mut M, &mut Step) -> Result<T, ErrorCode> + Send + 'static,
+    ) -> Result<T, ErrorCode> {
+        self.submit(|machine, step, replier| {
+            let answer = decide(machine, step);
+            step.reply(replier, answer);
+        })
+        .await
+    }
+
+    /// For a request that the machine may keep, and answer in a later step.
+    pub async fn submit<T: Send + 'static>(
+        self,
+        job: impl FnOnce(&mut M, &mut Step, Replier<T>) + Send + 'static,
+    ) -> Result<T, ErrorCode> {
+        self.until_loaded().await?;
+        let (replier, answer) = oneshot::channel();
+        let job: Job<M> = Box::new(move |machine, step| job(machine, step, replier));
+        match time::timeout(self.shared.settings.commit_timeout, self.jobs.send(job)).await {
+            Ok(Ok(())) => {}
+            Ok(Err(_)) => return Err(ErrorCode::NOT_COORDINATOR),
+            Err(_) => return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE),
+        }
+        answer.await.unwrap_or(Err(ErrorCode::NOT_COORDINATOR))
+    }
+
+    async fn until_loaded(&self) -> Result<(), ErrorCode> {
+        let mut status = self.shared.status.get();
+        if *status == Status::Loading {
+            probe!("a request waits for its coordinator to load");
+            status = select! {
+                status = self.shared.status.wait_for(|status| *status != Status::Loading) => status,
+                () = self.jobs.closed() => return Err(ErrorCode::NOT_COORDINATOR),
+                () = time::sleep(LOAD_PATIENCE) => return Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
+            };
+        }
+        if *status == Status::Serving { Ok(()) } else { Err(ErrorCode::COORDINATOR_NOT_AVAILABLE) }
+    }
+}
+
+struct Driver<M> {
+    seat: Seat,
+    shared: Arc<Shared>,
+    jobs: mpsc::Receiver<Job<M>>,
+    quiet_until: Instant,
+}
+
+impl<M: Machine> Driver<M> {
+    async fn run(mut self, config: Arc<NodeConfig>, pool: Pool) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let (started, buffer_bytes) = (time::instant(), self.shared.settings.load_buffer_bytes);
+            let loading = load(M::new(&config), &self.seat, buffer_bytes, &pool);
+            match turn_away_during(&mut self.jobs, loading).await {
+                Ok(machine) => {
+                    debug!("loaded {} in {:?}", self.seat.name, time::instant() - started);
+                    let Err(refusal) = self.serve(machine).await;
+                    probe!("a coordinator reloads after a failed write");
+                    debug!("unloading {} after a failed write: {}", self.seat.name, refusal.message);
+                    self.shared.status.set(Status::Loading);
+                    pause = FIRST_PAUSE;
+                }
+                Err(error) => {
+                    error!("cannot load {}, so what it coordinates is unavailable: {error}", self.seat.name);
+                    self.shared.status.set(Status::Unreadable);
+                    // Nothing bounds these otherwise, and a load looks for deleted topics itself.
+                    self.shared.news.lock().deleted_topics.clear();
+                    pause = LONGEST_PAUSE.min(pause * 2);
+                }
+            }
+            turn_away_during(&mut self.jobs, time::sleep(pause)).await;
+        }
+    }
+
+    /// Ends only when a write fails. The requests that still wait are then told NOT_COORDINATOR.
+    async fn serve(&mut self, mut machine: M) -> Result<std::convert::Infallible, Refusal> {
+        let mut commits = Commits::default();
+        self.step(&mut machine, &mut commits, M::finish_loading).await?;
+        self.shared.status.set(Status::Serving);
+        loop {
+            let (deadline, has_room) =
+                (machine.next_deadline().min(commits.next_deadline()), !commits.is_full());
+            let job: Job<M> = select! {
+                outcome = commits.advance() => {
+                    outcome.map_err(|code| Refusal::new(code, format!("its commit ended with {code}")))?;
+                    continue;
+                }
+                () = time::sleep_until(deadline) => {
+                    commits.expire(time::instant());
+                    Box::new(M::tick)
+                }
+                () = self.shared.topics_deleted.notified() => Box::new(|_, _| {}),
+                Some(job) = self.jobs.recv(), if has_room => job,
+            };
+            self.step(&mut machine, &mut commits, job).await?;
+        }
+    }
+
+    /// Decides, appends, and holds the replies until the commit.
+    async fn step(
+        &mut self,
+        machine: &mut M,
+        commits: &mut Commits,
+        decide: impl FnOnce(&mut M, &mut Step),
+    ) -> Result<(), Refusal> {
+        let (image, deleted) = {
+            let mut news = self.shared.news.lock();
+            (Arc::clone(&news.image), Vec::from_iter(std::mem::take(&mut news.deleted_topics)))
+        };
+        let (now, settings) = (time::now(), self.shared.settings);
+        let writes = Writes::new(self.seat.partition.config(), settings.compression, now);
+        let mut step = Step { now, image, writes, releases: Vec::new() };
+        if !deleted.is_empty() {
+            machine.topics_deleted(&deleted, &mut step);
+        }
+        decide(machine, &mut step);
+        self.report_overflow(&step.writes, now.instant);
+
+        for batch in step.writes.batches {
+            if buggify!("a coordinator's append is refused") {
+                return Err(Refusal::new(ErrorCode::KAFKA_STORAGE_ERROR, "the simulator refused it"));
+            }
+            let receipt = self.seat.partition.append(batch, Acks::All, Some(self.seat.epoch), now).await?;
+            if let Some(commit) = receipt.commit {
+                commits.expect(commit.wait_until(Instant::NEVER));
+            }
+        }
+        for release in step.releases {
+            commits.hold(release, now.instant + settings.commit_timeout);
+        }
+        Ok(())
+    }
+
+    fn report_overflow(&mut self, writes: &Writes, now: Instant) {
+        if writes.overflowed && now >= self.quiet_until {
+            self.quiet_until = now + OVERFLOW_LOG_INTERVAL;
+            let (name, limit) = (&self.seat.name, writes.max_batch_bytes());
+            warn!(
+                "a write does not fit the {limit} bytes of a batch in {name}: raise the topic's max.message.bytes"
+            );
+        }
+    }
+}
+
+/// Drops the jobs that slipped in while the machine was being unloaded.
+async fn turn_away_during<M, T>(jobs: &mut mpsc::Receiver<Job<M>>, work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    loop {
+        select! {
+            output = &mut work => return output,
+            Some(job) = jobs.recv() => drop(job),
+        }
+    }
+}
