@@ -1,5 +1,7 @@
 //! What stops a start or earns a warning, other than the listeners and the quorum.
 
+use std::collections::BTreeSet;
+
 use klamm_protocol::NodeId;
 
 use crate::error::{ConfigError, quote};
@@ -29,21 +31,31 @@ const ORDERED: &[&[&str]] = &[
 
 /// Checks each entry against its own setting, and reports all that fail.
 pub(crate) fn each_value(file: &StaticConfig) -> Result<(), ConfigError> {
-    let providers: Vec<_> = file.get("config.providers").unwrap_or("").split(',').map(trim).collect();
+    let providers: BTreeSet<_> = file.get("config.providers").unwrap_or("").split(',').map(trim).collect();
+    let is_provided = |text: &str| {
+        let mut variables = text.split("${").skip(1).filter_map(|rest| rest.split_once(':'));
+        variables.any(|(provider, _)| providers.contains(provider))
+    };
     let problems = file.in_order().into_iter().filter_map(|(key, entry)| {
         let setting = table::for_file_key(key)?;
-        let reason = if providers.iter().any(|name| entry.text.contains(&format!("${{{name}:"))) {
-            "Klamm has no config providers yet; write the value itself".to_owned()
-        } else {
-            let reason = setting.parse(&entry.text).err()?;
-            match entry.text.contains(" #") || entry.text.contains("\t#") {
-                true => format!("{reason} (a comment needs a line of its own)"),
-                false => reason,
-            }
-        };
-        Some(file.problem(key, reason))
+        if is_provided(&entry.text) {
+            return Some(file.problem(key, "Klamm has no config providers yet; write the value itself"));
+        }
+        let reason = setting.parse(&entry.text).err()?;
+        Some(file.problem(key, reason + hint(&entry.text)))
     });
     ConfigError::check(problems.collect())
+}
+
+/// Habits from other formats, which in a properties file become part of the value.
+fn hint(text: &str) -> &'static str {
+    if text.contains(" #") || text.contains("\t#") {
+        " (a comment needs a line of its own)"
+    } else if text.starts_with(['"', '\'']) {
+        " (write it without quotes)"
+    } else {
+        ""
+    }
 }
 
 pub(crate) fn required(file: &StaticConfig) -> Result<(), ConfigError> {

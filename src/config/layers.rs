@@ -1,7 +1,8 @@
 //! Which layer gives a setting its value (KIP-226).
 //!
-//! From strongest to weakest: the topic, this broker's stored overrides, the cluster's, the file, the default.
-//! A layer beats a weaker one under any synonym. Every value in a layer has passed its setting's rule.
+//! From strongest to weakest: the topic, this broker's stored overrides, the cluster's, the file, the
+//! default. A layer beats a weaker one under any synonym. Every value in a layer has passed its setting's
+//! rule.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

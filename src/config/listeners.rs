@@ -39,12 +39,13 @@ pub struct Listener {
 pub struct Listeners {
     /// For clients and other brokers. Empty exactly if the node is no broker.
     pub broker: Vec<Listener>,
-    /// In the order of `controller.listener.names`, all advertised. Empty exactly if the node is no controller.
+    /// In the order of `controller.listener.names`, all advertised. Empty exactly if the node is no
+    /// controller.
     pub controller: Vec<Listener>,
     /// The listener on which this node reaches controllers.
     pub controller_name: String,
     /// The listener on which brokers reach each other.
-    pub inter_broker_name: String,
+    inter_broker_name: String,
 }
 
 impl SecurityProtocol {
@@ -132,7 +133,7 @@ impl Listeners {
             ),
             (_, Some(Listener { name, .. }), _) if !roles.controller => {
                 format!(
-                    "{name} is in controller.listener.names, but process.roles has no controller; remove it here"
+                    "{name} is in controller.listener.names, but process.roles has no controller; remove it"
                 )
             }
             (Some(Listener { name, .. }), _, _) if !roles.broker => {
@@ -141,8 +142,7 @@ impl Listeners {
                 )
             }
             (None, _, _) if roles.broker => {
-                "a broker needs a listener that is not a controller's; add one such as PLAINTEXT://:9092"
-                    .to_owned()
+                "a broker needs a listener that is not a controller's; add PLAINTEXT://:9092".to_owned()
             }
             _ => return Ok(()),
         };
@@ -179,7 +179,8 @@ impl Listeners {
         }
         if !names.contains(&self.inter_broker_name.as_str()) {
             let reason = format!(
-                "brokers would reach each other on {}, which is not an advertised broker listener; name one of {}",
+                "brokers would reach each other on {}, which is not an advertised broker listener; \
+                 name one of {}",
                 quote(&self.inter_broker_name),
                 names.join(", ")
             );

@@ -53,7 +53,7 @@ impl NodeConfig {
             storage: StorageConfig::read(&layers)?,
             topics: TopicDefaults::read(&layers)?,
             limits: RequestLimits::read(&layers),
-            groups: GroupConfig::read(&layers),
+            groups: GroupConfig::read(&layers)?,
             layers,
         })
     }

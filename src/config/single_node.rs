@@ -8,7 +8,8 @@ const CLIENT_LISTENER: &str = "PLAINTEXT://localhost:9092";
 const CONTROLLER_PORT: u16 = 9093;
 
 impl StaticConfig {
-    /// Fills in whatever is missing for a cluster of one on `localhost:9092`, with its data in `./klamm-data`.
+    /// Fills in whatever is missing for a cluster of one on `localhost:9092`, with its data in `./klamm-
+    /// data`.
     pub fn for_single_node(mut self) -> Self {
         if self.get("broker.id").is_none() {
             self.fill("node.id", "1");

@@ -1,4 +1,5 @@
-//! The types of settings: how text becomes a value, and how a value is shown. Both follow Kafka's `ConfigDef`.
+//! The types of settings: how text becomes a value, and how a value is shown. Both follow Kafka's
+//! `ConfigDef`.
 
 use std::collections::BTreeSet;
 use std::fmt;

@@ -1,6 +1,7 @@
 //! Typed views: the settings that one part of a node runs with.
 //!
-//! A field is named after its setting. Where Kafka sets no lower bound, a negative size or time reads as zero.
+//! A field is named after its setting. Where Kafka sets no lower bound, a negative size or time reads as
+//! zero.
 
 use std::collections::BTreeMap;
 use std::path::{Component, PathBuf};
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use klamm_clock::millis;
 use klamm_protocol::NodeId;
+use klamm_protocol::batch::Compression;
 
 use crate::address::{self, Address};
 use crate::error::{ConfigError, quote};
@@ -100,10 +102,6 @@ pub struct QuorumConfig {
     pub voters: Vec<StaticVoter>,
     /// Not empty if `voters` is.
     pub bootstrap_servers: Vec<Address>,
-    pub election_timeout: Duration,
-    pub fetch_timeout: Duration,
-    pub request_timeout: Duration,
-    pub retry_backoff: Duration,
 }
 
 impl QuorumConfig {
@@ -148,14 +146,7 @@ impl QuorumConfig {
                 "node.id {id} is a voter's, but this node is no controller; change node.id"
             )));
         }
-        Ok(Self {
-            voters,
-            bootstrap_servers,
-            election_timeout: millis(layers.get(CONTROLLER_QUORUM_ELECTION_TIMEOUT_MS)),
-            fetch_timeout: millis(layers.get(CONTROLLER_QUORUM_FETCH_TIMEOUT_MS)),
-            request_timeout: millis(layers.get(CONTROLLER_QUORUM_REQUEST_TIMEOUT_MS)),
-            retry_backoff: millis(layers.get(CONTROLLER_QUORUM_RETRY_BACKOFF_MS)),
-        })
+        Ok(Self { voters, bootstrap_servers })
     }
 }
 
@@ -241,7 +232,8 @@ impl StorageConfig {
         })
     }
 
-    /// Every directory that needs a `meta.properties`: `log_dirs`, then the metadata directory if it is apart.
+    /// Every directory that needs a `meta.properties`: `log_dirs`, then the metadata directory if it is
+    /// apart.
     pub fn all_dirs(&self) -> Vec<PathBuf> {
         let apart = Some(&self.metadata_dir).filter(|dir| !self.log_dirs.contains(dir));
         self.log_dirs.iter().chain(apart).cloned().collect()
@@ -306,14 +298,17 @@ pub struct GroupConfig {
     pub offsets_retention_check_interval: Duration,
     pub commit_timeout: Duration,
     pub load_buffer_bytes: usize,
-    pub topic_partitions: i32,
-    pub topic_replication_factor: i16,
-    pub topic_segment_bytes: i32,
+    pub topic_compression: Compression,
 }
 
 impl GroupConfig {
-    pub(crate) fn read(layers: &Layers) -> Self {
-        Self {
+    pub(crate) fn read(layers: &Layers) -> Result<Self, ConfigError> {
+        let codec = usize::try_from(layers.get(OFFSETS_TOPIC_COMPRESSION_CODEC)).ok();
+        let topic_compression = codec.and_then(|id| Compression::ALL.get(id).copied()).ok_or_else(|| {
+            let expected = "expected 0 (none), 1 (gzip), 2 (snappy), 3 (lz4) or 4 (zstd)";
+            layers.file.error(OFFSETS_TOPIC_COMPRESSION_CODEC.name, expected)
+        })?;
+        Ok(Self {
             initial_rebalance_delay: millis(layers.get(GROUP_INITIAL_REBALANCE_DELAY_MS)),
             min_session_timeout: millis(layers.get(GROUP_MIN_SESSION_TIMEOUT_MS)),
             max_session_timeout: millis(layers.get(GROUP_MAX_SESSION_TIMEOUT_MS)),
@@ -323,9 +318,7 @@ impl GroupConfig {
             offsets_retention_check_interval: millis(layers.get(OFFSETS_RETENTION_CHECK_INTERVAL_MS)),
             commit_timeout: millis(layers.get(OFFSETS_COMMIT_TIMEOUT_MS)),
             load_buffer_bytes: size(layers.get(OFFSETS_LOAD_BUFFER_SIZE)),
-            topic_partitions: layers.get(OFFSETS_TOPIC_NUM_PARTITIONS),
-            topic_replication_factor: layers.get(OFFSETS_TOPIC_REPLICATION_FACTOR),
-            topic_segment_bytes: layers.get(OFFSETS_TOPIC_SEGMENT_BYTES),
-        }
+            topic_compression,
+        })
     }
 }

@@ -35,12 +35,12 @@ settings! {
     "controller.quorum.auto.join.enable": Bool = "false";
     CONTROLLER_QUORUM_BOOTSTRAP_SERVERS "controller.quorum.bootstrap.servers": List = "";
     "controller.quorum.election.backoff.max.ms": Int = "1000", at_least(0);
-    CONTROLLER_QUORUM_ELECTION_TIMEOUT_MS "controller.quorum.election.timeout.ms": Int = "1000", at_least(0);
+    "controller.quorum.election.timeout.ms": Int = "1000", at_least(0);
     "controller.quorum.fetch.max.bytes": Int = "1048576", at_least(1);
     "controller.quorum.fetch.snapshot.max.bytes": Int = "1048576", at_least(1);
-    CONTROLLER_QUORUM_FETCH_TIMEOUT_MS "controller.quorum.fetch.timeout.ms": Int = "2000", at_least(0);
-    CONTROLLER_QUORUM_REQUEST_TIMEOUT_MS "controller.quorum.request.timeout.ms": Int = "2000", at_least(0);
-    CONTROLLER_QUORUM_RETRY_BACKOFF_MS "controller.quorum.retry.backoff.ms": Int = "20", at_least(0);
+    "controller.quorum.fetch.timeout.ms": Int = "2000", at_least(0);
+    "controller.quorum.request.timeout.ms": Int = "2000", at_least(0);
+    "controller.quorum.retry.backoff.ms": Int = "20", at_least(0);
     CONTROLLER_QUORUM_VOTERS "controller.quorum.voters": List = "";
     "controller.quota.window.num": Int = "11", at_least(1);
     "controller.quota.window.size.seconds": Int = "1", at_least(1);
@@ -58,7 +58,7 @@ settings! {
     FETCH_MAX_BYTES "fetch.max.bytes": Int = "57671680", at_least(1024);
     "fetch.purgatory.purge.interval.requests": Int = "1000";
     "follower.fetch.last.tiered.offset.enable": Bool = "false", cluster_wide();
-    "follower.replication.throttled.rate": Long = LONG_MAX, at_least(0), cluster_wide(), dynamic_only();
+    "follower.replication.throttled.rate": Long, at_least(0), cluster_wide(), dynamic_only();
     "group.consumer.assignment.interval.ms": Int = "1000", at_least(0), cluster_wide();
     "group.consumer.assignors": List = "uniform,range", non_empty();
     "group.consumer.heartbeat.interval.ms": Int = "5000", at_least(1);
@@ -103,7 +103,8 @@ settings! {
     "group.share.min.record.lock.duration.ms": Int = "15000", between(1000, 30_000);
     "group.share.min.session.timeout.ms": Int = "45000", at_least(1);
     "group.share.partition.max.record.locks": Int = "2000", between(100, 10_000);
-    "group.share.persister.class.name": Text = "org.apache.kafka.server.share.persister.DefaultStatePersister",
+    "group.share.persister.class.name": Text
+        = "org.apache.kafka.server.share.persister.DefaultStatePersister",
         internal();
     "group.share.record.lock.duration.ms": Int = "30000", between(1000, 3_600_000);
     "group.share.session.timeout.ms": Int = "45000", at_least(1);
@@ -128,8 +129,9 @@ settings! {
     "kafka.metrics.polling.interval.secs": Int = "10", at_least(1);
     "kafka.metrics.reporters": List = "";
     "leader.imbalance.check.interval.seconds": Long = "300", at_least(1);
-    "leader.replication.throttled.rate": Long = LONG_MAX, at_least(0), cluster_wide(), dynamic_only();
-    LISTENER_SECURITY_PROTOCOL_MAP "listener.security.protocol.map": Text = "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
+    "leader.replication.throttled.rate": Long, at_least(0), cluster_wide(), dynamic_only();
+    LISTENER_SECURITY_PROTOCOL_MAP "listener.security.protocol.map": Text
+        = "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
         per_broker();
     LISTENERS "listeners": List = "PLAINTEXT://:9092", non_empty(), per_broker();
     "log.cleaner.backoff.ms": Long = "15000", at_least(0), cluster_wide();
@@ -152,8 +154,8 @@ settings! {
     LOG_FLUSH_OFFSET_CHECKPOINT_INTERVAL_MS "log.flush.offset.checkpoint.interval.ms": Int = "60000",
         at_least(0);
     "log.flush.scheduler.interval.ms": Long = LONG_MAX;
-    LOG_FLUSH_START_OFFSET_CHECKPOINT_INTERVAL_MS "log.flush.start.offset.checkpoint.interval.ms": Int = "60000",
-        at_least(0);
+    LOG_FLUSH_START_OFFSET_CHECKPOINT_INTERVAL_MS
+        "log.flush.start.offset.checkpoint.interval.ms": Int = "60000", at_least(0);
     "log.index.interval.bytes": Int = "4096", at_least(0), cluster_wide();
     "log.index.size.max.bytes": Int = "10485760", at_least(4), cluster_wide();
     LOG_INITIAL_TASK_DELAY_MS "log.initial.task.delay.ms": Long = "30000", at_least(0), internal();
@@ -209,11 +211,12 @@ settings! {
     OFFSETS_LOAD_BUFFER_SIZE "offsets.load.buffer.size": Int = "5242880", at_least(1);
     OFFSETS_RETENTION_CHECK_INTERVAL_MS "offsets.retention.check.interval.ms": Long = "600000", at_least(1);
     OFFSETS_RETENTION_MINUTES "offsets.retention.minutes": Int = "10080", at_least(1);
-    "offsets.topic.compression.codec": Int = "0";
+    OFFSETS_TOPIC_COMPRESSION_CODEC "offsets.topic.compression.codec": Int = "0";
     OFFSETS_TOPIC_NUM_PARTITIONS "offsets.topic.num.partitions": Int = "50", at_least(1);
     OFFSETS_TOPIC_REPLICATION_FACTOR "offsets.topic.replication.factor": Short = "3", at_least(1);
     OFFSETS_TOPIC_SEGMENT_BYTES "offsets.topic.segment.bytes": Int = "104857600", at_least(1);
-    "principal.builder.class": Class = "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
+    "principal.builder.class": Class
+        = "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
         per_broker(), refused(NO_JAVA);
     PROCESS_ROLES "process.roles": List, one_of(&["broker", "controller"]), non_empty(), required();
     PRODUCER_ID_EXPIRATION_CHECK_INTERVAL_MS "producer.id.expiration.check.interval.ms": Int = "600000",
@@ -243,7 +246,8 @@ settings! {
     "remote.log.manager.task.retry.jitter": Double = "0.2", fraction(0.5), internal();
     "remote.log.manager.thread.pool.size": Int = "2", at_least(1);
     "remote.log.metadata.custom.metadata.max.bytes": Int = "128", at_least(0);
-    "remote.log.metadata.manager.class.name": Text = "org.apache.kafka.server.log.remote.metadata.storage.TopicBasedRemoteLogMetadataManager",
+    "remote.log.metadata.manager.class.name": Text
+        = "org.apache.kafka.server.log.remote.metadata.storage.TopicBasedRemoteLogMetadataManager",
         non_empty();
     "remote.log.metadata.manager.class.path": Text;
     "remote.log.metadata.manager.impl.prefix": Text = "rlmm.config.", non_empty();
@@ -254,14 +258,14 @@ settings! {
     "remote.log.storage.manager.class.path": Text;
     "remote.log.storage.manager.impl.prefix": Text = "rsm.config.", non_empty();
     "remote.log.storage.system.enable": Bool = "false", refused(NO_TIERS);
-    "replica.alter.log.dirs.io.max.bytes.per.second": Long = LONG_MAX,
-        at_least(0), cluster_wide(), dynamic_only();
+    "replica.alter.log.dirs.io.max.bytes.per.second": Long, at_least(0), cluster_wide(), dynamic_only();
     "replica.fetch.backoff.ms": Int = "1000", at_least(0);
     "replica.fetch.max.bytes": Int = "1048576", at_least(0);
     "replica.fetch.min.bytes": Int = "1";
     "replica.fetch.response.max.bytes": Int = "10485760", at_least(0);
     "replica.fetch.wait.max.ms": Int = "500";
-    REPLICA_HIGH_WATERMARK_CHECKPOINT_INTERVAL_MS "replica.high.watermark.checkpoint.interval.ms": Long = "5000";
+    REPLICA_HIGH_WATERMARK_CHECKPOINT_INTERVAL_MS
+        "replica.high.watermark.checkpoint.interval.ms": Long = "5000";
     "replica.lag.time.max.ms": Long = "30000";
     "replica.selector.class": Text;
     "replica.socket.receive.buffer.bytes": Int = "65536";
@@ -310,8 +314,10 @@ settings! {
     "sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms": Long = "10000";
     "sasl.oauthbearer.jwks.endpoint.retry.backoff.ms": Long = "100";
     "sasl.oauthbearer.jwks.endpoint.url": Text;
-    "sasl.oauthbearer.jwt.retriever.class": Class = "org.apache.kafka.common.security.oauthbearer.DefaultJwtRetriever";
-    "sasl.oauthbearer.jwt.validator.class": Class = "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator";
+    "sasl.oauthbearer.jwt.retriever.class": Class
+        = "org.apache.kafka.common.security.oauthbearer.DefaultJwtRetriever";
+    "sasl.oauthbearer.jwt.validator.class": Class
+        = "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator";
     "sasl.oauthbearer.scope": Text;
     "sasl.oauthbearer.scope.claim.name": Text = "scope";
     "sasl.oauthbearer.sub.claim.name": Text = "sub";
@@ -333,10 +339,10 @@ settings! {
     SHARE_COORDINATOR_STATE_TOPIC_NUM_PARTITIONS "share.coordinator.state.topic.num.partitions": Int = "50",
         at_least(1);
     "share.coordinator.state.topic.prune.interval.ms": Int = "300000", at_least(1), internal();
-    SHARE_COORDINATOR_STATE_TOPIC_REPLICATION_FACTOR "share.coordinator.state.topic.replication.factor": Short = "3",
-        at_least(1);
-    SHARE_COORDINATOR_STATE_TOPIC_SEGMENT_BYTES "share.coordinator.state.topic.segment.bytes": Int = "104857600",
-        at_least(1);
+    SHARE_COORDINATOR_STATE_TOPIC_REPLICATION_FACTOR
+        "share.coordinator.state.topic.replication.factor": Short = "3", at_least(1);
+    SHARE_COORDINATOR_STATE_TOPIC_SEGMENT_BYTES
+        "share.coordinator.state.topic.segment.bytes": Int = "104857600", at_least(1);
     "share.coordinator.threads": Int = "1", at_least(1);
     "share.coordinator.write.timeout.ms": Int = "5000", at_least(1);
     "share.fetch.purgatory.purge.interval.requests": Int = "1000";

@@ -1,9 +1,9 @@
 //! The one table of settings.
 //!
-//! A row is `[KEY] "name": Type [= default] [, property()]...;`. A row that starts with a key is one that Klamm
-//! acts on, and the key is how a view reads it; the compiler reports a key that nothing reads. A row without
-//! one is checked and reported, but has no effect. A topic setting that `inherits` takes its default from
-//! broker settings, which are then acted on if it is.
+//! A row is `[KEY] "name": Type [= default] [, property()]...;`. A row that starts with a key is one that
+//! Klamm acts on, and the key is how a view reads it; the compiler reports a key that nothing reads. A row
+//! without one is checked and reported, but has no effect. A topic setting that `inherits` takes its default
+//! from broker settings, which are then acted on if it is.
 
 pub(crate) mod broker;
 mod rule;
@@ -72,7 +72,9 @@ macro_rules! settings {
     (@type List) => { Vec<String> };
     (@read $key:ident) => { true };
     (@read) => { false };
-    ($($($key:ident)? $name:literal: $kind:ident $(= $default:expr)? $(, $with:ident($($arg:expr),*))*;)*) => {
+    ($(
+        $($key:ident)? $name:literal: $kind:ident $(= $default:expr)? $(, $with:ident($($arg:expr),*))*;
+    )*) => {
         pub(crate) static SETTINGS: &[super::Setting] = &[$(
             super::Setting::new($name, crate::value::Kind::$kind, settings!(@read $($key)?))
                 $(.default($default))? $(.$with($($arg),*))*
@@ -169,7 +171,7 @@ impl Setting {
 }
 
 /// The broker setting that a key of the form `listener.name.NAME.setting` sets for one listener, with the
-/// listener's name. Some SASL settings carry a mechanism too, as in `listener.name.NAME.plain.sasl.jaas.config`.
+/// listener's name. Some SASL settings have a mechanism after it, as in `NAME.plain.sasl.jaas.config`.
 pub(crate) fn for_listener(key: &str) -> Option<(&str, &'static Setting)> {
     let (listener, rest) = key.strip_prefix("listener.name.")?.split_once('.')?;
     let setting = broker::find(rest).or_else(|| {
@@ -186,12 +188,10 @@ pub(crate) fn for_file_key(key: &str) -> Option<&'static Setting> {
 
 /// The name in `settings` that `key` is probably a misspelling of.
 pub(crate) fn nearest(key: &str, settings: &'static [Setting]) -> Option<&'static str> {
-    const LONGEST_KEY: usize = 100;
-    if key.len() > LONGEST_KEY {
-        return None;
-    }
     let key = key.to_ascii_lowercase().replace(['_', '-'], ".");
+    let slips = (key.len() / 4).min(4);
     let public = settings.iter().filter(|setting| !setting.internal && !setting.dynamic_only);
-    let distances = public.map(|setting| (strsim::osa_distance(&key, setting.name), setting.name));
-    distances.min().filter(|(distance, _)| *distance <= (key.len() / 4).min(4)).map(|(_, name)| name)
+    let alike = public.filter(|setting| setting.name.len().abs_diff(key.len()) <= slips);
+    let distances = alike.map(|setting| (strsim::osa_distance(&key, setting.name), setting.name));
+    distances.min().filter(|(distance, _)| *distance <= slips).map(|(_, name)| name)
 }

@@ -48,7 +48,9 @@ settings! {
     RETENTION_BYTES "retention.bytes": Long, inherits(&[("log.retention.bytes", 1)]);
     RETENTION_MS "retention.ms": Long,
         at_least(-1),
-        inherits(&[("log.retention.ms", 1), ("log.retention.minutes", MINUTE), ("log.retention.hours", HOUR)]);
+        inherits(&[
+            ("log.retention.ms", 1), ("log.retention.minutes", MINUTE), ("log.retention.hours", HOUR)
+        ]);
     SEGMENT_BYTES "segment.bytes": Int, at_least(1_048_576), inherits(&[("log.segment.bytes", 1)]);
     SEGMENT_INDEX_BYTES "segment.index.bytes": Int, at_least(4), inherits(&[("log.index.size.max.bytes", 1)]);
     SEGMENT_JITTER_MS "segment.jitter.ms": Long,

@@ -128,7 +128,10 @@ fn a_single_node_needs_no_settings_and_follows_its_overrides() {
     assert_eq!(plain.listeners.broker[0].bind.to_string(), "localhost:9092");
     assert_eq!(plain.storage.all_dirs(), [Path::new("klamm-data")]);
     assert_eq!(
-        (plain.groups.topic_replication_factor, plain.groups.initial_rebalance_delay.as_millis()),
+        (
+            plain.internal_topic("__consumer_offsets").unwrap().replication_factor,
+            plain.groups.initial_rebalance_delay.as_millis()
+        ),
         (1, 0)
     );
     assert_eq!(plain.warnings(), [""; 0]);

@@ -20,6 +20,8 @@ fn every_bad_value_is_named_with_its_line_and_what_is_expected() {
     ];
     assert_eq!(error, expected.join("\n"));
     refused("num.io.threads=4 # enough", &["a comment needs a line of its own"]);
+    refused("num.io.threads='4'", &["without quotes"]);
+    refused("offsets.topic.compression.codec=9", &["line 7", "4 (zstd)"]);
     refused("listener.name.plaintext.max.connections=-1", &["line 7", "from 0"]);
     refused("broker.rack=C:\\users", &["server.properties, line 7", "four hexadecimal digits"]);
 }

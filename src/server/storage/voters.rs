@@ -64,8 +64,9 @@ impl FirstVoters {
             Self::Unstated | Self::Joining => return Ok(None),
             _ if is_static => {
                 return Err(FormatError::usage(
-                    "--standalone and --initial-controllers make a dynamic quorum, but controller.quorum.voters \
-                     makes a static one; drop the flag, or set controller.quorum.bootstrap.servers instead",
+                    "--standalone and --initial-controllers make a dynamic quorum, but \
+                     controller.quorum.voters makes a static one; drop the flag, or set \
+                     controller.quorum.bootstrap.servers instead",
                 ));
             }
             Self::Standalone => vec![this_controller(config)?],
