@@ -1,5 +1,6 @@
 //! What real clients depend on and the protocol's definitions do not say, checked request by request.
 
+mod cluster;
 mod every_version;
 mod fetch;
 mod framing;
