@@ -1,1 +1,32 @@
 //! Kafka's files: segments, indexes, recovery and log directories.
+//!
+//! [`Storage`] owns a node's directories and hands out one [`Log`] for each partition. A `Log` lives
+//! under its partition's lock. Whatever may take long is a value that is made under the lock and run
+//! outside it: a [`Flush`], a [`TimeSearch`], a [`FileRange`].
+//!
+//! - Every file is one that Kafka writes, in Kafka's format.
+//! - A recovery point or a clean marker never claims more than is durable.
+//! - Only the `.log` files and `partition.metadata` are precious. The rest can be rebuilt from them.
+//!
+//! Nothing here knows of replicas in sync, or of requests.
+
+mod epochs;
+mod error;
+mod files;
+mod formats;
+mod partition;
+mod producers;
+mod recovery;
+mod segment;
+mod storage;
+
+#[cfg(test)]
+mod tests;
+
+pub use error::{Error, Result};
+pub use files::replace_file;
+pub use formats::meta_properties::{MetaProperties, random_directory_id};
+pub use formats::names::METADATA_FOLDER;
+pub use partition::{Appended, Bound, Fetched, Flush, Flushed, Log, TimeSearch, TimestampOffset};
+pub use segment::FileRange;
+pub use storage::{Replica, Storage, StorageSettings};

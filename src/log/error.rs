@@ -1,0 +1,58 @@
+//! What can go wrong, in words that name the file and the way out.
+
+use std::io;
+use std::path::PathBuf;
+
+use klamm_protocol::{ErrorCode, Offset, Refusal};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The request is at fault, and nothing has changed.
+    #[error("{}", .0.message)]
+    Refused(Refusal),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// Records that were once stored whole are not so any more.
+    #[error("{} is corrupt at byte {position}, offset {offset}: {cause}", path.display())]
+    Damaged { path: PathBuf, position: u64, offset: Offset, cause: &'static str },
+    /// A file or directory that must not be used as it is.
+    #[error("{} {problem}", path.display())]
+    Unusable { path: PathBuf, problem: String },
+    #[error("the log in {} is offline: {reason}", path.display())]
+    Offline { path: PathBuf, reason: &'static str },
+}
+
+impl Error {
+    /// What a client is told. Paths are the operator's business, so they are left out.
+    pub fn refusal(&self) -> Refusal {
+        match self {
+            Self::Refused(refusal) => refusal.clone(),
+            Self::Damaged { offset, .. } => Refusal::new(
+                ErrorCode::CORRUPT_MESSAGE,
+                format!("The stored records at offset {offset} are corrupt."),
+            ),
+            _ => {
+                Refusal::new(ErrorCode::KAFKA_STORAGE_ERROR, "The broker cannot use this partition's files.")
+            }
+        }
+    }
+
+    pub(crate) fn refused(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self::Refused(Refusal::new(code, message))
+    }
+
+    pub(crate) fn unusable(path: impl Into<PathBuf>, problem: impl Into<String>) -> Self {
+        Self::Unusable { path: path.into(), problem: problem.into() }
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub(crate) fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}

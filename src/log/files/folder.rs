@@ -1,0 +1,109 @@
+//! A partition's folder.
+//!
+//! Deleting a topic renames the folder, and a new topic may take the old name at once. Readers and
+//! flushes of the old log may still be under way, so they reach files only through this type, which
+//! follows the rename.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use klamm_runtime::fs::{Disk, File};
+use klamm_runtime::sync::{AsyncMutex, Mutex};
+
+use super::{Descriptors, Trash};
+use crate::error::if_present;
+use crate::formats::names::TEMPORARY;
+
+/// What the folders of one log directory share.
+pub(crate) struct Volume {
+    pub disk: Disk,
+    pub descriptors: Arc<Descriptors>,
+    pub trash: Trash,
+}
+
+impl Volume {
+    pub fn new(disk: Disk, descriptors: Arc<Descriptors>) -> Arc<Self> {
+        Arc::new(Self { disk, descriptors, trash: Trash::default() })
+    }
+}
+
+pub(crate) struct Folder {
+    pub volume: Arc<Volume>,
+    path: Mutex<PathBuf>,
+    /// Held while a name is looked up or changed, and never across a sync.
+    pub(super) naming: AsyncMutex<()>,
+    /// Held by a running flush. It holds `true` once the log's last flush has run.
+    pub flushing: AsyncMutex<bool>,
+    sync_failed: AtomicBool,
+}
+
+impl Folder {
+    pub fn new(volume: &Arc<Volume>, path: PathBuf) -> Arc<Self> {
+        Arc::new(Self {
+            volume: Arc::clone(volume),
+            path: Mutex::new(path),
+            naming: AsyncMutex::default(),
+            flushing: AsyncMutex::default(),
+            sync_failed: AtomicBool::new(false),
+        })
+    }
+
+    pub fn disk(&self) -> &Disk {
+        &self.volume.disk
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.path.lock().clone()
+    }
+
+    pub fn path_of(&self, name: &str) -> PathBuf {
+        self.path.lock().join(name)
+    }
+
+    pub async fn move_to(&self, path: PathBuf) -> io::Result<()> {
+        let _naming = self.naming.lock().await;
+        self.disk().rename(&self.path(), &path).await?;
+        *self.path.lock() = path;
+        Ok(())
+    }
+
+    pub async fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        let _naming = self.naming.lock().await;
+        self.disk().rename(&self.path_of(from), &self.path_of(to)).await
+    }
+
+    /// Removes a file if it is there.
+    pub async fn remove(&self, name: &str) -> io::Result<()> {
+        let _naming = self.naming.lock().await;
+        if_present(self.disk().remove(&self.path_of(name)).await).map(drop)
+    }
+
+    /// Replaces a file in one step. The change is durable after the next [`Self::sync`].
+    pub async fn replace(&self, name: &str, contents: &[u8]) -> io::Result<()> {
+        let temporary = format!("{name}{TEMPORARY}");
+        let file = {
+            let _naming = self.naming.lock().await;
+            self.disk().create(&self.path_of(&temporary)).await?
+        };
+        file.write_at(0, &[contents]).await?;
+        file.sync().await?;
+        self.rename(&temporary, name).await
+    }
+
+    /// Makes the folder's names durable.
+    pub async fn sync(&self) -> io::Result<()> {
+        self.disk().sync_dir(&self.path()).await
+    }
+
+    pub async fn sync_file(&self, file: &File) -> io::Result<()> {
+        file.sync().await.inspect_err(|_| self.sync_failed.store(true, Ordering::Relaxed))
+    }
+
+    /// The kernel may drop the pages of a failed sync and report success the next time, so after one
+    /// failure nothing in this folder can be called durable again.
+    pub fn sync_has_failed(&self) -> bool {
+        self.sync_failed.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,332 @@
+//! Opening one partition's folder, however it was left.
+//!
+//! Segments below the recovery point are trusted after a look at their ends. The rest are verified
+//! batch by batch, and the log is cut where its unsynced part stops being a valid prefix.
+//!
+//! - Reading a batch from the page cache does not make it durable, so recovery never raises the
+//!   recovery point (KAFKA-10101).
+//! - Whatever is cut is durably gone before anything is written in its place.
+//! - A stop at any step leaves files from which the next recovery comes to the same log.
+
+mod leftovers;
+mod load;
+mod replay;
+mod scan;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use klamm_config::LogConfig;
+use klamm_hooks::probe;
+use klamm_protocol::Offset;
+use klamm_runtime::fs::File;
+use klamm_runtime::sync::Latch;
+use klamm_runtime::time;
+use tracing::{error, info, warn};
+
+use leftovers::Listing;
+use load::load_sealed;
+use replay::Replay;
+use scan::{BadTail, refuse_legacy, step_over};
+
+use crate::formats::names::{EPOCH_CHECKPOINT, Kind, TEMPORARY};
+use crate::partition::{Contents, Home, Log};
+use crate::segment::cursor::{Cursor, LOOKUP_BYTES};
+use crate::segment::{MAX_SPAN, Segment, visit_headers};
+use crate::{Error, Result};
+
+const NO_LIMIT: Offset = Offset(i64::MAX);
+
+/// The recovery of one partition. It blocks, so it is run on a pool.
+pub(crate) struct Recovery {
+    home: Home,
+    config: Arc<LogConfig>,
+    /// The records before this offset had been synced.
+    durable: Offset,
+    /// Whether missing offsets above `durable` may be the cleaner's work, rather than lost writes.
+    gaps_expected: bool,
+    stop: Latch,
+}
+
+/// What is known of how a directory was left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LastStop {
+    Clean,
+    Unclean,
+    /// The recovery points are lost too, so anything may or may not have been synced.
+    Unknown,
+}
+
+impl Recovery {
+    /// The marks of `home` hold what the checkpoints said.
+    pub fn new(home: Home, config: Arc<LogConfig>, last_stop: LastStop, stop: Latch) -> Self {
+        let is_compacted = config.rules.require_keys || home.marks.cleaned.get() > Offset(0);
+        let durable = if last_stop == LastStop::Clean { NO_LIMIT } else { home.marks.recovery_point.get() };
+        Self { home, config, durable, gaps_expected: is_compacted || last_stop == LastStop::Unknown, stop }
+    }
+
+    pub async fn run(self) -> Result<Log> {
+        self.check_not_stopped()?;
+        let (folder, marks) = (&self.home.folder, &self.home.marks);
+        let mut listing = leftovers::tidy(folder).await?;
+        let bases = listing.offsets(Kind::Log);
+        let mut segments = self.open_trusted(&bases).await?;
+
+        let unverified = &bases[segments.len()..];
+        let first = bases.first().copied().unwrap_or(marks.start.get());
+        let trusted_end =
+            unverified.first().copied().or(segments.back().map(|last| last.end)).unwrap_or(first);
+        let mut replay =
+            Replay::load(&self.home, listing.offsets(Kind::Snapshot), first, trusted_end).await?;
+        self.replay_trusted(&segments, &mut replay).await?;
+        self.verify(unverified, &mut segments, &mut replay, &mut listing).await?;
+
+        if segments.back().is_none_or(|last| last.end < marks.start.get()) {
+            self.start_afresh(&mut segments, &mut replay, &mut listing).await?;
+        }
+        if let Some(offset) = replay.producers.first_open_transaction() {
+            let problem = format!(
+                "has a transaction that has been open since offset {offset}, and Klamm cannot yet end it. \
+                 Let it end on Kafka first"
+            );
+            return Err(Error::unusable(folder.path(), problem));
+        }
+        let contents = self.settle(segments, replay).await?;
+        let mut log = Log::new(self.home, self.config, contents, time::now());
+        if log.is_overdue() {
+            log.flush().await?;
+        }
+        Ok(log)
+    }
+
+    /// The leading segments that lie wholly below the recovery point.
+    async fn open_trusted(&self, bases: &[Offset]) -> Result<VecDeque<Segment>> {
+        let (folder, interval) = (&self.home.folder, self.config.index_interval_bytes);
+        let mut segments = VecDeque::with_capacity(bases.len());
+        for (&base, &next) in
+            bases.iter().zip(bases.iter().skip(1)).take_while(|&(_, &next)| next <= self.durable)
+        {
+            self.check_not_stopped()?;
+            let segment = match load_sealed(folder, base, next, interval, false).await? {
+                Some(segment) => segment,
+                None => self.rebuild(base, next).await?,
+            };
+            self.report_gap(&segment, next);
+            segments.push_back(segment);
+        }
+        // After a crash too, if nothing has been written to it since it was sealed.
+        if let [last] = bases[segments.len()..]
+            && last <= self.durable
+            && let Some(segment) = load_sealed(folder, last, self.durable, interval, true).await?
+            && (self.durable == NO_LIMIT || segment.end == self.durable)
+        {
+            segments.push_back(segment);
+        }
+        Ok(segments)
+    }
+
+    /// Gives a trusted segment new indexes. `.index` comes last, so a stop before then asks for this again.
+    async fn rebuild(&self, base: Offset, next: Offset) -> Result<Segment> {
+        probe!("log.indexes_rebuilt");
+        let folder = &self.home.folder;
+        let mut segment = Segment::new(folder, base);
+        let file = folder.disk().open_read(&segment.log.path()).await?;
+        refuse_legacy(&mut Cursor::new(file.clone(), segment_size(&file).await?, LOOKUP_BYTES), &segment)
+            .await?;
+        warn!("the indexes of {} are missing or do not match it, and are rebuilt", file.path().display());
+        folder.remove(&Kind::OffsetIndex.file_name(base)).await?;
+        folder.sync().await?;
+
+        segment.offsets.file.start_with_suffix(TEMPORARY);
+        match self.scan(&mut segment, next, |_| {}).await? {
+            Some(tail) if segment.end < next || tail.may_hold_records() => {
+                step_over(&mut segment, tail.file_size, next, tail.flaw)
+            }
+            Some(tail) => self.cut(&segment, &tail).await?,
+            None => {}
+        }
+        segment.seal().run().await?;
+        segment.mark_sealed();
+        folder.sync().await?;
+        segment.offsets.file.change_suffix("").await?;
+        folder.sync().await?;
+        segment.release_descriptors();
+        Ok(segment)
+    }
+
+    async fn replay_trusted(&self, segments: &VecDeque<Segment>, replay: &mut Replay) -> Result<()> {
+        for (index, segment) in segments.iter().enumerate() {
+            self.check_not_stopped()?;
+            if index + 1 == segments.len() {
+                replay.enter_segment(segment.base);
+            }
+            match visit_headers(segment, replay.start(), NO_LIMIT, |header| replay.apply(header)).await {
+                Err(damage @ Error::Damaged { .. }) => error!("{damage}"),
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the segments at `bases` for as long as they continue the log, and removes the rest.
+    async fn verify(
+        &self,
+        bases: &[Offset],
+        segments: &mut VecDeque<Segment>,
+        replay: &mut Replay,
+        listing: &mut Listing,
+    ) -> Result<()> {
+        let folder = &self.home.folder;
+        for (index, &base) in bases.iter().enumerate() {
+            let later = &bases[index + 1..];
+            let next = later.first().copied();
+            let mut segment = Segment::new(folder, base);
+            replay.enter_segment(base);
+            let mut tail =
+                self.scan(&mut segment, next.unwrap_or(NO_LIMIT), |header| replay.apply(header)).await?;
+
+            let mut ends_the_log = next.is_none();
+            if let Some(next) = next.filter(|&next| segment.end < next) {
+                if segment.end >= self.durable {
+                    ends_the_log = tail.is_some() || !self.gaps_expected;
+                } else if let Some(tail) = tail.take() {
+                    step_over(&mut segment, tail.file_size, next, tail.flaw);
+                } else {
+                    self.report_gap(&segment, next);
+                }
+            }
+            if ends_the_log {
+                // Newest first and before the cut, so that what remains is always a prefix with its flaw.
+                for &base in later.iter().rev() {
+                    probe!("log.later_segment_dropped");
+                    let path = folder.path_of(&Kind::Log.file_name(base));
+                    warn!(
+                        "removing {}: it follows unsynced records that were lost at offset {}",
+                        path.display(),
+                        segment.end
+                    );
+                    listing.remove_segment(folder, base).await?;
+                }
+            }
+            if let Some(tail) = tail {
+                self.cut(&segment, &tail).await?;
+            }
+            if segment.offsets.len() > 0 {
+                segment.rest().await?;
+            }
+            segment.release_descriptors();
+            segments.push_back(segment);
+            if ends_the_log {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn cut(&self, segment: &Segment, tail: &BadTail) -> Result<()> {
+        probe!("log.tail_cut");
+        let (path, bytes) = (segment.log.path(), tail.file_size - segment.size);
+        warn!(
+            "cutting {bytes} bytes off {} at byte {}, offset {}: {}",
+            path.display(),
+            segment.size,
+            segment.end,
+            tail.flaw
+        );
+        let file = segment.log.open().await?;
+        file.truncate(segment.size.into()).await?;
+        Ok(self.home.folder.sync_file(&file).await?)
+    }
+
+    fn report_gap(&self, segment: &Segment, next: Offset) {
+        if segment.end < next && !self.gaps_expected {
+            let path = segment.log.path();
+            error!(
+                "{} ends at offset {}, but the next segment begins at {next}",
+                path.display(),
+                segment.end
+            );
+        }
+    }
+
+    /// Begins an empty log at the log start, when no record at or after it has survived.
+    async fn start_afresh(
+        &self,
+        segments: &mut VecDeque<Segment>,
+        replay: &mut Replay,
+        listing: &mut Listing,
+    ) -> Result<()> {
+        let (folder, start) = (&self.home.folder, self.home.marks.start.get());
+        if !segments.is_empty() {
+            probe!("log.restarted_at_log_start");
+            info!(
+                "{} ends before its log start offset, and continues empty from {start}",
+                self.home.partition
+            );
+        }
+        while let Some(segment) = segments.pop_back() {
+            listing.remove_segment(folder, segment.base).await?;
+        }
+        segments.push_back(Segment::create(folder, start).await?);
+        replay.enter_segment(start);
+        Ok(folder.sync().await?)
+    }
+
+    /// Brings the checkpointed offsets and the small files within the log as it now is.
+    async fn settle(&self, segments: VecDeque<Segment>, replay: Replay) -> Result<Contents> {
+        let (folder, marks) = (&self.home.folder, &self.home.marks);
+        let Replay { producers, mut epochs, mut saved, .. } = replay;
+        let (first, end) = (segments[0].base, segments[segments.len() - 1].end);
+        let synced = marks.recovery_point.get();
+        if end < synced {
+            error!(
+                "{} has lost records: it was synced up to offset {synced}, and ends at {end}",
+                folder.path().display()
+            );
+        }
+
+        // Nothing may describe offsets that other records are about to get.
+        let mut names_changed = false;
+        while let Some(offset) = saved.snapshots.pop_if(|offset| *offset > end) {
+            folder.remove(&Kind::Snapshot.file_name(offset)).await?;
+            names_changed = true;
+        }
+        if saved.epochs.before(end + 1) != saved.epochs.entries() {
+            saved.epochs = epochs.truncated(end);
+            folder.replace(EPOCH_CHECKPOINT, saved.epochs.render().as_bytes()).await?;
+            names_changed = true;
+        }
+        // A kill may have interrupted the creation, and the topic id must be durable before any record.
+        let is_clean = self.durable == NO_LIMIT;
+        if names_changed || (!is_clean && end == first) {
+            folder.sync().await?;
+        }
+
+        let start = marks.start.get().max(first);
+        epochs.start_at(start);
+        let high_watermark = marks.high_watermark.get().clamp(start, end);
+        let recovery_point = self.durable.clamp(first, end);
+        Ok(Contents {
+            segments,
+            start,
+            high_watermark,
+            recovery_point,
+            epochs,
+            producers,
+            saved,
+            unsynced_names: !is_clean,
+        })
+    }
+
+    fn check_not_stopped(&self) -> Result<()> {
+        if self.stop.is_set() {
+            return Err(Error::Offline { path: self.home.folder.path(), reason: "the node is stopping" });
+        }
+        Ok(())
+    }
+}
+
+async fn segment_size(file: &File) -> Result<u32> {
+    let size = u32::try_from(file.len().await?).ok().filter(|&size| size <= MAX_SPAN);
+    size.ok_or_else(|| Error::unusable(file.path(), "is larger than 2 GiB, which no segment can be"))
+}

@@ -1,0 +1,158 @@
+//! Verifies every batch of a segment, and rebuilds its indexes on the way.
+//!
+//! A bad batch at or above the recovery point is a torn tail: the scan ends there. One below it had
+//! been synced, so it is damage: the scan reports it and goes on from the next good batch.
+
+use klamm_hooks::probe;
+use klamm_protocol::Offset;
+use klamm_protocol::batch::BatchHeader;
+use tracing::error;
+
+use super::{Recovery, segment_size};
+use crate::segment::cursor::{BAD_CHECKSUM, Cursor, Flaw, OUT_OF_PLACE, SCAN_BYTES};
+use crate::segment::{Damage, Segment};
+use crate::{Error, Result};
+
+/// After this many stretches of damage, the rest of a segment counts as one.
+const MAX_DAMAGE: usize = 64;
+/// How many false starts one search for the next good batch may checksum.
+const MAX_CANDIDATES: usize = 64;
+
+/// The bytes at the end of a file in which no good batch was found.
+pub(super) struct BadTail {
+    pub flaw: Flaw,
+    pub file_size: u32,
+}
+
+impl BadTail {
+    /// Whether it is more than padding or junk, even though the next segment has its offsets.
+    pub fn may_hold_records(&self) -> bool {
+        self.flaw == OUT_OF_PLACE
+    }
+}
+
+impl Recovery {
+    /// Fills an empty `segment` from its file. Its batches must end at or before `limit`.
+    pub(super) async fn scan(
+        &self,
+        segment: &mut Segment,
+        limit: Offset,
+        mut visit: impl FnMut(&BatchHeader),
+    ) -> Result<Option<BadTail>> {
+        let file = self.home.folder.disk().open_read(&segment.log.path()).await?;
+        let file_size = segment_size(&file).await?;
+        let mut cursor = Cursor::new(file, file_size, SCAN_BYTES);
+        while segment.size < file_size {
+            self.check_not_stopped()?;
+            let is_synced = segment.end < self.durable;
+            let may_skip = is_synced || self.gaps_expected;
+            match inspect(&mut cursor, segment, segment.size, limit, may_skip).await? {
+                Ok(header) => {
+                    segment.extend(&header, self.config.index_interval_bytes);
+                    visit(&header);
+                    if segment.offsets.wants_writing() {
+                        segment.write_indexes().await?;
+                    }
+                }
+                Err(flaw) => {
+                    refuse_legacy(&mut cursor, segment).await?;
+                    let may_search = is_synced && segment.damage.len() < MAX_DAMAGE;
+                    let next =
+                        if may_search { self.next_good(&mut cursor, segment, limit).await? } else { None };
+                    let Some((position, offset)) = next else { return Ok(Some(BadTail { flaw, file_size })) };
+                    step_over(segment, position, offset, flaw);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn next_good(
+        &self,
+        cursor: &mut Cursor,
+        segment: &Segment,
+        limit: Offset,
+    ) -> Result<Option<(u32, Offset)>> {
+        let is_plausible =
+            |bytes: &[u8]| BatchHeader::parse(bytes).is_ok_and(|header| fits(&header, segment, limit, true));
+        // If the length survived, it leads past any batch that a record happens to quote.
+        let mut position = match cursor.header(segment.size).await? {
+            Ok(header) => {
+                let after = segment.size + header.size() as u32;
+                if after == cursor.end || is_plausible(cursor.bytes(after, BatchHeader::SIZE).await?) {
+                    after
+                } else {
+                    segment.size + 1
+                }
+            }
+            Err(_) => segment.size + 1,
+        };
+        let mut candidates = 0;
+        while candidates < MAX_CANDIDATES {
+            self.check_not_stopped()?;
+            let mut windows = cursor.bytes(position, BatchHeader::SIZE).await?.windows(BatchHeader::SIZE);
+            let count = windows.len() as u32;
+            match windows.position(is_plausible) {
+                None if count == 0 => break,
+                None => position += count,
+                Some(skipped) => {
+                    position += skipped as u32;
+                    if let Ok(header) = inspect(cursor, segment, position, limit, true).await? {
+                        return Ok(Some((position, header.base_offset)));
+                    }
+                    position += 1;
+                    candidates += 1;
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+async fn inspect(
+    cursor: &mut Cursor,
+    segment: &Segment,
+    position: u32,
+    limit: Offset,
+    may_skip: bool,
+) -> Result<std::result::Result<BatchHeader, Flaw>> {
+    Ok(match cursor.header(position).await? {
+        Ok(header) if !fits(&header, segment, limit, may_skip) => Err(OUT_OF_PLACE),
+        Ok(header) if !cursor.is_intact(position, &header).await? => Err(BAD_CHECKSUM),
+        verdict => verdict,
+    })
+}
+
+/// The checksum leaves the base offset out, so its neighbours have to vouch for it.
+fn fits(header: &BatchHeader, segment: &Segment, limit: Offset, may_skip: bool) -> bool {
+    (header.base_offset == segment.end || (may_skip && header.base_offset > segment.end))
+        && header.last_offset() < limit
+        && segment.relative(header.last_offset()).is_some()
+}
+
+/// Reports the bytes from the segment's present end to `position` as damage, and moves its end there.
+pub(super) fn step_over(segment: &mut Segment, position: u32, offset: Offset, flaw: Flaw) {
+    probe!("log.damage_found");
+    let damage =
+        Damage { from: segment.size, to: position, first_offset: segment.end, next_offset: offset, flaw };
+    error!(
+        "{} is corrupt at byte {}, offset {}: {flaw}. The records before offset {offset} cannot be read from \
+         there on, and later ones are kept. Restore the file from a replica or a backup",
+        segment.log.path().display(),
+        damage.from,
+        damage.first_offset,
+    );
+    segment.damage.push(damage);
+    (segment.size, segment.end) = (position, offset);
+    // The next batch gets an index entry, so that no lookup has to cross the damage.
+    segment.unindexed = u64::MAX;
+}
+
+pub(super) async fn refuse_legacy(cursor: &mut Cursor, segment: &Segment) -> Result<()> {
+    if !cursor.is_legacy_message(segment.size).await? {
+        return Ok(());
+    }
+    let problem = "holds messages in a format from before Kafka 0.11, which Klamm cannot serve. \
+                   Keep this partition on Kafka until they have expired";
+    Err(Error::unusable(segment.log.path(), problem))
+}

@@ -1,0 +1,96 @@
+//! Taking possession of a node's directories.
+//!
+//! Every directory is checked before any is locked, because even a `.lock` file must not be left in a
+//! directory that turns out not to be ours.
+
+use std::path::{Path, PathBuf};
+
+use klamm_protocol::{DirectoryId, NodeId};
+use klamm_runtime::fs::{Disk, Lock};
+use tracing::info;
+
+use crate::formats::names::{LOCK, META_PROPERTIES, METADATA_FOLDER};
+use crate::{Error, MetaProperties, Result, random_directory_id};
+
+pub(super) struct Claim {
+    pub path: PathBuf,
+    pub id: DirectoryId,
+    _lock: Lock,
+}
+
+/// Returns the cluster id, and a claim for each of `paths`. One of them is `metadata_dir`.
+pub(super) async fn claim(
+    disk: &Disk,
+    paths: &[PathBuf],
+    metadata_dir: &Path,
+    node_id: NodeId,
+) -> Result<(String, Vec<Claim>)> {
+    check(disk, paths, metadata_dir, node_id).await?;
+    let mut locks = Vec::new();
+    for path in paths {
+        let problem = "is locked, so another Klamm or Kafka process has it in use. \
+                       Stop that process, or give this node a directory of its own";
+        locks.push(disk.try_lock(&path.join(LOCK)).await?.ok_or_else(|| Error::unusable(path, problem))?);
+    }
+
+    // Again, as whoever held a lock until now may have changed the files.
+    let found = check(disk, paths, metadata_dir, node_id).await?;
+    let cluster_id = found[0].cluster_id.clone();
+    let mut claims = Vec::new();
+    for ((path, lock), meta) in paths.iter().zip(locks).zip(found) {
+        let id = meta.directory_id.unwrap_or_else(random_directory_id);
+        if meta.directory_id.is_none() {
+            info!("giving {} the directory id {id}", path.display());
+            MetaProperties { directory_id: Some(id), ..meta }.write(disk, path).await?;
+        }
+        claims.push(Claim { path: path.clone(), id, _lock: lock });
+    }
+    Ok((cluster_id, claims))
+}
+
+async fn check(
+    disk: &Disk,
+    paths: &[PathBuf],
+    metadata_dir: &Path,
+    node_id: NodeId,
+) -> Result<Vec<MetaProperties>> {
+    let mut found: Vec<MetaProperties> = Vec::new();
+    for path in paths {
+        let refuse = |problem: String| Err(Error::unusable(path, problem));
+        let Some(meta) = MetaProperties::read(disk, path).await? else {
+            return refuse(format!(
+                "is not formatted: it has no {META_PROPERTIES}. Check that it is the right directory and that \
+                 its disk is mounted. If it is new, run `klamm storage format`"
+            ));
+        };
+        if meta.node_id != node_id {
+            return refuse(format!(
+                "belongs to node.id {}, but this is node.id {node_id}. Correct node.id, or use another directory",
+                meta.node_id
+            ));
+        }
+        for (other_path, other) in paths.iter().zip(&found) {
+            let other_path = other_path.display();
+            if other.cluster_id != meta.cluster_id {
+                return refuse(format!(
+                    "has cluster.id {:?}, but {other_path} has {:?}. A node's directories must be of one cluster",
+                    meta.cluster_id, other.cluster_id
+                ));
+            }
+            if let Some(id) = meta.directory_id.filter(|&id| other.directory_id == Some(id)) {
+                return refuse(format!(
+                    "has the same directory.id {id} as {other_path}. If it is the same directory, name it one \
+                     way. If it is a copy, remove directory.id from its {META_PROPERTIES}"
+                ));
+            }
+        }
+        if path != metadata_dir && disk.exists(&path.join(METADATA_FOLDER)).await? {
+            return refuse(format!(
+                "holds {METADATA_FOLDER}, but the metadata log is expected in {}. Set metadata.log.dir to match",
+                metadata_dir.display()
+            ));
+        }
+        found.push(meta);
+    }
+    Ok(found)
+}

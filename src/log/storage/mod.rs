@@ -1,0 +1,263 @@
+//! All the directories of a node, from locking them to the clean marker.
+//!
+//! - A partition has at most one live folder, in one directory.
+//! - A log is known by its topic id, because names are used again (KAFKA-14616).
+
+mod claim;
+mod directory;
+mod offsets;
+mod start;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use klamm_clock::Instant;
+use klamm_config::LogConfig;
+use klamm_protocol::{BrokerEpoch, DirectoryId, NodeId, TopicId, TopicPartition};
+use klamm_runtime::fs::Disk;
+use klamm_runtime::sync::Mutex;
+use klamm_runtime::task::Pool;
+use klamm_runtime::time;
+
+use directory::{Directory, make_folder};
+
+use crate::files::{Descriptors, Litter, Volume};
+use crate::formats::names::{METADATA_FOLDER, is_topic_name};
+use crate::partition::{Contents, Home};
+use crate::{Error, Log, Result};
+
+/// How many folders are made at once. The file system commits their syncs together, and some of the
+/// pool's usual eight threads stay free for partitions that are being served.
+const CONCURRENT_CREATIONS: usize = 6;
+/// A descriptor is closed when it has not been used for between one and two of these.
+const IDLE_PERIOD: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug)]
+pub struct StorageSettings {
+    pub node_id: NodeId,
+    /// Empty on a node that is only a controller.
+    pub log_dirs: Vec<PathBuf>,
+    /// It may be one of `log_dirs`.
+    pub metadata_dir: PathBuf,
+    /// The size of the descriptor cache. Operations that are under way may hold a few more.
+    pub max_open_files: usize,
+}
+
+/// A partition that this node is to hold.
+#[derive(Clone, Debug)]
+pub struct Replica {
+    pub partition: TopicPartition,
+    pub topic_id: TopicId,
+    pub config: Arc<LogConfig>,
+    /// Where to create it. If this is none of ours, the directory with the fewest partitions is taken.
+    pub directory: Option<DirectoryId>,
+}
+
+/// A node's directories. They stay locked until the last clone is dropped.
+#[derive(Clone)]
+pub struct Storage(Arc<Shared>);
+
+struct Shared {
+    cluster_id: String,
+    directories: Vec<Arc<Directory>>,
+    metadata: Arc<Directory>,
+    previous_broker_epoch: Option<BrokerEpoch>,
+    descriptors: Arc<Descriptors>,
+    next_idle_check: Mutex<Instant>,
+    /// Held while a new partition is given its directory.
+    placing: Mutex<()>,
+    /// Until then the checkpoints and the markers are left as they are.
+    recovered: AtomicBool,
+}
+
+impl Storage {
+    /// Checks and locks the directories. Apart from a missing directory id, it changes nothing in them.
+    pub async fn open(settings: StorageSettings, pool: &Pool) -> Result<Self> {
+        let pool = pool.clone();
+        pool.clone().drive(async move { Self::claim(settings, pool).await }).await
+    }
+
+    async fn claim(settings: StorageSettings, pool: Pool) -> Result<Self> {
+        let StorageSettings { node_id, log_dirs: mut paths, metadata_dir, max_open_files } = settings;
+        let log_dirs = paths.len();
+        let metadata = paths.iter().position(|path| *path == metadata_dir).unwrap_or(log_dirs);
+        paths.extend((metadata == log_dirs).then(|| metadata_dir.clone()));
+        let (cluster_id, claims) =
+            claim::claim(&Disk::new(pool.clone()), &paths, &metadata_dir, node_id).await?;
+
+        let descriptors = Descriptors::new(max_open_files);
+        let volume = || Volume::new(Disk::new(pool.clone()), Arc::clone(&descriptors));
+        let mut directories: Vec<_> =
+            claims.into_iter().map(|claim| Directory::new(claim, volume())).collect();
+        let metadata = Arc::clone(&directories[metadata]);
+        directories.truncate(log_dirs);
+
+        let mut epochs = Vec::new();
+        for directory in &directories {
+            epochs.push(directory.marked_epoch().await?);
+        }
+        epochs.dedup();
+        Ok(Self(Arc::new(Shared {
+            cluster_id,
+            directories,
+            metadata,
+            previous_broker_epoch: if let [agreed] = epochs[..] { agreed } else { None },
+            descriptors,
+            next_idle_check: Mutex::default(),
+            placing: Mutex::default(),
+            recovered: AtomicBool::new(false),
+        })))
+    }
+
+    pub fn cluster_id(&self) -> &str {
+        &self.0.cluster_id
+    }
+
+    /// Of `log.dirs`, in their order.
+    pub fn directory_ids(&self) -> Vec<DirectoryId> {
+        self.0.directories.iter().map(|directory| directory.id()).collect()
+    }
+
+    /// The epoch of the broker that stopped cleanly, if the markers of all directories agree on it.
+    pub fn previous_broker_epoch(&self) -> Option<BrokerEpoch> {
+        self.0.previous_broker_epoch
+    }
+
+    pub fn metadata_dir(&self) -> &Path {
+        self.0.metadata.path()
+    }
+
+    pub fn metadata_directory_id(&self) -> DirectoryId {
+        self.0.metadata.id()
+    }
+
+    pub fn metadata_disk(&self) -> &Disk {
+        self.0.metadata.disk()
+    }
+
+    /// Creates an empty, durable log for each replica. Many at once are much cheaper than one by one.
+    pub async fn create(&self, replicas: &[Replica]) -> Vec<Result<Log>> {
+        assert!(self.0.recovered.load(Ordering::Acquire), "recovery comes before creation");
+        let jobs = Vec::from_iter(
+            replicas.iter().map(|replica| create(self.place(replica), Arc::clone(&replica.config))),
+        );
+        let mut logs: Vec<_> = stream::iter(jobs).buffered(CONCURRENT_CREATIONS).collect().await;
+        for directory in &self.0.directories {
+            let is_here =
+                |log: &Result<Log>| log.as_ref().is_ok_and(|log| log.directory_id() == directory.id());
+            if logs.iter().any(is_here)
+                && let Err(error) = directory.disk().sync_dir(directory.path()).await
+            {
+                for log in logs.iter_mut().filter(|log| is_here(log)) {
+                    let failure = Err(std::io::Error::new(error.kind(), error.to_string()).into());
+                    if let Ok(log) = std::mem::replace(log, failure) {
+                        directory.offsets.remove(log.partition());
+                    }
+                }
+            }
+        }
+        logs
+    }
+
+    fn place(&self, replica: &Replica) -> Result<(Arc<Directory>, Home)> {
+        let Replica { partition, topic_id, .. } = replica;
+        let name = partition.to_string();
+        if !is_topic_name(&partition.topic) || partition.partition < 0 || name == METADATA_FOLDER {
+            return Err(Error::unusable(format!("{name:?}"), "cannot be the name of a partition's folder"));
+        }
+        let _placing = self.0.placing.lock();
+        if let Some(holder) = self.holders(partition).next() {
+            return Err(Error::unusable(
+                holder.folder_of(partition),
+                "exists already, and has not been deleted",
+            ));
+        }
+        let rank = |directory: &&Arc<Directory>| {
+            (Some(directory.id()) != replica.directory, directory.offsets.len())
+        };
+        let directory = self.0.directories.iter().min_by_key(rank).expect("a broker has a log directory");
+        let marks = directory.offsets.add(partition.clone());
+        Ok((Arc::clone(directory), directory.home(partition.clone(), *topic_id, marks)))
+    }
+
+    fn holders<'a>(&'a self, partition: &'a TopicPartition) -> impl Iterator<Item = &'a Arc<Directory>> {
+        self.0.directories.iter().filter(|directory| directory.offsets.get(partition).is_some())
+    }
+
+    /// Takes a log out of service, and frees its name. Its files go after `file.delete.delay.ms`.
+    ///
+    /// The rename is not synced. A folder that comes back after a power loss is a stray.
+    pub async fn delete(&self, log: &mut Log) -> Result<()> {
+        if log.is_deleted() {
+            return Ok(());
+        }
+        let home = log.home().clone();
+        let directory = self.0.directories.iter().find(|directory| directory.id() == home.directory_id);
+        let directory = Arc::clone(directory.expect("the log came from this storage"));
+        let volume = Arc::clone(&directory.volume);
+        let retire = async move { directory.retire(&home.partition, &home.folder, "delete").await };
+        let path = volume.disk.drive(retire).await?;
+        log.mark_deleted();
+        volume.trash.add(time::instant() + log.config().file_delete_delay, Litter::Folder(path));
+        Ok(())
+    }
+
+    /// Saves every log's recovery point, start offset and high watermark. It takes no partition's lock.
+    pub async fn checkpoint(&self) -> Result<()> {
+        self.in_every_directory(|directory| async move { directory.checkpoint().await }).await
+    }
+
+    /// Removes deleted files whose delay is over, and closes idle descriptors. Call it every second or so.
+    pub async fn sweep(&self, now: Instant) {
+        for directory in &self.0.directories {
+            for litter in directory.volume.trash.take_due(now) {
+                directory.disk().drive(litter.remove(directory.disk().clone())).await;
+            }
+        }
+        if now >= *self.0.next_idle_check.lock() {
+            *self.0.next_idle_check.lock() = now + IDLE_PERIOD;
+            self.0.descriptors.release_idle();
+        }
+    }
+
+    /// Writes the checkpoints, and the clean marker in each directory where every log has been closed.
+    pub async fn close(&self, epoch: Option<BrokerEpoch>) -> Result<()> {
+        self.in_every_directory(|directory| async move { directory.close(epoch).await }).await
+    }
+
+    /// One directory's failure does not keep the others from their turn.
+    async fn in_every_directory<F>(&self, job: impl Fn(Arc<Directory>) -> F) -> Result<()>
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let mut outcome = Ok(());
+        if self.0.recovered.load(Ordering::Acquire) {
+            for directory in &self.0.directories {
+                outcome = outcome.and(directory.disk().drive(job(Arc::clone(directory))).await);
+            }
+        }
+        outcome
+    }
+}
+
+async fn create(placed: Result<(Arc<Directory>, Home)>, config: Arc<LogConfig>) -> Result<Log> {
+    let (directory, home) = placed?;
+    let disk = directory.disk().clone();
+    disk.drive(async move {
+        let made = match directory.offsets.save_removals(directory.disk(), directory.path()).await {
+            Ok(()) => make_folder(&home).await,
+            Err(error) => Err(error),
+        };
+        let segment = made.inspect_err(|_| directory.offsets.remove(&home.partition))?;
+        Ok(Log::new(
+            home,
+            config,
+            Contents { segments: [segment].into(), ..Contents::default() },
+            time::now(),
+        ))
+    })
+    .await
+}

@@ -1,0 +1,164 @@
+//! Opening the logs that a node's directories hold.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use klamm_config::LogConfig;
+use klamm_protocol::{TopicId, TopicPartition};
+use klamm_runtime::sync::Latch;
+use klamm_runtime::task::Pool;
+use klamm_runtime::time;
+use tracing::info;
+
+use super::directory::{Directory, write_topic_id};
+use super::{Replica, Storage};
+use crate::formats::names::PARTITION_METADATA;
+use crate::formats::partition_metadata;
+use crate::recovery::{LastStop, Recovery};
+use crate::{Error, Log, Result};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+
+/// A partition's folder, and the replica that the cluster expects under its name.
+struct Candidate {
+    directory: Arc<Directory>,
+    last_stop: LastStop,
+    partition: TopicPartition,
+    replica: Option<Replica>,
+}
+
+impl Storage {
+    /// Creates or recovers the metadata log, and syncs all of it. No marker or checkpoint speaks for it.
+    pub async fn open_metadata_log(&self, config: Arc<LogConfig>) -> Result<Log> {
+        let directory = Arc::clone(&self.0.metadata);
+        let home =
+            directory.home(TopicPartition::new("__cluster_metadata", 0), TopicId::METADATA, Arc::default());
+        let open = async move {
+            let (disk, folder) = (directory.disk(), &home.folder);
+            disk.create_dir_all(&folder.path()).await?;
+            match partition_metadata::read(folder).await? {
+                Some(TopicId::METADATA) => {}
+                Some(other) => {
+                    let problem = format!("has the topic id {other}, so this is not a metadata log");
+                    return Err(Error::unusable(folder.path_of(PARTITION_METADATA), problem));
+                }
+                None => write_topic_id(&home).await?,
+            }
+            disk.sync_dir(directory.path()).await?;
+            let mut log = Recovery::new(home, config, LastStop::Unclean, Latch::new()).run().await?;
+            log.flush().await?;
+            Ok(log)
+        };
+        self.0.metadata.disk().drive(open).await
+    }
+
+    /// Opens the logs of `assigned` that are on disk, on `threads` threads, and sets all others aside.
+    /// The caller creates those that are not in the answer. `None` if `stop` was set meanwhile.
+    ///
+    /// Call it once, with metadata that is up to date: a stale view would make strays of good logs.
+    pub async fn recover(
+        &self,
+        assigned: &[Replica],
+        threads: usize,
+        stop: &Latch,
+    ) -> Result<Option<Vec<(TopicPartition, Result<Log>)>>> {
+        assert!(!self.0.recovered.load(Ordering::Acquire), "a node recovers once");
+        let pool = Pool::start("recovery", threads)?;
+        let candidates = self.survey(assigned).await?;
+        let total = candidates.len();
+        let jobs = candidates.into_iter().map(|candidate| candidate.open(pool.clone(), stop.clone()));
+        // Twice the threads, so that each has its next job waiting.
+        let mut running = stream::iter(Vec::from_iter(jobs)).buffer_unordered(2 * threads.max(1));
+
+        let began = time::instant();
+        let (mut logs, mut done, mut report_at) = (BTreeMap::new(), 0, began + PROGRESS_INTERVAL);
+        while done < total {
+            let Ok(opened) = time::timeout_at(report_at, running.next()).await else {
+                info!(
+                    "recovering logs: {done} of {total} done after {} s",
+                    (time::instant() - began).as_secs()
+                );
+                report_at = time::instant() + PROGRESS_INTERVAL;
+                continue;
+            };
+            done += 1;
+            if let Some((partition, log)) = opened.flatten() {
+                if logs.contains_key(&partition) {
+                    return Err(self.held_twice(&partition));
+                }
+                logs.insert(partition, log);
+            }
+        }
+        if stop.is_set() {
+            return Ok(None);
+        }
+        if total > 0 {
+            info!("opened {} logs in {} ms", logs.len(), (time::instant() - began).as_millis());
+        }
+        self.0.recovered.store(true, Ordering::Release);
+        // A log that was cut has lowered its offsets, and the files must agree before it grows again.
+        self.checkpoint().await?;
+        Ok(Some(logs.into_iter().collect()))
+    }
+
+    async fn survey(&self, assigned: &[Replica]) -> Result<Vec<Candidate>> {
+        let assigned: BTreeMap<_, _> = assigned.iter().map(|replica| (&replica.partition, replica)).collect();
+        let (mut candidates, mut futures) = (Vec::new(), BTreeMap::new());
+        for directory in &self.0.directories {
+            let owned = Arc::clone(directory);
+            let mut survey = directory.disk().drive(async move { owned.begin().await }).await?;
+            if survey.last_stop != LastStop::Clean && !survey.partitions.is_empty() {
+                info!("{} was not stopped cleanly, so its logs are verified", directory.path().display());
+            }
+            futures.append(&mut survey.futures);
+            candidates.extend(survey.partitions.into_iter().map(|partition| Candidate {
+                directory: Arc::clone(directory),
+                last_stop: survey.last_stop,
+                replica: assigned.get(&partition).map(|&replica| replica.clone()),
+                partition,
+            }));
+        }
+        for (partition, path) in futures {
+            if assigned.contains_key(&partition) && self.holders(&partition).next().is_none() {
+                let problem =
+                    format!("is the only copy of {partition}. Let Kafka finish moving it, or remove it");
+                return Err(Error::unusable(path, problem));
+            }
+        }
+        Ok(candidates)
+    }
+
+    fn held_twice(&self, partition: &TopicPartition) -> Error {
+        let mut folders = self.holders(partition).map(|holder| holder.folder_of(partition));
+        let (first, second) = (folders.next().unwrap_or_default(), folders.next().unwrap_or_default());
+        let problem =
+            format!("and {} hold the same partition. Remove the copy that is stale", second.display());
+        Error::unusable(first, problem)
+    }
+}
+
+impl Candidate {
+    /// `None` if the folder is not a log of this node.
+    async fn open(self, pool: Pool, stop: Latch) -> Option<(TopicPartition, Result<Log>)> {
+        let partition = self.partition.clone();
+        let log = pool.drive(self.recover(stop)).await.transpose()?;
+        Some((partition, log))
+    }
+
+    async fn recover(self, stop: Latch) -> Result<Option<Log>> {
+        let Self { directory, last_stop, partition, replica } = self;
+        let wanted = replica.as_ref().map(|replica| replica.topic_id);
+        if stop.is_set() || !directory.keep_if_ours(&partition, wanted).await? {
+            return Ok(None);
+        }
+        let Some(Replica { topic_id, config, .. }) = replica else { return Ok(None) };
+        let marks = directory.offsets.add(partition.clone());
+        Recovery::new(directory.home(partition, topic_id, marks), config, last_stop, stop)
+            .run()
+            .await
+            .map(Some)
+    }
+}
