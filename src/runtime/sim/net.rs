@@ -33,6 +33,10 @@ fn resolve(world: &World, name: &str) -> io::Result<Host> {
         .ok_or_else(|| io::Error::new(ErrorKind::NotFound, format!("{name:?} has no address")))
 }
 
+pub(crate) async fn addresses(name: &str) -> io::Result<Vec<std::net::IpAddr>> {
+    Ok(vec![address(World::with(|world| resolve(world, name))?, 0).ip()])
+}
+
 fn network_delay() -> Duration {
     World::with(|world| world.conditions.network.draw(&mut world.chance))
 }

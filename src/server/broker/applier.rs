@@ -21,7 +21,7 @@ use super::{Broker, Partition, View};
 const CLOSING_AT_ONCE: usize = 32;
 
 /// Logs that were found on disk, and are waiting for their partitions.
-type Recovered = BTreeMap<TopicPartition, klamm_log::Result<Log>>;
+type Recovered = BTreeMap<TopicPartition, Log>;
 
 /// There is one for each broker, and none of its futures may be dropped half-way.
 pub(crate) struct Applier {
@@ -36,6 +36,7 @@ impl Applier {
     }
 
     /// Recovers the logs that `image` gives this node, and applies it. It gives up once `stop` is set.
+    /// One log that cannot be opened fails it: the cluster would count on a replica that is not there.
     pub async fn recover(&mut self, image: Arc<Image>, stop: &Latch) -> klamm_log::Result<()> {
         let (before, after) = (self.broker.view(), self.view_at(&image));
         let delta = Delta::between(&before.image, &image);
@@ -46,7 +47,8 @@ impl Applier {
         }
         let threads = self.file.storage.recovery_threads_per_dir * self.file.storage.log_dirs.len();
         if let Some(logs) = self.broker.storage.recover(&assigned, threads, stop).await? {
-            self.apply_with(&image, logs.into_iter().collect()).await;
+            let recovered = logs.into_iter().map(|(name, log)| Ok((name, log?)));
+            self.apply_with(&image, recovered.collect::<klamm_log::Result<_>>()?).await;
         }
         Ok(())
     }
@@ -120,7 +122,7 @@ impl Applier {
         let created =
             if missing.is_empty() { Vec::new() } else { self.broker.storage.create(&missing).await };
         let opened =
-            found.iter().filter_map(|replica| Some((replica, recovered.remove(&replica.partition)?)));
+            found.iter().filter_map(|replica| Some((replica, Ok(recovered.remove(&replica.partition)?))));
         for (replica, log) in opened.chain(missing.iter().zip(created)) {
             match log {
                 Ok(log) => {
