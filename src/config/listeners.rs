@@ -45,7 +45,7 @@ pub struct Listeners {
     /// The listener on which this node reaches controllers.
     pub controller_name: String,
     /// The listener on which brokers reach each other.
-    inter_broker_name: String,
+    pub inter_broker_name: String,
 }
 
 impl SecurityProtocol {

@@ -8,6 +8,7 @@ use crate::checks;
 use crate::error::ConfigError;
 use crate::layers::{self, Layers};
 use crate::listeners::Listeners;
+use crate::replication::ReplicationConfig;
 use crate::source::StaticConfig;
 use crate::table::Setting;
 use crate::table::broker::{self, BROKER_ID, NODE_ID};
@@ -26,6 +27,7 @@ pub struct NodeConfig {
     pub topics: TopicDefaults,
     pub limits: RequestLimits,
     pub groups: GroupConfig,
+    pub replication: ReplicationConfig,
     pub(crate) layers: Layers,
 }
 
@@ -54,6 +56,7 @@ impl NodeConfig {
             topics: TopicDefaults::read(&layers)?,
             limits: RequestLimits::read(&layers),
             groups: GroupConfig::read(&layers)?,
+            replication: ReplicationConfig::read(&layers)?,
             layers,
         })
     }

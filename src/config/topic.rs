@@ -31,6 +31,7 @@ pub struct LogConfig {
     pub flush_messages: i64,
     pub flush_ms: i64,
     pub min_insync_replicas: usize,
+    pub unclean_leader_election: bool,
     /// What the topic asks of a produced batch: size, compression, timestamps and keys.
     pub rules: Rules,
 }
@@ -84,6 +85,7 @@ impl TopicLayers<'_> {
             flush_messages: self.get(FLUSH_MESSAGES),
             flush_ms: self.get(FLUSH_MS),
             min_insync_replicas: self.get(MIN_INSYNC_REPLICAS).try_into().unwrap_or(1),
+            unclean_leader_election: self.get(UNCLEAN_LEADER_ELECTION_ENABLE),
             rules: Rules {
                 max_batch_bytes: self.get(MAX_MESSAGE_BYTES).try_into().unwrap_or(0),
                 codec: self.codec(),

@@ -102,6 +102,10 @@ pub struct QuorumConfig {
     pub voters: Vec<StaticVoter>,
     /// Not empty if `voters` is.
     pub bootstrap_servers: Vec<Address>,
+    /// `klamm.fast.failover`: whether a refused connection is taken as proof that a process is dead.
+    pub fast_failover: bool,
+    /// How often the active controller writes a no-op record. `None` is never.
+    pub max_idle_interval: Option<Duration>,
 }
 
 impl QuorumConfig {
@@ -146,7 +150,14 @@ impl QuorumConfig {
                 "node.id {id} is a voter's, but this node is no controller; change node.id"
             )));
         }
-        Ok(Self { voters, bootstrap_servers })
+        Ok(Self {
+            voters,
+            bootstrap_servers,
+            fast_failover: layers.get(KLAMM_FAST_FAILOVER),
+            max_idle_interval: Some(layers.get(METADATA_MAX_IDLE_INTERVAL_MS))
+                .filter(|ms| *ms > 0)
+                .map(millis),
+        })
     }
 }
 

@@ -11,7 +11,8 @@ pub type Overrides = BTreeMap<String, String>;
 
 /// The resource type of a `ConfigRecord` for a topic.
 pub const TOPIC_RESOURCE: i8 = 2;
-pub(crate) const BROKER_RESOURCE: i8 = 4;
+/// The same for one broker or, with an empty name, for all.
+pub const BROKER_RESOURCE: i8 = 4;
 
 type Resources = OrdMap<Arc<str>, Arc<Overrides>>;
 
@@ -27,6 +28,15 @@ impl Configs {
 
     pub fn resources(&self, kind: i8) -> Resources {
         self.0.get(&kind).cloned().unwrap_or_default()
+    }
+
+    /// Each setting's resource type, resource name, name and value.
+    pub fn all(&self) -> impl Iterator<Item = (i8, &str, &str, &str)> {
+        self.0.iter().flat_map(|(&kind, resources)| {
+            resources.iter().flat_map(move |(resource, overrides)| {
+                overrides.iter().map(move |(name, value)| (kind, &**resource, name.as_str(), value.as_str()))
+            })
+        })
     }
 
     pub fn apply(&mut self, record: &ConfigRecord) {

@@ -9,6 +9,8 @@ use crate::MetadataVersion;
 
 pub const METADATA_VERSION: &str = "metadata.version";
 pub const KRAFT_VERSION: &str = "kraft.version";
+/// Eligible leader replicas (KIP-966).
+pub const ELR_VERSION: &str = "eligible.leader.replicas.version";
 
 /// One of Kafka's features, with the levels of it that Klamm runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +28,7 @@ pub const FEATURES: &[Feature] = &[
         max: MetadataVersion::LATEST.level(),
     },
     Feature { name: KRAFT_VERSION, min: 0, max: 1 },
-    Feature { name: "eligible.leader.replicas.version", min: 0, max: 0 },
+    Feature { name: ELR_VERSION, min: 0, max: 1 },
     Feature { name: "group.version", min: 0, max: 0 },
     Feature { name: "share.version", min: 0, max: 0 },
     Feature { name: "streams.version", min: 0, max: 0 },
@@ -65,6 +67,11 @@ impl Features {
     /// `None` before the log is seeded, and for a level that [`Self::check`] refuses.
     pub fn metadata_version(&self) -> Option<MetadataVersion> {
         MetadataVersion::from_level(self.level(METADATA_VERSION))
+    }
+
+    /// Whether the controller keeps track of eligible leader replicas.
+    pub fn has_elr(&self) -> bool {
+        self.level(ELR_VERSION) > 0 && self.metadata_version().is_some_and(MetadataVersion::allows_elr)
     }
 
     /// Whether Klamm can run at these levels. Only final levels count, so ask after a replay, not during it.

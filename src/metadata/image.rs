@@ -106,6 +106,11 @@ impl Image {
         self.configs.of(BROKER_RESOURCE, &id.map(|id| id.to_string()).unwrap_or_default())
     }
 
+    /// The nodes that have overrides of their own, by resource name. They need not be registered.
+    pub fn node_configs(&self) -> Vec<(Arc<str>, Arc<Overrides>)> {
+        self.configs.resources(BROKER_RESOURCE).into_iter().filter(|(name, _)| !name.is_empty()).collect()
+    }
+
     /// The first producer id that no broker has been given.
     pub fn next_producer_id(&self) -> ProducerId {
         self.next_producer_id

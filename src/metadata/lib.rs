@@ -13,21 +13,24 @@ mod names;
 mod nodes;
 mod partition;
 mod replay;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod topics;
 mod version;
 
 pub use access::QuotaEntity;
-pub use configs::{Overrides, TOPIC_RESOURCE};
+pub use configs::{BROKER_RESOURCE, Overrides, TOPIC_RESOURCE};
 pub use delta::{Delta, PartitionDelta};
-pub use features::{FEATURES, Feature, Features, KRAFT_VERSION, METADATA_VERSION, UnsupportedFeatures};
+pub use features::{
+    ELR_VERSION, FEATURES, Feature, Features, KRAFT_VERSION, METADATA_VERSION, UnsupportedFeatures,
+};
 pub use image::Image;
 pub use names::{
     METADATA_TOPIC, OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC, check_topic_name, is_internal_topic,
 };
 pub use nodes::{Broker, ControllerNode, Endpoint, FeatureRanges};
-pub use partition::Partition;
+pub use partition::{Partition, effective_min_isr};
 pub use replay::{Replay, ReplayError};
 pub use topics::Topic;
 pub use version::MetadataVersion;

@@ -32,6 +32,13 @@ pub struct Partition {
     pub last_known_elr: Vec<NodeId>,
 }
 
+/// The size of ISR below which the high watermark stands still, for a `min.insync.replicas` of `configured`.
+///
+/// The controller keeps a replica eligible to lead on the strength of that, so both it and the leader ask here.
+pub fn effective_min_isr(configured: usize, replica_count: usize) -> usize {
+    configured.min(replica_count)
+}
+
 impl Partition {
     pub(crate) fn new(record: &PartitionRecord) -> Result<Self, Inconsistency> {
         Ok(Self {

@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use klamm_protocol::records::metadata::{FeatureLevelRecord, MetadataRecord};
 
-use crate::METADATA_VERSION;
+use crate::{ELR_VERSION, METADATA_VERSION};
 
 /// A level of `metadata.version` that Klamm supports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +24,7 @@ impl MetadataVersion {
     pub const LATEST: Self = Self(Self::OLDEST.0 + NAMES.len() as i16 - 1);
 
     const ELIGIBLE_LEADER_REPLICAS: Self = Self(23);
+    const ELR_BY_DEFAULT: Self = Self(26);
     const CORDONED_DIRECTORIES: Self = Self(30);
 
     pub const fn level(self) -> i16 {
@@ -45,9 +46,34 @@ impl MetadataVersion {
             .rfind(|version| version.name() == release || version.name().split('-').next() == Some(release))
     }
 
-    /// What seeds the log of a cluster that starts at this level.
+    /// Whether partition records have room for eligible leader replicas.
+    pub fn allows_elr(self) -> bool {
+        self >= Self::ELIGIBLE_LEADER_REPLICAS
+    }
+
+    pub fn allows_cordoned_directories(self) -> bool {
+        self >= Self::CORDONED_DIRECTORIES
+    }
+
+    /// Whether a cluster at this level may go back to `older`: only if no level between them changed what
+    /// records can hold.
+    pub fn can_return_to(self, older: Self) -> bool {
+        [Self::ELIGIBLE_LEADER_REPLICAS, Self::CORDONED_DIRECTORIES]
+            .into_iter()
+            .all(|change| !(older < change && change <= self))
+    }
+
+    /// What seeds the log of a cluster that starts at this level, with every feature at its default.
     pub fn bootstrap_records(self) -> Vec<MetadataRecord> {
-        vec![FeatureLevelRecord { name: METADATA_VERSION.into(), feature_level: self.0 }.into()]
+        self.bootstrap_records_with(None)
+    }
+
+    /// The same, with a choice of whether to keep eligible leader replicas.
+    pub fn bootstrap_records_with(self, elr: Option<bool>) -> Vec<MetadataRecord> {
+        let elr = elr.unwrap_or(self >= Self::ELR_BY_DEFAULT).then_some((ELR_VERSION, 1));
+        ([(METADATA_VERSION, self.0)].into_iter().chain(elr))
+            .map(|(name, feature_level)| FeatureLevelRecord { name: name.into(), feature_level }.into())
+            .collect()
     }
 
     /// A record's stored value, in a version that every node at this level can replay.

@@ -128,6 +128,7 @@ settings! {
     "internal.metadata.max.batch.size.in.bytes": Int = "8388608", internal();
     "kafka.metrics.polling.interval.secs": Int = "10", at_least(1);
     "kafka.metrics.reporters": List = "";
+    KLAMM_FAST_FAILOVER "klamm.fast.failover": Bool = "true";
     "leader.imbalance.check.interval.seconds": Long = "300", at_least(1);
     "leader.replication.throttled.rate": Long, at_least(0), cluster_wide(), dynamic_only();
     LISTENER_SECURITY_PROTOCOL_MAP "listener.security.protocol.map": Text
@@ -190,7 +191,7 @@ settings! {
     "metadata.log.max.snapshot.interval.ms": Long = "3600000", at_least(0);
     METADATA_LOG_SEGMENT_BYTES "metadata.log.segment.bytes": Int = "1073741824", at_least(8_388_608);
     METADATA_LOG_SEGMENT_MS "metadata.log.segment.ms": Long = "604800000";
-    "metadata.max.idle.interval.ms": Int = "500", at_least(0);
+    METADATA_MAX_IDLE_INTERVAL_MS "metadata.max.idle.interval.ms": Int = "500", at_least(0);
     "metadata.max.retention.bytes": Long = "104857600";
     "metadata.max.retention.ms": Long = "604800000";
     "metric.reporters": List = "org.apache.kafka.common.metrics.JmxReporter", cluster_wide();
@@ -205,7 +206,7 @@ settings! {
     NUM_RECOVERY_THREADS_PER_DATA_DIR "num.recovery.threads.per.data.dir": Int = "2",
         at_least(1), cluster_wide();
     "num.replica.alter.log.dirs.threads": Int;
-    "num.replica.fetchers": Int = "1", at_least(1), cluster_wide();
+    NUM_REPLICA_FETCHERS "num.replica.fetchers": Int = "1", at_least(1), cluster_wide();
     OFFSET_METADATA_MAX_BYTES "offset.metadata.max.bytes": Int = "4096";
     OFFSETS_COMMIT_TIMEOUT_MS "offsets.commit.timeout.ms": Int = "5000", at_least(1);
     OFFSETS_LOAD_BUFFER_SIZE "offsets.load.buffer.size": Int = "5242880", at_least(1);
@@ -259,17 +260,17 @@ settings! {
     "remote.log.storage.manager.impl.prefix": Text = "rsm.config.", non_empty();
     "remote.log.storage.system.enable": Bool = "false", refused(NO_TIERS);
     "replica.alter.log.dirs.io.max.bytes.per.second": Long, at_least(0), cluster_wide(), dynamic_only();
-    "replica.fetch.backoff.ms": Int = "1000", at_least(0);
-    "replica.fetch.max.bytes": Int = "1048576", at_least(0);
-    "replica.fetch.min.bytes": Int = "1";
-    "replica.fetch.response.max.bytes": Int = "10485760", at_least(0);
-    "replica.fetch.wait.max.ms": Int = "500";
+    REPLICA_FETCH_BACKOFF_MS "replica.fetch.backoff.ms": Int = "1000", at_least(0);
+    REPLICA_FETCH_MAX_BYTES "replica.fetch.max.bytes": Int = "1048576", at_least(0);
+    REPLICA_FETCH_MIN_BYTES "replica.fetch.min.bytes": Int = "1";
+    REPLICA_FETCH_RESPONSE_MAX_BYTES "replica.fetch.response.max.bytes": Int = "10485760", at_least(0);
+    REPLICA_FETCH_WAIT_MAX_MS "replica.fetch.wait.max.ms": Int = "500";
     REPLICA_HIGH_WATERMARK_CHECKPOINT_INTERVAL_MS
         "replica.high.watermark.checkpoint.interval.ms": Long = "5000";
-    "replica.lag.time.max.ms": Long = "30000";
-    "replica.selector.class": Text;
+    REPLICA_LAG_TIME_MAX_MS "replica.lag.time.max.ms": Long = "30000";
+    REPLICA_SELECTOR_CLASS "replica.selector.class": Text;
     "replica.socket.receive.buffer.bytes": Int = "65536";
-    "replica.socket.timeout.ms": Int = "30000";
+    REPLICA_SOCKET_TIMEOUT_MS "replica.socket.timeout.ms": Int = "30000";
     "replication.quota.window.num": Int = "11", at_least(1);
     "replication.quota.window.size.seconds": Int = "1", at_least(1);
     "request.timeout.ms": Int = "30000";

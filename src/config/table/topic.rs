@@ -56,5 +56,5 @@ settings! {
     SEGMENT_JITTER_MS "segment.jitter.ms": Long,
         at_least(0), inherits(&[("log.roll.jitter.ms", 1), ("log.roll.jitter.hours", HOUR)]);
     SEGMENT_MS "segment.ms": Long, at_least(1), inherits(&[("log.roll.ms", 1), ("log.roll.hours", HOUR)]);
-    "unclean.leader.election.enable": Bool, inherits(&[("unclean.leader.election.enable", 1)]);
+    UNCLEAN_LEADER_ELECTION_ENABLE "unclean.leader.election.enable": Bool, inherits(&[("unclean.leader.election.enable", 1)]);
 }
