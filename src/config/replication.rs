@@ -31,7 +31,8 @@ impl ReplicationConfig {
             None | Some("") => false,
             Some(RACK_AWARE_SELECTOR) => true,
             Some(_) => {
-                let reason = format!("Klamm cannot load Java classes; remove it, or name {RACK_AWARE_SELECTOR}");
+                let reason =
+                    format!("Klamm cannot load Java classes; remove it, or name {RACK_AWARE_SELECTOR}");
                 return Err(layers.file.error(REPLICA_SELECTOR_CLASS.name, reason));
             }
         };

@@ -29,12 +29,14 @@ pub struct Wanted {
     pub max_bytes: usize,
     pub current_leader_epoch: Option<LeaderEpoch>,
     pub last_fetched_epoch: Option<LeaderEpoch>,
+    /// A follower's own.
+    pub log_start: Option<Offset>,
 }
 
 /// What a partition has to say in one reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
-    /// An error or a diverging epoch, which is repeated for as long as it holds.
+    /// An error, a diverging epoch or another replica to read from, which is repeated for as long as it holds.
     Trouble,
     Served {
         has_records: bool,
@@ -77,6 +79,7 @@ impl Session {
                     max_bytes: usize::try_from(partition.partition_max_bytes).unwrap_or(0),
                     current_leader_epoch: partition.current_leader_epoch.known(),
                     last_fetched_epoch: partition.last_fetched_epoch.known(),
+                    log_start: partition.log_start_offset.known(),
                 };
                 match self.partitions.entry(FetchKey { topic: name.clone(), partition: partition.partition })
                 {

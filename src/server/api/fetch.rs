@@ -3,22 +3,27 @@
 use klamm_clock::millis;
 use klamm_protocol::codec::Records;
 use klamm_protocol::messages::{
-    FetchEpochEndOffset, FetchPartitionData, FetchRequest, FetchResponse, FetchableTopicResponse,
+    FetchEpochEndOffset, FetchLeaderIdAndEpoch, FetchNodeEndpoint, FetchPartitionData, FetchRequest,
+    FetchResponse, FetchableTopicResponse,
 };
-use klamm_protocol::{ErrorCode, Offset};
+use klamm_protocol::{ErrorCode, NodeId, Offset};
 use klamm_replication::{Answer, FetchKey, FetchPlan, TopicRef};
 use klamm_runtime::{random, time};
 
 use super::call::LogSource;
+use super::leader_hints::LeaderHints;
+use super::topology::Topology;
 use super::{Arc, Broker, Call, Outcome};
-use crate::broker::{Poll, Read};
+use crate::broker::{Fetcher, Poll, Read, Reader, View};
 
 /// Older clients do not know KAFKA_STORAGE_ERROR, and would not retry it.
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 6;
+const FIRST_VERSION_WITH_FOLLOWER_READS: i16 = 11;
+const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 16;
 const READ_COMMITTED: i8 = 1;
 
 pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: FetchRequest) -> Outcome {
-    let (response, sources) = match fetch(&broker, &request, call.version).await {
+    let (response, sources) = match fetch(&broker, &request, &call).await {
         Ok(answered) => answered,
         Err(error_code) => (FetchResponse { error_code, ..Default::default() }, Vec::new()),
     };
@@ -28,14 +33,14 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: FetchReques
 async fn fetch(
     broker: &Broker,
     request: &FetchRequest,
-    version: i16,
+    call: &Call,
 ) -> Result<(FetchResponse, Vec<LogSource>), ErrorCode> {
-    let now = time::instant();
+    let (now, version) = (time::instant(), call.version);
     let FetchPlan { partitions, ticket } = broker.sessions.lock().plan(request, version, now, random::u64)?;
     let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0);
     let poll = Poll {
         partitions: &partitions,
-        replica: request.replica_id.known().or(request.replica_state.replica_id.known()),
+        fetcher: fetcher(&broker.view(), request, call),
         min_bytes: size(request.min_bytes),
         max_bytes: size(request.max_bytes),
         deadline: now + millis(request.max_wait_ms),
@@ -46,26 +51,54 @@ async fn fetch(
 
     let mut response = FetchResponse { session_id: ticket.session_id(), ..Default::default() };
     let (mut sources, mut last_topic) = (Vec::new(), None);
+    let mut hints = LeaderHints::new(broker.view(), &call.peer.listener);
     for ((key, read), _) in keys.zip(reads).zip(is_news).filter(|(_, is_news)| *is_news) {
         if last_topic.replace(&key.topic) != Some(&key.topic) {
             response.responses.push(topic_response(key));
         }
         let mut data = partition_data(read, &mut sources, version);
         data.partition_index = key.partition;
+        if let TopicRef::Id(topic) = key.topic
+            && version >= FIRST_VERSION_WITH_LEADER_HINTS
+            && let Some(hint) = hints.find(data.error_code, |image| image.topic_by_id(topic), key.partition)
+        {
+            data.current_leader = FetchLeaderIdAndEpoch { leader_id: hint.0, leader_epoch: hint.1 };
+        }
         data.aborted_transactions =
             (request.isolation_level == READ_COMMITTED && data.error_code.is_ok()).then(Vec::new);
         response.responses.last_mut().expect("the topic was just added").partitions.push(data);
     }
+    response.node_endpoints =
+        hints.endpoints(|node_id, host, port, rack| FetchNodeEndpoint { node_id, host, port, rack });
     Ok((response, sources))
+}
+
+fn fetcher(view: &View, request: &FetchRequest, call: &Call) -> Fetcher {
+    if let Some(id) = request.replica_id.known().or(request.replica_state.replica_id.known()) {
+        return Fetcher::Follower { id, broker_epoch: request.replica_state.replica_epoch.known() };
+    }
+    if call.version < FIRST_VERSION_WITH_FOLLOWER_READS {
+        return Fetcher::Consumer(Reader::OfLeader);
+    }
+    let near = (view.config.replication.rack_aware_reads && !request.rack_id.is_empty()).then(|| {
+        let brokers = Topology { image: &view.image, listener: &call.peer.listener }.unfenced_brokers();
+        brokers
+            .filter(|(broker, _)| broker.rack.as_ref() == Some(&request.rack_id))
+            .map(|(broker, _)| broker.id)
+            .collect()
+    });
+    Fetcher::Consumer(Reader::OfAnyReplica { near })
 }
 
 fn answer(read: &Result<Read, ErrorCode>) -> Answer {
     match read {
-        Ok(Read { range, log_start, high_watermark, diverging: None, .. }) => Answer::Served {
-            has_records: range.is_some(),
-            log_start: *log_start,
-            high_watermark: *high_watermark,
-        },
+        Ok(Read { range, log_start, high_watermark, diverging: None, read_replica: None, .. }) => {
+            Answer::Served {
+                has_records: range.is_some(),
+                log_start: *log_start,
+                high_watermark: *high_watermark,
+            }
+        }
         _ => Answer::Trouble,
     }
 }
@@ -104,6 +137,7 @@ fn partition_data(
         diverging_epoch: read
             .diverging
             .map_or_else(Default::default, |(epoch, end_offset)| FetchEpochEndOffset { epoch, end_offset }),
+        preferred_read_replica: read.read_replica.unwrap_or(NodeId::NONE),
         records: Some(records),
         ..Default::default()
     }

@@ -5,12 +5,14 @@ use klamm_clock::millis;
 use klamm_metadata::Topic;
 use klamm_protocol::batch::{self, Invalid, Rules, TimestampType};
 use klamm_protocol::messages::{
-    BatchIndexAndErrorMessage, PartitionProduceResponse, ProduceRequest, ProduceResponse,
-    TopicProduceResponse,
+    BatchIndexAndErrorMessage, PartitionProduceResponse, ProduceLeaderIdAndEpoch, ProduceNodeEndpoint,
+    ProduceRequest, ProduceResponse, TopicProduceResponse,
 };
 use klamm_protocol::{ErrorCode, Offset, Refusal};
 use klamm_runtime::time;
 
+use super::call::Responder;
+use super::leader_hints::LeaderHints;
 use super::{Arc, Broker, Call, Outcome};
 use crate::broker::{Acks, Commit, Partition, Receipt, View};
 
@@ -50,8 +52,9 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
     if request.acks == 0 {
         return unanswered(&response);
     }
+    let listener = Arc::clone(&call.peer.listener);
     if commits.is_empty() {
-        return responder.reply::<ProduceRequest>(&response);
+        return reply(responder, response, LeaderHints::new(view, &listener));
     }
     let deadline = time::instant() + millis(request.timeout_ms);
     Outcome::Pending(Box::pin(async move {
@@ -61,8 +64,26 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
                     code_at(responder.version, code);
             }
         }
-        responder.reply::<ProduceRequest>(&response)
+        reply(responder, response, LeaderHints::new(broker.view(), &listener))
     }))
+}
+
+fn reply(responder: Responder, mut response: ProduceResponse, mut hints: LeaderHints) -> Outcome {
+    for TopicProduceResponse { name, topic_id, partition_responses } in &mut response.responses {
+        for answer in partition_responses {
+            let hint = hints.find(
+                answer.error_code,
+                |image| image.topic_by_id(*topic_id).or(image.topic(name)),
+                answer.index,
+            );
+            if let Some((leader_id, leader_epoch)) = hint {
+                answer.current_leader = ProduceLeaderIdAndEpoch { leader_id, leader_epoch };
+            }
+        }
+    }
+    response.node_endpoints =
+        hints.endpoints(|node_id, host, port, rack| ProduceNodeEndpoint { node_id, host, port, rack });
+    responder.reply::<ProduceRequest>(&response)
 }
 
 struct Writer<'a> {
@@ -116,6 +137,9 @@ impl Writer<'_> {
         if topic.is_internal() && self.call.client_id != ADMIN_CLIENT_ID {
             let message = format!("{} is an internal topic, which only brokers write to", topic.name);
             return Err(explained(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, message)));
+        }
+        if topic.partition(index).and_then(|partition| partition.leader) != Some(self.view.config.node_id) {
+            return Err(bare(ErrorCode::NOT_LEADER_OR_FOLLOWER));
         }
         Ok((partition, acks))
     }

@@ -15,7 +15,7 @@ use klamm_runtime::select;
 use klamm_runtime::sync::{Latch, Watch};
 use tracing::{error, info, warn};
 
-use super::{Broker, Partition, View};
+use super::{Broker, Fetchers, Partition, View};
 
 /// How many logs are synced and closed at a time.
 const CLOSING_AT_ONCE: usize = 32;
@@ -28,11 +28,12 @@ pub(crate) struct Applier {
     broker: Arc<Broker>,
     /// The configuration without the overrides of the metadata log.
     file: Arc<NodeConfig>,
+    fetchers: Fetchers,
 }
 
 impl Applier {
-    pub fn new(broker: Arc<Broker>) -> Self {
-        Self { file: Arc::clone(&broker.view().config), broker }
+    pub fn new(broker: Arc<Broker>, fetchers: Fetchers) -> Self {
+        Self { file: Arc::clone(&broker.view().config), broker, fetchers }
     }
 
     /// Recovers the logs that `image` gives this node, and applies it. It gives up once `stop` is set.
@@ -70,6 +71,7 @@ impl Applier {
 
     /// Syncs and closes every log. One that fails leaves its directory without the clean-shutdown marker.
     pub async fn close(self) {
+        drop(self.fetchers);
         self.broker.groups.stop();
         let partitions: Vec<_> = self.broker.view().hosted.values().cloned().collect();
         stream::iter(partitions)
@@ -103,8 +105,11 @@ impl Applier {
                 self.remove(&mut view, change.topic.id, change.index).await;
             } else if let Some(partition) = view.hosted.get(&(change.topic.id, change.index)) {
                 partition.assume_role(self.node(), change.new).await;
+                let leader = change.new.leader.filter(|&leader| leader != self.node());
+                self.fetchers.assign(partition, leader.map(|leader| (leader, change.new.leader_epoch)));
             }
         }
+        self.fetchers.go();
         self.broker.groups.follow(&view, &delta);
         self.broker.views.set(view);
     }
@@ -126,7 +131,10 @@ impl Applier {
         for (replica, log) in opened.chain(missing.iter().zip(created)) {
             match log {
                 Ok(log) => {
-                    view.hosted.insert((replica.topic_id, replica.partition.partition), Partition::new(log));
+                    view.hosted.insert(
+                        (replica.topic_id, replica.partition.partition),
+                        Partition::new(log, Arc::clone(&self.broker.proposals)),
+                    );
                 }
                 Err(error) => {
                     error!("partition {} is offline until the next start: {error}", replica.partition)
@@ -135,8 +143,9 @@ impl Applier {
         }
     }
 
-    async fn remove(&self, view: &mut View, topic: TopicId, index: i32) {
+    async fn remove(&mut self, view: &mut View, topic: TopicId, index: i32) {
         if let Some(partition) = view.hosted.remove(&(topic, index)) {
+            self.fetchers.assign(&partition, None);
             partition.delete(&self.broker.storage).await;
         }
     }

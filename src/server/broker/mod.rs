@@ -1,7 +1,10 @@
 //! The broker: the partitions that this node hosts, kept in step with the cluster's metadata.
 
 mod applier;
+mod backoff;
+mod fetch;
 mod housekeeping;
+mod isr;
 mod partition;
 mod poll;
 mod view;
@@ -9,15 +12,18 @@ mod view;
 use std::sync::Arc;
 
 pub(crate) use applier::Applier;
+pub(crate) use fetch::Fetchers;
 pub(crate) use housekeeping::keep_house;
+use isr::Proposals;
+pub(crate) use isr::keep_isrs;
 use klamm_config::NodeConfig;
 use klamm_log::Storage;
 use klamm_protocol::ErrorCode;
 use klamm_replication::FetchSessions;
 use klamm_runtime::sync::{Mutex, Watch};
 use klamm_runtime::task::Pool;
-pub(crate) use partition::{Acks, Commit, OffsetQuery, Partition, Read, Receipt};
-pub(crate) use poll::Poll;
+pub(crate) use partition::{Acks, Commit, OffsetQuery, Partition, Read, Reader, Receipt};
+pub(crate) use poll::{Fetcher, Poll};
 use tracing::error;
 pub(crate) use view::View;
 
@@ -37,6 +43,8 @@ pub(crate) struct Broker {
     pub creation_warnings: CreationWarnings,
     pub sessions: Mutex<FetchSessions>,
     pub groups: Host<Groups>,
+    lifecycle: Lifecycle,
+    proposals: Arc<Proposals>,
 }
 
 impl Broker {
@@ -49,7 +57,9 @@ impl Broker {
     ) -> Self {
         Self {
             sessions: Mutex::new(FetchSessions::new(config.limits.fetch_session_slots)),
-            producer_ids: ProducerIds::new(channel.clone(), lifecycle),
+            producer_ids: ProducerIds::new(channel.clone(), lifecycle.clone()),
+            proposals: Arc::default(),
+            lifecycle,
             creation_warnings: CreationWarnings::default(),
             groups: Host::new(pool.clone()),
             views: Watch::new(View::empty(config)),

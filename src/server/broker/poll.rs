@@ -3,20 +3,24 @@
 use std::sync::Arc;
 
 use klamm_hooks::probe;
-use klamm_protocol::{ErrorCode, NodeId};
-use klamm_replication::{FetchKey, TopicRef, Wanted};
+use klamm_protocol::{BrokerEpoch, ErrorCode, NodeId};
+use klamm_replication::{FetchKey, FollowerFetch, Registration, TopicRef, Wanted};
 use klamm_runtime::sync::Notify;
 use klamm_runtime::time::{self, Instant};
 
-use super::{Broker, Partition, Read, View};
+use super::{Broker, Partition, Read, Reader, View};
 
 /// Keeps a reply within the 2 GiB that a frame can announce, whatever `fetch.max.bytes` says.
 const MAX_REPLY_BYTES: usize = 1 << 30;
 
+pub(crate) enum Fetcher {
+    Consumer(Reader),
+    Follower { id: NodeId, broker_epoch: Option<BrokerEpoch> },
+}
+
 pub(crate) struct Poll<'a> {
     pub partitions: &'a [(FetchKey, Wanted)],
-    /// The broker that is fetching, if it is one.
-    pub replica: Option<NodeId>,
+    pub fetcher: Fetcher,
     pub min_bytes: usize,
     pub max_bytes: usize,
     pub deadline: Instant,
@@ -25,18 +29,22 @@ pub(crate) struct Poll<'a> {
 impl Poll<'_> {
     /// One outcome for each partition, in order.
     pub async fn run(&self, broker: &Broker) -> Vec<Result<Read, ErrorCode>> {
+        let mut has_just_arrived = true;
         loop {
             // A new signal for each round, so that the partitions forget the one before.
             let signal = (time::instant() < self.deadline).then(|| Arc::new(Notify::new()));
-            let (reads, is_enough) = self.read_all(&broker.view(), signal.as_ref()).await;
+            let (reads, is_enough) = self.read_all(&broker.view(), has_just_arrived, signal.as_ref()).await;
             let Some(signal) = signal.filter(|_| !is_enough) else {
                 return reads;
             };
-            // A partition signals whatever would change its outcome, so after silence these still hold.
-            if time::timeout_at(self.deadline, signal.notified()).await.is_err() {
-                return reads;
+            has_just_arrived = false;
+            match time::timeout_at(self.deadline, signal.notified()).await {
+                Ok(()) => probe!("a long poll is woken"),
+                // A consumer is signalled whatever would change its outcome, so after silence these still hold.
+                Err(_) if !self.is_follower() => return reads,
+                // A follower is not woken for the high watermark alone, and gets it from one more round.
+                Err(_) => {}
             }
-            probe!("a long poll is woken");
         }
     }
 
@@ -44,55 +52,75 @@ impl Poll<'_> {
     async fn read_all(
         &self,
         view: &View,
+        has_just_arrived: bool,
         signal: Option<&Arc<Notify>>,
     ) -> (Vec<Result<Read, ErrorCode>>, bool) {
         let limit = self.max_bytes.min(view.config.limits.fetch_max_bytes).min(MAX_REPLY_BYTES);
         let (mut sent, mut missing) = (0, self.min_bytes.min(limit));
-        let (mut reads, mut any_hosted, mut any_trouble) =
+        let (mut reads, mut any_hosted, mut is_urgent) =
             (Vec::with_capacity(self.partitions.len()), false, false);
         for (key, wanted) in self.partitions {
-            let partition = match self.locate(view, key, wanted) {
+            let partition = match locate(view, key) {
                 Ok(partition) => partition,
                 Err(code) => {
-                    // An unknown topic is no reason to hurry, or its fetcher would spin on the others.
-                    any_trouble |=
-                        !matches!(code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID);
+                    // An unknown topic is no reason to hurry a consumer, which would spin on the others.
+                    let is_unknown =
+                        matches!(code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID);
+                    is_urgent |= !is_unknown || self.is_follower();
                     reads.push(Err(code));
                     continue;
                 }
             };
             // The first batch goes out whatever its size, so that a consumer always advances (KIP-74).
             let share = Wanted { max_bytes: wanted.max_bytes.min(limit.saturating_sub(sent)), ..*wanted };
-            let read = partition.read(share, sent == 0, signal.filter(|_| missing > 0 && !any_trouble)).await;
-            if let Ok(Read { range, available, diverging: None, .. }) = &read {
+            let reader = self.reader(view, wanted, has_just_arrived);
+            let read = partition
+                .read_as(reader, share, sent == 0, signal.filter(|_| missing > 0 && !is_urgent))
+                .await;
+            if let Ok(Read { range, available, .. }) = &read {
                 let len = range.as_ref().map_or(0, |range| range.len());
                 sent += len;
                 missing = missing.saturating_sub(len.max((*available).min(wanted.max_bytes as u64) as usize));
-            } else {
-                any_trouble = true;
             }
+            is_urgent |= read.as_ref().map_or(true, |read| read.is_urgent);
             any_hosted = true;
             reads.push(read);
         }
-        (reads, missing == 0 || any_trouble || !any_hosted)
+        (reads, missing == 0 || is_urgent || !any_hosted)
     }
 
-    fn locate<'v>(
-        &self,
-        view: &'v View,
-        key: &FetchKey,
-        wanted: &Wanted,
-    ) -> Result<&'v Arc<Partition>, ErrorCode> {
-        let topic = match &key.topic {
-            TopicRef::Name(name) => view.topic(name),
-            TopicRef::Id(id) => view.topic_by_id(*id),
+    fn reader(&self, view: &View, wanted: &Wanted, has_just_arrived: bool) -> Reader {
+        let (id, broker_epoch) = match self.fetcher {
+            Fetcher::Consumer(ref reader) => return reader.clone(),
+            Fetcher::Follower { id, broker_epoch } => (id, broker_epoch),
         };
-        let partition = view.partition_of(topic?, key.partition)?;
-        // No partition has followers, so a broker that fetches as one knows of an assignment that we do not.
-        match (self.replica, wanted.current_leader_epoch) {
-            (None, _) => Ok(partition),
-            (Some(_), Some(_)) => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
-            (Some(_), None) => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+        let registration = view
+            .image
+            .broker(id)
+            .map(|broker| Registration { epoch: broker.epoch, is_active: broker.is_active() });
+        let fetch = FollowerFetch {
+            id,
+            broker_epoch,
+            registration,
+            log_start: wanted.log_start,
+            log_end: wanted.offset,
+        };
+        Reader::Follower {
+            fetch,
+            has_just_arrived,
+            needs_high_watermark: view.config.replication.rack_aware_reads,
         }
     }
+
+    fn is_follower(&self) -> bool {
+        matches!(self.fetcher, Fetcher::Follower { .. })
+    }
+}
+
+fn locate<'a>(view: &'a View, key: &FetchKey) -> Result<&'a Arc<Partition>, ErrorCode> {
+    let topic = match &key.topic {
+        TopicRef::Name(name) => view.topic(name),
+        TopicRef::Id(id) => view.topic_by_id(*id),
+    };
+    view.partition_of(topic?, key.partition)
 }

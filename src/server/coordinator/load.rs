@@ -52,6 +52,7 @@ pub(super) async fn load<M: Machine>(
             max_bytes: buffer_bytes,
             current_leader_epoch: Some(seat.epoch),
             last_fetched_epoch: None,
+            log_start: None,
         };
         let read = seat.partition.read(wanted, true, Some(&news)).await.map_err(LoadError::Partition)?;
         match read.range {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join;
+use futures_util::future::join3;
 use klamm_net::Listener;
 use klamm_runtime::select;
 use klamm_runtime::sync::Latch;
@@ -12,7 +12,7 @@ use tracing::info;
 use super::listeners::{self, Bound};
 use super::{Error, Node};
 use crate::api::Dispatcher;
-use crate::broker::{Applier, Broker, keep_house};
+use crate::broker::{Applier, Broker, Fetchers, keep_house, keep_isrs};
 use crate::control::{Control, ControllerChannel, Lifecycle, Registration};
 
 pub(super) async fn run(node: &Node, control: &Control, channel: ControllerChannel) -> Result<(), Error> {
@@ -38,7 +38,10 @@ pub(super) async fn run(node: &Node, control: &Control, channel: ControllerChann
         lifecycle.clone(),
     );
     let broker = Arc::new(broker);
-    let mut role = Role { node, lifecycle, applier: Applier::new(Arc::clone(&broker)), broker, threads };
+    let fetchers =
+        Fetchers::new(Arc::clone(&node.config), control.images(), lifecycle.clone(), threads.clone());
+    let mut role =
+        Role { node, lifecycle, applier: Applier::new(Arc::clone(&broker), fetchers), broker, threads };
 
     let started = role.start(early).await;
     let outcome = match started {
@@ -94,7 +97,8 @@ impl Role<'_> {
             drop(listeners);
             left.set();
         };
-        join(leave, join(self.applier.follow(&images, &left), keep_house(&self.broker, &left))).await;
+        let _isrs = self.threads[0].spawn(keep_isrs(Arc::clone(&self.broker)));
+        join3(leave, self.applier.follow(&images, &left), keep_house(&self.broker, &left)).await;
     }
 
     async fn close(self) -> Result<(), Error> {

@@ -7,6 +7,8 @@
 //! - Requests can be dropped at any await, and a log's operations must not be. What a request starts under
 //!   the lock therefore runs [`unbroken`].
 
+mod follow;
+mod isr;
 mod read;
 mod upkeep;
 mod waiters;
@@ -18,45 +20,64 @@ use std::task::Poll;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+pub(super) use follow::Standing;
 use klamm_config::LogConfig;
+use klamm_hooks::observe;
 use klamm_log::Log;
-use klamm_protocol::{ErrorCode, LeaderEpoch, Refusal};
-use klamm_replication::Leadership;
+use klamm_metadata::effective_min_isr;
+use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
+use klamm_replication::{Event, Fact, Leadership, PartitionId};
 use klamm_runtime::sync::{AsyncMutex, oneshot};
 use klamm_runtime::task::{self, Task};
 use klamm_runtime::time::{self, Instant};
-pub(crate) use read::{OffsetQuery, Read};
+pub(crate) use read::{OffsetQuery, Read, Reader};
 use tracing::error;
-use waiters::Waiters;
 pub(crate) use waiters::{Acks, Commit};
+use waiters::{Interest, Waiters};
 pub(crate) use write::Receipt;
+
+use super::isr::Proposals;
 
 /// A partition logs its disk's faults no more often than this.
 const FAULT_LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) struct Partition {
+    id: PartitionId,
     /// A copy of the log's, so that a batch can be validated before the lock is taken.
     config: ArcSwap<LogConfig>,
+    proposals: Arc<Proposals>,
     state: AsyncMutex<State>,
 }
 
 struct State {
     log: Log,
-    /// `None` while another node, or none, leads.
-    leadership: Option<Leadership>,
+    role: Role,
+    /// The log start and high watermark that a follower last heard of.
+    leader_marks: Option<(Offset, Offset)>,
     waiters: Waiters,
     /// When the next sync starts, and the task that will start it.
     next_sync: Option<(Instant, Task<()>)>,
     quiet_until: Instant,
 }
 
+enum Role {
+    /// Before the first role, and after the last.
+    Idle,
+    Leader(Box<Leadership>),
+    /// Another node leads in this epoch, or none does.
+    Follower(LeaderEpoch),
+}
+
 impl Partition {
-    pub(super) fn new(log: Log) -> Arc<Self> {
+    pub(super) fn new(log: Log, proposals: Arc<Proposals>) -> Arc<Self> {
         Arc::new(Self {
+            id: (log.topic_id(), log.partition().partition),
             config: ArcSwap::new(Arc::clone(log.config())),
+            proposals,
             state: AsyncMutex::new(State {
                 log,
-                leadership: None,
+                role: Role::Idle,
+                leader_marks: None,
                 waiters: Waiters::default(),
                 next_sync: None,
                 quiet_until: Instant::ORIGIN,
@@ -64,14 +85,32 @@ impl Partition {
         })
     }
 
+    pub(super) fn id(&self) -> PartitionId {
+        self.id
+    }
+
     fn settle(self: &Arc<Self>, state: &mut State) {
-        if let Some(leadership) = &state.leadership {
-            let (held, min_isr) = (state.log.committable(), state.log.config().min_insync_replicas);
-            if leadership.committable(held, min_isr).is_some_and(|to| state.log.advance_high_watermark(to)) {
-                state.waiters.wake_readers();
+        let held = state.log.committable();
+        if let Role::Leader(leadership) = &state.role {
+            let (now, min_isr) = (time::instant(), state.min_isr(leadership));
+            if leadership
+                .committable(held, min_isr, now)
+                .is_some_and(|to| state.log.advance_high_watermark(to))
+            {
+                observe!(state.event(Fact::Committed {
+                    epoch: leadership.epoch(),
+                    high_watermark: state.log.high_watermark(),
+                    isr: leadership.isr().to_vec(),
+                    waited_for: leadership.waited_for(now),
+                }));
+                state.waiters.wake(Interest::Commits);
             }
-            state.waiters.acknowledge(held, state.log.high_watermark());
+            if leadership.has_unsent_proposal() {
+                self.proposals.add(self);
+            }
         }
+        state.follow_marks();
+        state.waiters.acknowledge(held, state.log.high_watermark());
         self.arrange_sync(state);
     }
 }
@@ -79,8 +118,27 @@ impl Partition {
 impl State {
     /// The leadership under which to serve a request that names `epoch`, or none.
     fn lead(&self, epoch: Option<LeaderEpoch>) -> Result<&Leadership, ErrorCode> {
-        let leadership = self.leadership.as_ref().ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
-        leadership.check_epoch(epoch).map(|()| leadership)
+        self.check_epoch(epoch)?;
+        match &self.role {
+            Role::Leader(leadership) => Ok(leadership),
+            Role::Idle | Role::Follower(_) => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+        }
+    }
+
+    fn check_epoch(&self, claimed: Option<LeaderEpoch>) -> Result<(), ErrorCode> {
+        match &self.role {
+            Role::Idle => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+            Role::Leader(leadership) => Leadership::check_epoch(leadership.epoch(), claimed),
+            Role::Follower(epoch) => Leadership::check_epoch(*epoch, claimed),
+        }
+    }
+
+    fn min_isr(&self, leadership: &Leadership) -> usize {
+        effective_min_isr(self.log.config().min_insync_replicas, leadership.replica_count())
+    }
+
+    fn event(&self, fact: Fact) -> Event {
+        Event { partition: self.log.partition().clone(), topic_id: self.log.topic_id(), fact }
     }
 
     /// What to tell a client of an error from the log. The operator hears of those that are not the client's.

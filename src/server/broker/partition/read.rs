@@ -1,26 +1,46 @@
-//! Reading as the leader. A read takes its records and its bounds from one moment (KAFKA-9807).
+//! Reading. A read takes its records and its bounds from one moment (KAFKA-9807).
 
 use std::sync::Arc;
 
 use klamm_hooks::probe;
 use klamm_log::{Bound, FileRange, Log, TimestampOffset};
-use klamm_protocol::{ErrorCode, LeaderEpoch, Offset};
-use klamm_replication::Wanted;
+use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
+use klamm_replication::{FollowerFetch, Wanted};
 use klamm_runtime::sync::Notify;
 
-use super::{Partition, unbroken};
+use super::{Interest, Partition, Role, State, unbroken};
 
 const NO_TIMESTAMP: i64 = -1;
 
+/// Who reads, which decides what may be seen and where.
+#[derive(Clone)]
+pub(crate) enum Reader {
+    /// Sees committed records, on the leader.
+    OfLeader,
+    /// Sees committed records on any replica. The leader sends it to one of `near` if it can (KIP-392).
+    OfAnyReplica { near: Option<Arc<[NodeId]>> },
+    /// Sees the whole of the leader's log.
+    Follower {
+        fetch: FollowerFetch,
+        /// A fetch reports progress when it arrives, and not again while it waits.
+        has_just_arrived: bool,
+        /// Whether a new high watermark is worth a reply of its own, as it is when followers serve consumers.
+        needs_high_watermark: bool,
+    },
+}
+
 pub(crate) struct Read {
-    /// Committed records, or `None` if there is nothing to send.
+    /// `None` if there is nothing to send.
     pub range: Option<FileRange>,
-    /// The committed bytes from the offset on, whatever the size limit.
+    /// The bytes that the reader may see from its offset on, whatever the size limit.
     pub available: u64,
     pub log_start: Offset,
     pub high_watermark: Offset,
     /// Where the fetcher's log and ours part, if they do (KIP-595).
     pub diverging: Option<(LeaderEpoch, Offset)>,
+    pub read_replica: Option<NodeId>,
+    /// Whether the reader should hear this at once, however few bytes there are.
+    pub is_urgent: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,9 +55,20 @@ pub(crate) enum OffsetQuery {
 }
 
 impl Partition {
-    /// Reads committed records. `signal` is then notified when reading again would give another answer.
+    /// Reads committed records as the leader.
     pub async fn read(
         self: &Arc<Self>,
+        wanted: Wanted,
+        at_least_one: bool,
+        signal: Option<&Arc<Notify>>,
+    ) -> Result<Read, ErrorCode> {
+        self.read_as(Reader::OfLeader, wanted, at_least_one, signal).await
+    }
+
+    /// `signal` is notified when reading again would give another answer.
+    pub async fn read_as(
+        self: &Arc<Self>,
+        reader: Reader,
         wanted: Wanted,
         at_least_one: bool,
         signal: Option<&Arc<Notify>>,
@@ -45,24 +76,32 @@ impl Partition {
         let (partition, signal) = (Arc::clone(self), signal.cloned());
         unbroken(async move {
             let state = &mut *partition.state.lock().await;
-            state.lead(wanted.current_leader_epoch)?;
-            let mut read = Read {
-                range: None,
-                available: 0,
-                log_start: state.log.start_offset(),
-                high_watermark: state.log.high_watermark(),
-                diverging: divergence(&state.log, wanted)?,
-            };
-            if read.diverging.is_none() {
-                let fetched =
-                    state.log.read(wanted.offset, Bound::HighWatermark, wanted.max_bytes, at_least_one).await;
+            let read_replica = state.admit_reader(&reader, wanted)?;
+            let diverging = divergence(&state.log, wanted)?;
+            let mut is_urgent = diverging.is_some() || read_replica.is_some();
+            let (mut range, mut available) = (None, 0);
+            if !is_urgent {
+                let bound = if matches!(reader, Reader::Follower { .. }) {
+                    Bound::LogEnd
+                } else {
+                    Bound::HighWatermark
+                };
+                let fetched = state.log.read(wanted.offset, bound, wanted.max_bytes, at_least_one).await;
                 let fetched = fetched.map_err(|error| state.report(&error).code)?;
-                (read.range, read.available) = (fetched.range, fetched.available);
+                (range, available) = (fetched.range, fetched.available);
+                // Only now is it known that the follower's log is a prefix of ours.
+                if let Reader::Follower { fetch, has_just_arrived, needs_high_watermark } = reader {
+                    if has_just_arrived {
+                        partition.note_fetch(state, fetch)?;
+                    }
+                    is_urgent = needs_high_watermark && state.tell_high_watermark(fetch.id);
+                }
             }
             if let Some(signal) = &signal {
-                state.waiters.add_reader(signal);
+                reader.interests().for_each(|interest| state.waiters.add_reader(interest, signal));
             }
-            Ok(read)
+            let (log_start, high_watermark) = (state.log.start_offset(), state.log.high_watermark());
+            Ok(Read { range, available, log_start, high_watermark, diverging, read_replica, is_urgent })
         })
         .await
     }
@@ -121,6 +160,38 @@ impl Partition {
         let state = self.state.lock().await;
         state.lead(current)?;
         Ok(state.log.end_offset_for_epoch(epoch))
+    }
+}
+
+impl Reader {
+    fn interests(&self) -> impl Iterator<Item = Interest> {
+        let (appends, commits) = match self {
+            Self::Follower { needs_high_watermark, .. } => (true, *needs_high_watermark),
+            Self::OfLeader | Self::OfAnyReplica { .. } => (false, true),
+        };
+        [appends.then_some(Interest::Appends), commits.then_some(Interest::Commits)].into_iter().flatten()
+    }
+}
+
+impl State {
+    /// Checks that this replica serves the reader, and names a better one for it if there is one.
+    fn admit_reader(&self, reader: &Reader, wanted: Wanted) -> Result<Option<NodeId>, ErrorCode> {
+        let epoch = wanted.current_leader_epoch;
+        match (reader, &self.role) {
+            (Reader::OfAnyReplica { .. }, Role::Follower(_)) => self.check_epoch(epoch).map(|()| None),
+            (Reader::OfAnyReplica { near: Some(near) }, _) => {
+                Ok(self.lead(epoch)?.read_replica(wanted.offset, |id| near.contains(&id)))
+            }
+            (Reader::Follower { fetch, .. }, _) => {
+                self.lead(epoch)?.check_follower(fetch.id, epoch.is_some()).map(|()| None)
+            }
+            (Reader::OfLeader | Reader::OfAnyReplica { .. }, _) => self.lead(epoch).map(|_| None),
+        }
+    }
+
+    fn tell_high_watermark(&mut self, follower: NodeId) -> bool {
+        let Role::Leader(leadership) = &mut self.role else { return false };
+        leadership.tell_high_watermark(follower, self.log.high_watermark())
     }
 }
 

@@ -6,35 +6,51 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_config::LogConfig;
+use klamm_hooks::observe;
 use klamm_log::Storage;
 use klamm_protocol::{ErrorCode, NodeId};
-use klamm_replication::Leadership;
+use klamm_replication::{Assignment, Fact, Leadership};
 use klamm_runtime::time;
 
-use super::{Partition, State};
+use super::{Partition, Role, State};
 
 impl Partition {
-    /// Leads, goes on leading or stops leading, as the controller has decided.
+    /// Takes the role that the controller has decided on. Any new epoch is a new role, even under the same
+    /// leader: what happened in the epochs between is unknown (KAFKA-7164).
     pub(in crate::broker) async fn assume_role(
         self: &Arc<Self>,
         node: NodeId,
         decided: &klamm_metadata::Partition,
     ) {
         let state = &mut *self.state.lock().await;
-        let (epoch, leads) = (decided.leader_epoch, decided.leader == Some(node));
-        match &mut state.leadership {
-            Some(leadership) if leads && leadership.epoch() == epoch => {
-                leadership.update(&decided.replicas, &decided.isr);
+        let (epoch, leads, now) = (decided.leader_epoch, decided.leader == Some(node), time::instant());
+        let assignment = || Assignment {
+            replicas: decided.replicas.clone(),
+            isr: decided.isr.clone(),
+            partition_epoch: decided.partition_epoch,
+            recovering: decided.recovering,
+        };
+        match &mut state.role {
+            Role::Leader(leadership) if leads && leadership.epoch() == epoch => {
+                leadership.update(assignment(), now)
+            }
+            Role::Follower(followed) if !leads && *followed == epoch => {}
+            _ if leads => {
+                // At once, so that an epoch without writes still has its place in the history (KAFKA-7415).
+                state.log.assign_epoch(epoch);
+                let (start, high_watermark) = (state.log.end_offset(), state.log.high_watermark());
+                state.change_role(Role::Leader(Box::new(Leadership::begin(
+                    node,
+                    epoch,
+                    start,
+                    assignment(),
+                    now,
+                ))));
+                observe!(state.event(Fact::Leads { epoch, start, high_watermark }));
             }
             _ => {
-                state.resign();
-                if leads {
-                    // At once, so that an epoch without writes still has its place in the history (KAFKA-7415).
-                    state.log.assign_epoch(epoch);
-                    let start = state.log.end_offset();
-                    state.leadership =
-                        Some(Leadership::begin(node, epoch, start, &decided.replicas, &decided.isr));
-                }
+                state.change_role(Role::Follower(epoch));
+                observe!(state.event(Fact::Follows { epoch, leader: decided.leader }));
             }
         }
         self.settle(state);
@@ -66,7 +82,7 @@ impl Partition {
 
     pub(in crate::broker) async fn delete(&self, storage: &Storage) {
         let state = &mut *self.state.lock().await;
-        state.resign();
+        state.change_role(Role::Idle);
         state.next_sync = None;
         if let Err(error) = storage.delete(&mut state.log).await {
             state.report(&error);
@@ -76,7 +92,7 @@ impl Partition {
     /// The one sync under the lock: nobody is served any more.
     pub(in crate::broker) async fn close(&self) {
         let state = &mut *self.state.lock().await;
-        state.resign();
+        state.change_role(Role::Idle);
         state.next_sync = None;
         if let Err(error) = state.log.close().await {
             state.report(&error);
@@ -85,8 +101,8 @@ impl Partition {
 }
 
 impl State {
-    fn resign(&mut self) {
-        self.leadership = None;
+    fn change_role(&mut self, role: Role) {
+        (self.role, self.leader_marks) = (role, None);
         self.waiters.dismiss(ErrorCode::NOT_LEADER_OR_FOLLOWER);
     }
 }

@@ -37,6 +37,14 @@ impl Commit {
     }
 }
 
+/// What a reader waits for. A change of role or of the log's start wakes all of them.
+#[derive(Clone, Copy)]
+pub(super) enum Interest {
+    Commits,
+    Appends,
+    FollowerFetches,
+}
+
 struct Writer {
     last: Offset,
     acks: Acks,
@@ -46,7 +54,8 @@ struct Writer {
 #[derive(Default)]
 pub(super) struct Waiters {
     writers: Vec<Writer>,
-    readers: Vec<Weak<Notify>>,
+    /// One list for each [`Interest`].
+    readers: [Vec<Weak<Notify>>; 3],
     /// The leader's own progress and the high watermark, as last acknowledged.
     reached: (Offset, Offset),
 }
@@ -62,8 +71,10 @@ impl Waiters {
         Some(Commit(receiver))
     }
 
-    pub fn add_reader(&mut self, signal: &Arc<Notify>) {
-        push_pruning(&mut self.readers, Arc::downgrade(signal), |reader| reader.strong_count() > 0);
+    pub fn add_reader(&mut self, interest: Interest, signal: &Arc<Notify>) {
+        push_pruning(&mut self.readers[interest as usize], Arc::downgrade(signal), |reader| {
+            reader.strong_count() > 0
+        });
     }
 
     pub fn acknowledge(&mut self, held: Offset, high_watermark: Offset) {
@@ -77,10 +88,12 @@ impl Waiters {
         }
     }
 
+    pub fn wake(&mut self, interest: Interest) {
+        wake(&mut self.readers[interest as usize]);
+    }
+
     pub fn wake_readers(&mut self) {
-        for reader in self.readers.drain(..).filter_map(|reader| reader.upgrade()) {
-            reader.notify_one();
-        }
+        self.readers.iter_mut().for_each(wake);
     }
 
     /// Ends every wait, because what it waits for will not come.
@@ -89,6 +102,12 @@ impl Waiters {
             let _ = writer.outcome.send(Err(code));
         }
         self.wake_readers();
+    }
+}
+
+fn wake(readers: &mut Vec<Weak<Notify>>) {
+    for reader in readers.drain(..).filter_map(|reader| reader.upgrade()) {
+        reader.notify_one();
     }
 }
 

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use klamm_config::LogConfig;
-use klamm_hooks::probe;
+use klamm_hooks::{observe, probe};
 use klamm_log::Appended;
+use klamm_metadata::Image;
 use klamm_protocol::batch::{Rules, ValidBatch};
 use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
+use klamm_replication::Fact;
+use klamm_runtime::sync::Notify;
 use klamm_runtime::task;
 use klamm_runtime::time::{self, Now};
 
-use super::{Acks, Commit, Partition, State, unbroken};
+use super::{Acks, Commit, Interest, Partition, State, unbroken};
 
 pub(crate) struct Receipt {
     pub appended: Appended,
@@ -43,12 +46,17 @@ impl Partition {
             let state = &mut *partition.state.lock().await;
             let leadership =
                 state.lead(epoch).map_err(|code| Refusal::new(code, "this broker is not the leader"))?;
-            let min_isr = state.log.config().min_insync_replicas;
+            let (epoch, min_isr) = (leadership.epoch(), state.min_isr(leadership));
             if acks == Acks::All && !leadership.meets_min_isr(min_isr) {
-                let message = format!("fewer replicas are in sync than min.insync.replicas={min_isr}");
+                let message =
+                    format!("the ISR is {:?}, and min.insync.replicas asks for {min_isr}", leadership.isr());
                 return Err(Refusal::new(ErrorCode::NOT_ENOUGH_REPLICAS, message));
             }
-            let outcome = state.log.append(batch, leadership.epoch(), now).await;
+            let outcome = state.log.append(batch, epoch, now).await;
+            if let Ok(Appended { base_offset: base, duplicate: false, .. }) = outcome {
+                observe!(state.event(Fact::Appended { epoch, base, end: state.log.end_offset() }));
+                state.waiters.wake(Interest::Appends);
+            }
             partition.settle(state);
             let appended = outcome.map_err(|error| state.report(&error))?;
             let commit = state.waiters.add_writer(appended.last_offset, acks);
@@ -57,7 +65,7 @@ impl Partition {
         .await
     }
 
-    /// Hides the records below `before`, and gives the new start.
+    /// Hides the records below `before`, and gives the start that every replica now has to reach.
     pub async fn delete_records(self: &Arc<Self>, before: Offset) -> Result<Offset, ErrorCode> {
         let state = &mut *self.state.lock().await;
         state.lead(None)?;
@@ -65,6 +73,20 @@ impl Partition {
         state.waiters.wake_readers();
         self.settle(state);
         Ok(start)
+    }
+
+    /// The lowest log start among the unfenced replicas, once each has reported one. `signal` is notified when
+    /// it may have moved.
+    pub async fn low_watermark(
+        &self,
+        image: &Image,
+        signal: &Arc<Notify>,
+    ) -> Result<Option<Offset>, ErrorCode> {
+        let state = &mut *self.state.lock().await;
+        let is_live = |id| image.broker(id).is_some_and(|broker| !broker.fenced);
+        let lowest = state.lead(None)?.low_watermark(state.log.start_offset(), is_live);
+        state.waiters.add_reader(Interest::FollowerFetches, signal);
+        Ok(lowest)
     }
 
     /// Sets the timer for the log's next sync, unless it is set for that time or sooner.

@@ -1,0 +1,147 @@
+//! Keeps the ISRs of the partitions that this broker leads: finds laggards, and carries proposals to the controller.
+//!
+//! One AlterPartition is in flight at a time, with all that is pending. Each attempt is sent exactly once,
+//! because a leader must know whether an earlier one could still arrive.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures_util::future::join;
+use klamm_protocol::messages::{
+    AlterPartitionRequest, AlterPartitionRequestPartitionData, AlterPartitionRequestTopicData,
+    AlterPartitionResponse, BrokerState,
+};
+use klamm_protocol::{BrokerEpoch, ErrorCode, NodeId};
+use klamm_replication::{IsrAnswer, IsrProposal, PartitionId};
+use klamm_runtime::sync::{Mutex, Notify};
+use klamm_runtime::time;
+use tracing::debug;
+
+use super::backoff::Backoff;
+use super::{Broker, Partition};
+
+/// The partitions in one request. Others wait for the next.
+const MAX_PROPOSALS: usize = 5000;
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_BACKOFF: Duration = Duration::from_millis(500);
+/// A tiny `replica.lag.time.max.ms` must not keep a thread busy.
+const SHORTEST_CHECK_INTERVAL: Duration = Duration::from_millis(10);
+
+/// The partitions that have a proposal to send, each at most once.
+#[derive(Default)]
+pub(super) struct Proposals {
+    queued: Mutex<BTreeMap<PartitionId, Weak<Partition>>>,
+    added: Notify,
+}
+
+impl Proposals {
+    pub fn add(&self, partition: &Arc<Partition>) {
+        self.queued.lock().insert(partition.id(), Arc::downgrade(partition));
+        self.added.notify_one();
+    }
+
+    async fn take(&self) -> Vec<Arc<Partition>> {
+        while self.queued.lock().is_empty() {
+            self.added.notified().await;
+        }
+        let mut queued = self.queued.lock();
+        let taken = std::iter::from_fn(|| queued.pop_first()).take(MAX_PROPOSALS);
+        taken.filter_map(|(_, partition)| partition.upgrade()).collect()
+    }
+}
+
+/// Runs until it is dropped.
+pub(crate) async fn keep_isrs(broker: Arc<Broker>) {
+    join(find_laggards(&broker), carry_proposals(&broker)).await;
+}
+
+async fn find_laggards(broker: &Broker) {
+    let max_lag = broker.view().config.replication.max_lag;
+    loop {
+        time::sleep((max_lag / 2).max(SHORTEST_CHECK_INTERVAL)).await;
+        let partitions: Vec<_> = broker.view().hosted.values().cloned().collect();
+        for partition in partitions {
+            partition.shrink_isr(max_lag).await;
+        }
+    }
+}
+
+async fn carry_proposals(broker: &Broker) {
+    let mut backoff = Backoff::default();
+    loop {
+        let mut attempts = Vec::new();
+        for partition in broker.proposals.take().await {
+            attempts.extend(partition.attempt_proposal().await.map(|proposal| (partition, proposal)));
+        }
+        if attempts.is_empty() {
+            continue;
+        }
+        let own = (broker.view().config.node_id, broker.lifecycle.epoch().unwrap_or(BrokerEpoch::NONE));
+        let mut answers = match broker
+            .channel
+            .call_once(request(own, &attempts), time::instant() + ATTEMPT_TIMEOUT)
+            .await
+        {
+            Ok(response) => answers(response),
+            Err(error) => {
+                debug!("AlterPartition failed: {error}");
+                BTreeMap::new()
+            }
+        };
+        let any_committed = answers.values().any(|answer| matches!(answer, IsrAnswer::Committed { .. }));
+        for (partition, sent) in &attempts {
+            partition.conclude_attempt(sent, answers.remove(&partition.id())).await;
+        }
+        if any_committed {
+            backoff = Backoff::default();
+        } else {
+            // The controller is away, or knows something that the metadata has yet to bring here.
+            time::sleep(backoff.next(MAX_BACKOFF)).await;
+        }
+    }
+}
+
+fn request(
+    (broker_id, broker_epoch): (NodeId, BrokerEpoch),
+    attempts: &[(Arc<Partition>, IsrProposal)],
+) -> AlterPartitionRequest {
+    let member = |&(id, epoch): &(NodeId, Option<BrokerEpoch>)| BrokerState {
+        broker_id: id,
+        broker_epoch: if id == broker_id { broker_epoch } else { epoch.unwrap_or(BrokerEpoch::NONE) },
+    };
+    let partition =
+        |(partition, proposal): &(Arc<Partition>, IsrProposal)| AlterPartitionRequestPartitionData {
+            partition_index: partition.id().1,
+            leader_epoch: proposal.leader_epoch,
+            partition_epoch: proposal.partition_epoch,
+            new_isr: proposal.isr.iter().map(|&(id, _)| id).collect(),
+            new_isr_with_epochs: proposal.isr.iter().map(member).collect(),
+            ..Default::default()
+        };
+    let topics = attempts.chunk_by(|(one, _), (next, _)| one.id().0 == next.id().0).map(|of_topic| {
+        AlterPartitionRequestTopicData {
+            topic_id: of_topic[0].0.id().0,
+            partitions: of_topic.iter().map(partition).collect(),
+        }
+    });
+    AlterPartitionRequest { broker_id, broker_epoch, topics: topics.collect() }
+}
+
+/// Any other error says nothing sure about the proposal, which newer metadata or another attempt will settle.
+fn answers(response: AlterPartitionResponse) -> BTreeMap<PartitionId, IsrAnswer> {
+    let mut answers = BTreeMap::new();
+    for topic in response.topics.into_iter().filter(|_| response.error_code.is_ok()) {
+        for partition in topic.partitions {
+            let answer = match partition.error_code {
+                ErrorCode::NONE => {
+                    IsrAnswer::Committed { isr: partition.isr, partition_epoch: partition.partition_epoch }
+                }
+                ErrorCode::INELIGIBLE_REPLICA => IsrAnswer::Ineligible,
+                _ => continue,
+            };
+            answers.insert((topic.topic_id, partition.partition_index), answer);
+        }
+    }
+    answers
+}

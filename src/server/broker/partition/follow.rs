@@ -1,0 +1,174 @@
+//! Writing as a follower.
+//!
+//! - A reply counts only for the epoch and the log end that it was fetched under.
+//! - A reply that reports divergence is used to truncate, and for nothing else (KAFKA-14704).
+//! - A fetch offset acknowledges all that is below it, so it never passes an append that is due a sync.
+
+use std::sync::Arc;
+
+use klamm_hooks::{observe, probe};
+use klamm_protocol::messages::FetchPartitionData;
+use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
+use klamm_replication::{Fact, Position, Realignment, realign, truncation_point};
+use klamm_runtime::time;
+use tracing::{info, warn};
+
+use super::{Acks, Commit, Partition, Role, State, unbroken};
+
+/// Where a follower's next fetch starts.
+pub(in crate::broker) struct Standing {
+    pub position: Position,
+    /// The sync that has to end before that fetch.
+    pub sync: Option<Commit>,
+}
+
+impl Partition {
+    pub(in crate::broker) async fn standing(&self, epoch: LeaderEpoch) -> Result<Standing, Refusal> {
+        let state = &mut *self.state.lock().await;
+        state.check_following(epoch, state.log.end_offset())?;
+        Ok(state.standing(epoch))
+    }
+
+    /// Takes the leader's answer to a fetch from `position`.
+    pub(in crate::broker) async fn copy(
+        self: &Arc<Self>,
+        position: Position,
+        reply: FetchPartitionData,
+    ) -> Result<Standing, Refusal> {
+        let partition = Arc::clone(self);
+        unbroken(async move {
+            let state = &mut *partition.state.lock().await;
+            state.check_following(position.epoch, position.log_end)?;
+            let outcome = match reply.diverging_epoch.end_offset.known() {
+                Some(leader_end) => {
+                    let own_end =
+                        state.log.end_offset_for_epoch(reply.diverging_epoch.epoch).map(|(_, end)| end);
+                    state.truncate(truncation_point(leader_end, own_end, position.log_end)).await
+                }
+                None => state.store(position, reply).await,
+            };
+            partition.settle(state);
+            outcome.map(|()| state.standing(position.epoch))
+        })
+        .await
+    }
+
+    /// Moves a log whose end the leader found to be outside its own.
+    pub(in crate::broker) async fn realign(
+        self: &Arc<Self>,
+        position: Position,
+        (leader_start, leader_end): (Offset, Offset),
+    ) -> Result<Standing, Refusal> {
+        let partition = Arc::clone(self);
+        unbroken(async move {
+            let state = &mut *partition.state.lock().await;
+            state.check_following(position.epoch, position.log_end)?;
+            let outcome = match realign(position.log_end, leader_start, leader_end) {
+                Realignment::TruncateTo(offset) => state.truncate(offset).await,
+                Realignment::RestartAt(offset) => state.restart(offset).await,
+                Realignment::Retry => {
+                    Err(Refusal::new(ErrorCode::OFFSET_OUT_OF_RANGE, "the leader's log has moved"))
+                }
+            };
+            partition.settle(state);
+            outcome.map(|()| state.standing(position.epoch))
+        })
+        .await
+    }
+}
+
+impl State {
+    fn check_following(&self, epoch: LeaderEpoch, log_end: Offset) -> Result<(), Refusal> {
+        if matches!(self.role, Role::Follower(followed) if followed == epoch)
+            && self.log.end_offset() == log_end
+        {
+            return Ok(());
+        }
+        probe!("replication.stale_reply_dropped");
+        Err(Refusal::new(ErrorCode::FENCED_LEADER_EPOCH, "the replica has moved on since it fetched"))
+    }
+
+    fn standing(&mut self, epoch: LeaderEpoch) -> Standing {
+        let (log_start, log_end) = (self.log.start_offset(), self.log.end_offset());
+        Standing {
+            position: Position { epoch, log_start, log_end, last_epoch: self.log.last_record_epoch() },
+            sync: self.waiters.add_writer(log_end - 1, Acks::Leader),
+        }
+    }
+
+    async fn store(&mut self, position: Position, reply: FetchPartitionData) -> Result<(), Refusal> {
+        let (epoch, records) = (position.epoch, reply.records.unwrap_or_default().into_bytes());
+        if !records.is_empty() {
+            let outcome = self.log.append_replicated(records, epoch, time::now()).await;
+            if self.log.end_offset() > position.log_end {
+                observe!(self.event(Fact::Copied {
+                    epoch,
+                    base: position.log_end,
+                    end: self.log.end_offset()
+                }));
+            }
+            if outcome.map_err(|error| self.report(&error))? == 0 {
+                return Err(Refusal::new(
+                    ErrorCode::FENCED_LEADER_EPOCH,
+                    "the reply held no batch of this epoch or before",
+                ));
+            }
+        }
+        self.leader_marks = Some((reply.log_start_offset, reply.high_watermark.min(self.log.end_offset())));
+        Ok(())
+    }
+
+    /// Moves towards the leader's start and high watermark. A sync can hold them back, and the leader does not
+    /// repeat itself, so they are kept until the role ends or the log is cut.
+    pub(super) fn follow_marks(&mut self) {
+        let Some((start, high_watermark)) = self.leader_marks else { return };
+        if self.log.advance_high_watermark(high_watermark) {
+            observe!(self.event(Fact::Learnt { high_watermark: self.log.high_watermark() }));
+            self.waiters.wake_readers();
+        }
+        self.log.follow_start(start);
+    }
+
+    async fn truncate(&mut self, to: Offset) -> Result<(), Refusal> {
+        let (from, high_watermark) = (self.log.end_offset(), self.log.high_watermark());
+        if to >= from {
+            return Err(Refusal::new(
+                ErrorCode::OFFSET_OUT_OF_RANGE,
+                "the leader sees a divergence where the log has none",
+            ));
+        }
+        if to < high_watermark {
+            warn!(
+                "{}: the leader lacks committed records from offset {to} to {high_watermark}, which are lost: \
+                 it was elected uncleanly, or has lost unsynced data",
+                self.log.partition()
+            );
+        }
+        if to < self.log.start_offset() {
+            return self.restart(to).await;
+        }
+        probe!("replication.truncated");
+        info!(
+            "{}: cutting the log back from offset {from} to {to}, where it parts from the leader's",
+            self.log.partition()
+        );
+        self.leader_marks = None;
+        self.log.truncate_to(to).await.map_err(|error| self.report(&error))?;
+        observe!(self.event(Fact::Truncated { from, to: self.log.end_offset() }));
+        self.waiters.wake_readers();
+        Ok(())
+    }
+
+    async fn restart(&mut self, at: Offset) -> Result<(), Refusal> {
+        probe!("replication.restarted_at_leader_start");
+        info!(
+            "{}: the log shares no record with the leader's, and starts afresh at offset {at}",
+            self.log.partition()
+        );
+        self.leader_marks = None;
+        self.log.restart_at(at).await.map_err(|error| self.report(&error))?;
+        observe!(self.event(Fact::Restarted { at }));
+        self.waiters.wake_readers();
+        Ok(())
+    }
+}
