@@ -39,7 +39,8 @@ impl Replay {
         }
 
         let path = folder.path_of(EPOCH_CHECKPOINT);
-        if let Some(contents) = if_present(folder.disk().read(&path).await)? {
+        if let Some(contents) = if_present(folder.disk().read(&path).await)?.filter(|bytes| !bytes.is_empty())
+        {
             match Epochs::parse(&contents) {
                 Some(epochs) => saved.epochs = epochs,
                 None => {

@@ -65,7 +65,11 @@ impl Offsets {
         let mut has_recovery_points = false;
         for (file, contents) in FILES.iter().zip(&mut on_disk.contents) {
             let path = dir.join(file.name);
-            let Some(found) = if_present(disk.read(&path).await)? else { continue };
+            let found = if_present(disk.read(&path).await)?.unwrap_or_default();
+            // Kafka makes these files empty, and fills them later.
+            if found.is_empty() {
+                continue;
+            }
             let Some(entries) = checkpoint::parse(&found, parse_entry) else {
                 warn!("{} is malformed, and is ignored", path.display());
                 continue;
