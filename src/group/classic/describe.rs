@@ -21,7 +21,8 @@ impl ClassicGroup {
         }
     }
 
-    /// The protocol, the subscriptions and the assignments are shown only once they are settled.
+    /// The protocol and the subscriptions are shown only once they are settled. Until then, the
+    /// assignments are those of the last generation.
     pub fn describe(&self) -> DescribedGroup {
         let protocol = self.protocol.as_deref().filter(|_| self.phase == Phase::Stable);
         let members = self.roster.iter().map(|(id, member)| DescribedGroupMember {
@@ -30,7 +31,7 @@ impl ClassicGroup {
             client_id: member.client.id.clone(),
             client_host: member.client.host.clone(),
             member_metadata: member.terms().protocols.metadata(protocol),
-            member_assignment: protocol.map(|_| member.assignment.clone()).unwrap_or_default(),
+            member_assignment: member.assignment.clone(),
         });
         DescribedGroup {
             group_id: self.id.to_string(),

@@ -23,6 +23,9 @@ impl ClassicGroup {
                 self.timers.set(Timer::JoinPhase, turn.now.instant + wait);
             }
             Phase::Syncing | Phase::Stable => {
+                if self.phase == Phase::Syncing {
+                    self.clear_assignments();
+                }
                 self.end_sync_phase(ErrorCode::REBALANCE_IN_PROGRESS, turn);
                 self.enter(Phase::Joining(None), turn.now);
                 self.timers.set(Timer::JoinPhase, turn.now.instant + self.roster.rebalance_timeout());

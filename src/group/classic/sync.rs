@@ -110,7 +110,7 @@ impl ClassicGroup {
         parked
     }
 
-    fn clear_assignments(&mut self) {
+    pub(super) fn clear_assignments(&mut self) {
         for id in self.roster.ids() {
             if let Some(member) = self.roster.get_mut(&id) {
                 member.assignment = Bytes::new();

@@ -86,6 +86,11 @@ fn a_follower_rebalances_the_group_only_by_changing_its_metadata() {
     let mut changed = again(&follower);
     changed.protocols[0].metadata = subscription("b");
     bench.send_join(changed, 9);
+    let described = bench.coordinator.describe(GROUP, 6).members.remove(0);
+    assert_eq!(
+        (described.member_metadata.len(), described.member_assignment),
+        (0, leader.member_id.clone().into())
+    );
     assert_eq!(bench.heartbeat(&leader), Err(ErrorCode::REBALANCE_IN_PROGRESS));
     assert_eq!(bench.join_now(again(&leader), 9).members[1].metadata, subscription("b"));
     assert_eq!(bench.heartbeat(&leader), Err(ErrorCode::ILLEGAL_GENERATION));
