@@ -26,7 +26,7 @@ pub enum Storage {
     /// Print a new id, for a cluster or a directory
     RandomUuid,
     Format(Format),
-    /// Show whose the directories are, and what would stop the node from using them
+    /// Show whose the directories are, and any that are missing, unformatted or foreign
     Info(ConfigFile),
 }
 

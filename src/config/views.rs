@@ -101,7 +101,7 @@ pub struct QuorumConfig {
     /// Empty for a dynamic quorum. If not, it holds this node exactly if it is a controller.
     pub voters: Vec<StaticVoter>,
     /// Not empty if `voters` is.
-    pub bootstrap_servers: Vec<Address>,
+    pub(crate) bootstrap_servers: Vec<Address>,
 }
 
 impl QuorumConfig {
