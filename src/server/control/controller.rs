@@ -74,13 +74,15 @@ struct Round {
     /// Where the log will end once `batches` are in it.
     end: Offset,
     batches: Vec<BatchBuilder>,
+    /// One for all records, because Kafka will not read a metadata batch that has several.
+    timestamp: i64,
     bytes: usize,
     replies: Vec<Reply>,
 }
 
 impl Round {
     fn new(end: Offset) -> Self {
-        Self { end, batches: Vec::new(), bytes: 0, replies: Vec::new() }
+        Self { end, batches: Vec::new(), timestamp: time::wall_ms(), bytes: 0, replies: Vec::new() }
     }
 
     fn turn(&self) -> Turn {
@@ -93,7 +95,6 @@ impl Round {
 
     /// Small batches are joined. None is ever split, because a batch is all or nothing in a crash.
     fn add(&mut self, batches: Vec<Vec<Bytes>>) {
-        let now_ms = time::wall_ms();
         for values in batches.iter().filter(|values| !values.is_empty()) {
             let bytes: usize = values.iter().map(Bytes::len).sum();
             let batch = match self.batches.last_mut() {
@@ -101,7 +102,7 @@ impl Round {
                 _ => self.batches.push_mut(BatchBuilder::new()),
             };
             for value in values {
-                batch.push(now_ms, None, Some(value));
+                batch.push(self.timestamp, None, Some(value));
             }
             self.bytes += bytes;
             self.end += values.len() as i64;

@@ -37,6 +37,7 @@ pub(super) struct Quorum {
 
 impl Quorum {
     /// Recovers the log that a survey found to end at `end`, and runs until this node leads.
+    /// Opening the log syncs whatever a killed process left in the page cache.
     pub(super) async fn open(
         raft: Raft,
         (repairs, end): (Repairs, LogEnd),

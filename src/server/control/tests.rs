@@ -113,7 +113,12 @@ impl Node {
 async fn create(controller: &ControllerHandle, name: String) -> Result<ErrorCode, Refusal> {
     let topic = CreatableTopic { name, num_partitions: 1, replication_factor: 1, ..Default::default() };
     let request = CreateTopicsRequest { topics: vec![topic], ..Default::default() };
-    Ok(controller.decide(move |it, turn| it.create_topics(&request, turn)).await?.topics[0].error_code)
+    let decision = controller.decide(move |controller, turn| {
+        // So that no two decisions of a round are made in the same millisecond.
+        std::thread::sleep(Duration::from_millis(2));
+        controller.create_topics(&request, turn)
+    });
+    Ok(decision.await?.topics[0].error_code)
 }
 
 #[test]
@@ -188,8 +193,10 @@ fn requests_that_arrive_together_share_a_sync_and_are_published_before_their_rep
         node.control.stop().await.unwrap();
 
         let log = fs::read(dir.path().join(METADATA_FOLDER).join("00000000000000000000.log")).unwrap();
-        let largest = batches(log.into()).map(|batch| batch.unwrap().header().record_count).max();
-        assert!(largest >= Some(40), "a topic and a partition for each, but the largest has {largest:?}");
+        let shared = batches(log.into()).map(Result::unwrap).max_by_key(|batch| batch.header().record_count);
+        let timestamps: Vec<_> = shared.unwrap().records().map(|record| record.unwrap().timestamp).collect();
+        assert!(timestamps.len() >= 40, "a topic and a partition for each, but {} records", timestamps.len());
+        assert_eq!(BTreeSet::from_iter(timestamps).len(), 1, "Kafka refuses a batch with several");
     });
 }
 

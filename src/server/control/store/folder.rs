@@ -84,25 +84,26 @@ pub struct Repairs {
 }
 
 impl Repairs {
-    /// Afterwards every byte of the log is durable, even what a killed process left in the page cache.
     pub async fn carry_out(self, disk: &Disk) -> io::Result<()> {
         let Self { folder, tail } = self;
         for name in &folder.leftovers {
             disk.remove(&folder.path.join(name)).await?;
         }
-        if let Tail::Overtaken(start) = tail {
-            return start_afresh(disk, &folder, start).await;
+        match tail {
+            Tail::Whole => Ok(()),
+            Tail::TornAt(position) => cut(disk, &folder, position).await,
+            Tail::Overtaken(start) => start_afresh(disk, &folder, start).await,
         }
-        let Some(&last) = folder.segments.last() else { return Ok(()) };
-        let segment = disk.open(&folder.segment(last)).await?;
-        if let Tail::TornAt(position) = tail {
-            probe!("metadata.torn_tail");
-            warn!("cutting an unfinished write off {} at byte {position}", segment.path().display());
-            segment.truncate(position).await?;
-        }
-        segment.sync().await?;
-        disk.sync_dir(&folder.path).await
     }
+}
+
+async fn cut(disk: &Disk, folder: &Folder, position: u64) -> io::Result<()> {
+    probe!("metadata.torn_tail");
+    let path = folder.segment(*folder.segments.last().expect("a torn tail is in a segment"));
+    warn!("cutting an unfinished write off {} at byte {position}", path.display());
+    let segment = disk.open(&path).await?;
+    segment.truncate(position).await?;
+    segment.sync().await
 }
 
 async fn start_afresh(disk: &Disk, folder: &Folder, start: Offset) -> io::Result<()> {
