@@ -7,6 +7,7 @@
 
 mod commands;
 mod harness;
+mod quorum;
 mod real_client;
 mod reference;
 mod start_up;

@@ -150,8 +150,12 @@ impl Node {
         self.stop_with(Signal::TERM);
     }
 
-    pub fn stop_with(&mut self, signal: Signal) {
+    pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(self.process.as_ref().unwrap()), signal).unwrap();
+    }
+
+    pub fn stop_with(&mut self, signal: Signal) {
+        self.signal(signal);
         let status = self.wait();
         // The JVM reports the signal in its exit code even after a clean stop.
         assert!(status.success() || self.broker == Broker::Kafka, "the node ended with {status}");

@@ -3,6 +3,7 @@
 mod answers;
 mod files;
 mod messages;
+mod quorum;
 
 use crate::harness::{Broker, Node};
 
