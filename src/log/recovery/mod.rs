@@ -31,7 +31,7 @@ use scan::{BadTail, refuse_legacy, step_over};
 
 use crate::formats::names::{EPOCH_CHECKPOINT, Kind, TEMPORARY};
 use crate::partition::{Contents, Home, Log};
-use crate::segment::cursor::{Cursor, LOOKUP_BYTES};
+use crate::segment::cursor::{Cursor, LOOKUP_BYTES, OUT_OF_PLACE};
 use crate::segment::{MAX_SPAN, Segment, visit_headers};
 use crate::{Error, Result};
 
@@ -139,7 +139,8 @@ impl Recovery {
 
         segment.offsets.file.start_with_suffix(TEMPORARY);
         match self.scan(&mut segment, next, |_| {}).await? {
-            Some(tail) if segment.end < next || tail.may_hold_records() => {
+            // Only padding and junk are cut, never batches that another file has the offsets of.
+            Some(tail) if segment.end < next || tail.flaw == OUT_OF_PLACE => {
                 step_over(&mut segment, tail.file_size, next, tail.flaw)
             }
             Some(tail) => self.cut(&segment, &tail).await?,
@@ -224,6 +225,10 @@ impl Recovery {
     }
 
     async fn cut(&self, segment: &Segment, tail: &BadTail) -> Result<()> {
+        if tail.may_hold_records {
+            let (path, position) = (segment.log.path(), segment.size.into());
+            return Err(Error::Damaged { path, position, offset: segment.end, cause: tail.flaw });
+        }
         probe!("log.tail_cut");
         let (path, bytes) = (segment.log.path(), tail.file_size - segment.size);
         warn!(

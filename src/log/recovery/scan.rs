@@ -13,7 +13,7 @@ use crate::segment::cursor::{BAD_CHECKSUM, Cursor, Flaw, OUT_OF_PLACE, SCAN_BYTE
 use crate::segment::{Damage, Segment};
 use crate::{Error, Result};
 
-/// After this many stretches of damage, the rest of a segment counts as one.
+/// After this many stretches of damage, the rest of a segment is not searched.
 const MAX_DAMAGE: usize = 64;
 /// How many false starts one search for the next good batch may checksum.
 const MAX_CANDIDATES: usize = 64;
@@ -22,13 +22,15 @@ const MAX_CANDIDATES: usize = 64;
 pub(super) struct BadTail {
     pub flaw: Flaw,
     pub file_size: u32,
+    /// Whether synced records may be among them, so that they must not be cut.
+    pub may_hold_records: bool,
 }
 
-impl BadTail {
-    /// Whether it is more than padding or junk, even though the next segment has its offsets.
-    pub fn may_hold_records(&self) -> bool {
-        self.flaw == OUT_OF_PLACE
-    }
+#[derive(PartialEq, Eq)]
+enum Search {
+    Found(u32, Offset),
+    Nothing,
+    GaveUp,
 }
 
 impl Recovery {
@@ -56,10 +58,17 @@ impl Recovery {
                 }
                 Err(flaw) => {
                     refuse_legacy(&mut cursor, segment).await?;
-                    let may_search = is_synced && segment.damage.len() < MAX_DAMAGE;
-                    let next =
-                        if may_search { self.next_good(&mut cursor, segment, limit).await? } else { None };
-                    let Some((position, offset)) = next else { return Ok(Some(BadTail { flaw, file_size })) };
+                    let search = match is_synced {
+                        true if segment.damage.len() < MAX_DAMAGE => {
+                            self.next_good(&mut cursor, segment, limit).await?
+                        }
+                        true => Search::GaveUp,
+                        false => Search::Nothing,
+                    };
+                    let Search::Found(position, offset) = search else {
+                        let may_hold_records = search == Search::GaveUp;
+                        return Ok(Some(BadTail { flaw, file_size, may_hold_records }));
+                    };
                     step_over(segment, position, offset, flaw);
                 }
             }
@@ -67,12 +76,7 @@ impl Recovery {
         Ok(None)
     }
 
-    async fn next_good(
-        &self,
-        cursor: &mut Cursor,
-        segment: &Segment,
-        limit: Offset,
-    ) -> Result<Option<(u32, Offset)>> {
+    async fn next_good(&self, cursor: &mut Cursor, segment: &Segment, limit: Offset) -> Result<Search> {
         let is_plausible =
             |bytes: &[u8]| BatchHeader::parse(bytes).is_ok_and(|header| fits(&header, segment, limit, true));
         // If the length survived, it leads past any batch that a record happens to quote.
@@ -93,19 +97,19 @@ impl Recovery {
             let mut windows = cursor.bytes(position, BatchHeader::SIZE).await?.windows(BatchHeader::SIZE);
             let count = windows.len() as u32;
             match windows.position(is_plausible) {
-                None if count == 0 => break,
+                None if count == 0 => return Ok(Search::Nothing),
                 None => position += count,
                 Some(skipped) => {
                     position += skipped as u32;
                     if let Ok(header) = inspect(cursor, segment, position, limit, true).await? {
-                        return Ok(Some((position, header.base_offset)));
+                        return Ok(Search::Found(position, header.base_offset));
                     }
                     position += 1;
                     candidates += 1;
                 }
             }
         }
-        Ok(None)
+        Ok(Search::GaveUp)
     }
 }
 
@@ -119,6 +123,13 @@ async fn inspect(
     Ok(match cursor.header(position).await? {
         Ok(header) if !fits(&header, segment, limit, may_skip) => Err(OUT_OF_PLACE),
         Ok(header) if !cursor.is_intact(position, &header).await? => Err(BAD_CHECKSUM),
+        Ok(header) if header.base_offset > segment.end => {
+            // It is no gap if the next batch carries on as though there were none.
+            let next = cursor.header(position + header.size() as u32).await?;
+            let fills_the_gap =
+                |next: BatchHeader| next.base_offset == segment.end + header.last_offset_delta.into() + 1;
+            if next.is_ok_and(fills_the_gap) { Err(OUT_OF_PLACE) } else { Ok(header) }
+        }
         verdict => verdict,
     })
 }

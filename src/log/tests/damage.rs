@@ -21,7 +21,7 @@ async fn assert_damaged(node: &Node, offset: i64, file: &Path) {
 fn a_corrupt_batch_is_reported_and_all_around_it_is_kept() {
     block_on(async {
         // Its base offset, its length, its format and a record; in a closed segment and in the last.
-        for (base, byte) in [(0, 7), (0, 11), (0, 16), (0, 100), (20, 10), (20, 100)] {
+        for (base, byte) in [(0, 7), (0, 11), (0, 16), (0, 100), (20, 7), (20, 10), (20, 100)] {
             let site = stopped_with_three_segments().await;
             edit(&site.file(base, "log"), |bytes| bytes[3 * BATCH as usize + byte] ^= 0x43);
             fs::remove_file(site.file(base, "index")).unwrap();
@@ -119,5 +119,24 @@ fn junk_in_any_file_is_survived_or_refused() {
             }
         }
         assert!(served > 200 * 28, "most junk is survived, but only {served} reads were served");
+    });
+}
+
+#[test]
+fn a_last_segment_too_damaged_to_search_is_refused_rather_than_cut() {
+    block_on(async {
+        let site = Site::new(|_| {}).await;
+        let mut node = site.start().await;
+        node.fill(200).await;
+        node.stop().await;
+        edit(&site.file(0, "log"), |bytes| {
+            bytes.chunks_mut(2 * BATCH as usize).for_each(|pair| pair[100] ^= 1)
+        });
+        let refusal = site.refusal_to_start().await;
+        assert!(
+            refusal.contains("00000000000000000000.log is corrupt at byte 21760, offset 128"),
+            "{refusal}"
+        );
+        assert_eq!(len(&site.file(0, "log")), 200 * BATCH);
     });
 }
