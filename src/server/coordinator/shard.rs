@@ -1,13 +1,14 @@
 //! The task that owns one partition's machine, and the ways to reach it.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_config::NodeConfig;
 use klamm_hooks::{buggify, probe};
 use klamm_metadata::{Delta, Image};
-use klamm_protocol::{ErrorCode, LeaderEpoch, Refusal, TopicPartition};
+use klamm_protocol::{ErrorCode, LeaderEpoch, TopicPartition};
 use klamm_runtime::select;
 use klamm_runtime::sync::{Mutex, Notify, Watch, mpsc, oneshot};
 use klamm_runtime::task::{self, Pool, Task};
@@ -149,6 +150,9 @@ impl<M: Machine> Mailbox<M> {
     }
 }
 
+/// A write failed, so the machine may know of something that the log does not.
+struct Diverged;
+
 struct Driver<M> {
     seat: Seat,
     shared: Arc<Shared>,
@@ -165,10 +169,7 @@ impl<M: Machine> Driver<M> {
             match turn_away_during(&mut self.jobs, loading).await {
                 Ok(machine) => {
                     debug!("loaded {} in {:?}", self.seat.name, time::instant() - started);
-                    let Err(refusal) = self.serve(machine).await;
-                    probe!("a coordinator reloads after a failed write");
-                    debug!("unloading {} after a failed write: {}", self.seat.name, refusal.message);
-                    self.shared.status.set(Status::Loading);
+                    let Err(Diverged) = self.serve(machine).await;
                     pause = FIRST_PAUSE;
                 }
                 Err(error) => {
@@ -184,7 +185,7 @@ impl<M: Machine> Driver<M> {
     }
 
     /// Ends only when a write fails. The requests that still wait are then told NOT_COORDINATOR.
-    async fn serve(&mut self, mut machine: M) -> Result<std::convert::Infallible, Refusal> {
+    async fn serve(&mut self, mut machine: M) -> Result<Infallible, Diverged> {
         let mut commits = Commits::default();
         self.step(&mut machine, &mut commits, M::finish_loading).await?;
         self.shared.status.set(Status::Serving);
@@ -193,7 +194,7 @@ impl<M: Machine> Driver<M> {
                 (machine.next_deadline().min(commits.next_deadline()), !commits.is_full());
             let job: Job<M> = select! {
                 outcome = commits.advance() => {
-                    outcome.map_err(|code| Refusal::new(code, format!("its commit ended with {code}")))?;
+                    outcome.map_err(|code| self.stop_serving(code))?;
                     continue;
                 }
                 () = time::sleep_until(deadline) => {
@@ -213,7 +214,7 @@ impl<M: Machine> Driver<M> {
         machine: &mut M,
         commits: &mut Commits,
         decide: impl FnOnce(&mut M, &mut Step),
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Diverged> {
         let (image, deleted) = {
             let mut news = self.shared.news.lock();
             (Arc::clone(&news.image), Vec::from_iter(std::mem::take(&mut news.deleted_topics)))
@@ -229,10 +230,10 @@ impl<M: Machine> Driver<M> {
 
         for batch in step.writes.batches {
             if buggify!("a coordinator's append is refused") {
-                return Err(Refusal::new(ErrorCode::KAFKA_STORAGE_ERROR, "the simulator refused it"));
+                return Err(self.stop_serving(ErrorCode::KAFKA_STORAGE_ERROR));
             }
-            let receipt = self.seat.partition.append(batch, Acks::All, Some(self.seat.epoch), now).await?;
-            if let Some(commit) = receipt.commit {
+            let receipt = self.seat.partition.append(batch, Acks::All, Some(self.seat.epoch), now).await;
+            if let Some(commit) = receipt.map_err(|refusal| self.stop_serving(refusal.code))?.commit {
                 commits.expect(commit.wait_until(Instant::NEVER));
             }
         }
@@ -240,6 +241,14 @@ impl<M: Machine> Driver<M> {
             commits.hold(release, now.instant + settings.commit_timeout);
         }
         Ok(())
+    }
+
+    /// Comes before any waiting request is told, so that its retry waits for the next load.
+    fn stop_serving(&self, cause: ErrorCode) -> Diverged {
+        probe!("a coordinator reloads after a failed write");
+        debug!("unloading {} after a write ended with {cause}", self.seat.name);
+        self.shared.status.set(Status::Loading);
+        Diverged
     }
 
     fn report_overflow(&mut self, writes: &Writes, now: Instant) {
