@@ -32,6 +32,7 @@ use klamm_metadata::Image;
 use klamm_protocol::Offset;
 use rand::rngs::Xoshiro256PlusPlus;
 pub use refuse::Refuse;
+pub use topics::MAX_RECORDS_PER_REQUEST;
 
 use crate::journal::Journal;
 use crate::sessions::Sessions;

@@ -15,11 +15,17 @@ const MAX_MESSAGE_BYTES: usize = 1024;
 pub trait Refuse: Request {
     /// The response that gives `refusal` for every part of this request.
     fn refuse(&self, refusal: &Refusal) -> Self::Response;
+
+    /// Refuses a request that names too many things. Brokers ask too, which keeps it off the control thread.
+    fn check_size(&self) -> Result<(), Refusal> {
+        Ok(())
+    }
 }
 
 /// The `error_message` field for a refusal.
 pub(crate) fn message_of(refusal: &Refusal) -> Option<String> {
-    Some(refusal.message[..refusal.message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned())
+    let message = &refusal.message[..refusal.message.floor_char_boundary(MAX_MESSAGE_BYTES)];
+    (!message.is_empty()).then(|| message.to_owned())
 }
 
 impl Refuse for BrokerRegistrationRequest {

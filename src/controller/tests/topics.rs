@@ -117,6 +117,17 @@ fn one_bad_topic_does_not_stop_the_others_but_too_many_partitions_do() {
 }
 
 #[test]
+fn a_request_for_too_many_topics_is_refused_whole_with_a_reply_that_stays_small() {
+    let mut cluster = Cluster::of(1);
+    let results = cluster.create(vec![topic("t", 1, 1); 10_002]);
+    assert!(results.iter().all(|result| result.error_code == ErrorCode::POLICY_VIOLATION));
+    let explained = results.iter().filter(|result| result.error_message.is_some()).count();
+    assert_eq!((results.len(), explained), (10_002, 10_000));
+    let targets = vec![(Some("t"), TopicId::ZERO); 10_001];
+    assert_eq!(cluster.delete(6, &targets), vec![ErrorCode::POLICY_VIOLATION; 10_001]);
+}
+
+#[test]
 fn validation_alone_writes_nothing() {
     let mut cluster = Cluster::of(1);
     cluster.create([topic("old", 1, 1)]);

@@ -11,7 +11,7 @@ use klamm_protocol::records::metadata::{ConfigRecord, TopicRecord};
 use klamm_protocol::{ErrorCode, NodeId, Refusal, TopicId, Uuid};
 use rand::RngExt;
 
-use super::{MAX_RECORDS_PER_REQUEST, named_twice, repeated, too_large};
+use super::{MAX_RECORDS_PER_REQUEST, check_topic_count, named_twice, refuse_each, repeated, too_large};
 use crate::refuse::message_of;
 use crate::{Controller, Decision, Refuse, Turn, placement};
 
@@ -39,6 +39,7 @@ impl Controller {
 
     /// Fails, having written nothing, if the request as a whole is too large.
     fn create_all(&mut self, request: &CreateTopicsRequest) -> Result<CreateTopicsResponse, Refusal> {
+        request.check_size()?;
         let config = self.effective_config();
         let twice = repeated(request.topics.iter().map(|topic| topic.name.as_str()));
         let (reserved, wanted): (Vec<_>, Vec<_>) = (request.topics.iter())
@@ -121,8 +122,12 @@ impl Controller {
 
 impl Refuse for CreateTopicsRequest {
     fn refuse(&self, refusal: &Refusal) -> Self::Response {
-        let topics = self.topics.iter().map(|topic| refused(&topic.name, refusal)).collect();
+        let topics = refuse_each(&self.topics, refusal, |topic, refusal| refused(&topic.name, refusal));
         CreateTopicsResponse { topics, ..Default::default() }
+    }
+
+    fn check_size(&self) -> Result<(), Refusal> {
+        check_topic_count(self.topics.len())
     }
 }
 

@@ -6,7 +6,7 @@ use klamm_protocol::messages::{DeletableTopicResult, DeleteTopicsRequest, Delete
 use klamm_protocol::records::metadata::RemoveTopicRecord;
 use klamm_protocol::{ErrorCode, Refusal, TopicId};
 
-use super::{named_twice, no_such_topic, repeated};
+use super::{check_topic_count, named_twice, no_such_topic, refuse_each, repeated};
 use crate::refuse::message_of;
 use crate::{Controller, Decision, Refuse, Turn};
 
@@ -24,6 +24,9 @@ impl Controller {
             let known = version >= FIRST_VERSION_WITH_DISABLED;
             let code = if known { ErrorCode::TOPIC_DELETION_DISABLED } else { ErrorCode::INVALID_REQUEST };
             let refusal = Refusal::new(code, "Topic deletion is disabled by delete.topic.enable=false.");
+            return self.journal.decide(turn, request.refuse(&refusal));
+        }
+        if let Err(refusal) = request.check_size() {
             return self.journal.decide(turn, request.refuse(&refusal));
         }
         let mut responses = Vec::new();
@@ -84,8 +87,12 @@ impl Controller {
 
 impl Refuse for DeleteTopicsRequest {
     fn refuse(&self, refusal: &Refusal) -> Self::Response {
-        let responses = targets(self).map(|(name, id)| refused(name, id, refusal)).collect();
+        let responses = refuse_each(targets(self), refusal, |(name, id), refusal| refused(name, id, refusal));
         DeleteTopicsResponse { responses, ..Default::default() }
+    }
+
+    fn check_size(&self) -> Result<(), Refusal> {
+        check_topic_count(self.topics.len() + self.topic_names.len())
     }
 }
 

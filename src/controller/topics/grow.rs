@@ -6,7 +6,9 @@ use klamm_protocol::messages::{
 use klamm_protocol::records::metadata::PartitionRecord;
 use klamm_protocol::{ErrorCode, Refusal};
 
-use super::{MAX_RECORDS_PER_REQUEST, named_twice, no_such_topic, repeated, too_large};
+use super::{
+    MAX_RECORDS_PER_REQUEST, check_topic_count, named_twice, no_such_topic, refuse_each, repeated, too_large,
+};
 use crate::refuse::message_of;
 use crate::{Controller, Decision, Refuse, Turn, placement};
 
@@ -16,6 +18,9 @@ impl Controller {
         request: &CreatePartitionsRequest,
         turn: Turn,
     ) -> Decision<CreatePartitionsResponse> {
+        if let Err(refusal) = request.check_size() {
+            return self.journal.decide(turn, request.refuse(&refusal));
+        }
         let twice = repeated(request.topics.iter().map(|topic| topic.name.as_str()));
         let mut results: Vec<_> = twice.iter().map(|name| refused(name, &named_twice())).collect();
         let mut room = MAX_RECORDS_PER_REQUEST;
@@ -73,8 +78,12 @@ impl Controller {
 
 impl Refuse for CreatePartitionsRequest {
     fn refuse(&self, refusal: &Refusal) -> Self::Response {
-        let results = self.topics.iter().map(|topic| refused(&topic.name, refusal)).collect();
+        let results = refuse_each(&self.topics, refusal, |topic, refusal| refused(&topic.name, refusal));
         CreatePartitionsResponse { results, ..Default::default() }
+    }
+
+    fn check_size(&self) -> Result<(), Refusal> {
+        check_topic_count(self.topics.len())
     }
 }
 

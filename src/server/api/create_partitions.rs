@@ -15,6 +15,9 @@ pub(super) async fn handle(
     call: Call,
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
+    if let Err(refusal) = request.check_size() {
+        return request.refuse(&refusal);
+    }
     let deadline = deadline_after(request.timeout_ms);
     let response = match forward(&broker, Some(&call), &request, call.version, deadline).await {
         Ok(response) => response,

@@ -26,6 +26,9 @@ pub(super) async fn create(
     call: Option<&Call>,
     request: &CreateTopicsRequest,
 ) -> CreateTopicsResponse {
+    if let Err(refusal) = request.check_size() {
+        return request.refuse(&refusal);
+    }
     let deadline = deadline_after(request.timeout_ms);
     let response = match forward(broker, call, request, FORWARDED_VERSION, deadline).await {
         Ok(response) => response,

@@ -17,6 +17,9 @@ pub(super) async fn handle(
     call: Call,
     request: DeleteTopicsRequest,
 ) -> DeleteTopicsResponse {
+    if let Err(refusal) = request.check_size() {
+        return request.refuse(&refusal);
+    }
     let (deadline, version) =
         (deadline_after(request.timeout_ms), call.version.max(OLDEST_FORWARDED_VERSION));
     let before = Arc::clone(&broker.view().image);

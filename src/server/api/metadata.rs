@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use klamm_controller::MAX_RECORDS_PER_REQUEST;
 use klamm_metadata::{Partition, Topic, check_topic_name, is_internal_topic};
 use klamm_protocol::messages::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
@@ -87,7 +88,8 @@ fn distinct<T: Ord + Copy>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 async fn create_missing(broker: &Broker, call: &Call, names: &[&str]) {
     let view = broker.view();
     let is_missing = |name: &&str| view.image.topic(name).is_none() && check_topic_name(name).is_ok();
-    let missing: Vec<_> = names.iter().copied().filter(is_missing).collect();
+    // This many are refused together, so more would change nothing.
+    let missing: Vec<_> = names.iter().copied().filter(is_missing).take(MAX_RECORDS_PER_REQUEST).collect();
     if view.config.topics.auto_create && !missing.is_empty() {
         auto_create::create_all(broker, Some(call), &missing).await;
     }
