@@ -59,13 +59,14 @@ async fn check(
         let refuse = |problem: String| Err(Error::unusable(path, problem));
         let Some(meta) = MetaProperties::read(disk, path).await? else {
             return refuse(format!(
-                "is not formatted: it has no {META_PROPERTIES}. Check that it is the right directory and that \
-                 its disk is mounted. If it is new, run `klamm storage format`"
+                "is not formatted: it has no {META_PROPERTIES}. Check that it is the right directory and \
+                 that its disk is mounted. If it is new, run `klamm storage format`"
             ));
         };
         if meta.node_id != node_id {
             return refuse(format!(
-                "belongs to node.id {}, but this is node.id {node_id}. Correct node.id, or use another directory",
+                "belongs to node.id {}, but this is node.id {node_id}. \
+                 Correct node.id, or use another directory",
                 meta.node_id
             ));
         }
@@ -73,20 +74,22 @@ async fn check(
             let other_path = other_path.display();
             if other.cluster_id != meta.cluster_id {
                 return refuse(format!(
-                    "has cluster.id {:?}, but {other_path} has {:?}. A node's directories must be of one cluster",
+                    "has cluster.id {:?}, but {other_path} has {:?}. \
+                     A node's directories must be of one cluster",
                     meta.cluster_id, other.cluster_id
                 ));
             }
             if let Some(id) = meta.directory_id.filter(|&id| other.directory_id == Some(id)) {
                 return refuse(format!(
-                    "has the same directory.id {id} as {other_path}. If it is the same directory, name it one \
-                     way. If it is a copy, remove directory.id from its {META_PROPERTIES}"
+                    "has the same directory.id {id} as {other_path}. If it is the same directory, name it \
+                     one way. If it is a copy, remove directory.id from its {META_PROPERTIES}"
                 ));
             }
         }
         if path != metadata_dir && disk.exists(&path.join(METADATA_FOLDER)).await? {
             return refuse(format!(
-                "holds {METADATA_FOLDER}, but the metadata log is expected in {}. Set metadata.log.dir to match",
+                "holds {METADATA_FOLDER}, but the metadata log is expected in {}. \
+                 Set metadata.log.dir to match",
                 metadata_dir.display()
             ));
         }
