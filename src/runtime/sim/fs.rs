@@ -3,6 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
+
 use super::disk::{DiskEvent, Inode, Volume};
 use super::world::{ProcessId, World};
 use super::{Host, host};
@@ -109,14 +111,16 @@ impl File {
             if is_fatal {
                 bytes.truncate(world.chance.range(0..=bytes.len()));
             }
-            world.record((position, &bytes));
             (world.is_alive(self.owner), is_fatal)
         });
         // A task that died in a write runs on to its next wait. It is told nothing, and changes nothing.
         if is_alive {
-            change(DiskEvent::Written(self.path.clone()), |volume, now_ms| {
+            let (position, bytes) =
+                (usize::try_from(position).map_err(io::Error::other)?, Bytes::from(bytes));
+            let event = DiskEvent::Written { path: self.path.clone(), position, bytes: bytes.clone() };
+            change(event, |volume, now_ms| {
                 let contents = volume.contents(self.inode);
-                contents.write(usize::try_from(position).map_err(io::Error::other)?, &bytes);
+                contents.write(position, &bytes);
                 contents.modified_ms = now_ms;
                 Ok(())
             })?;

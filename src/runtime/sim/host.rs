@@ -91,6 +91,11 @@ impl Host {
         World::with(|world| world.machine(self).volume.list(directory).unwrap_or_default())
     }
 
+    /// Whether `path` is sure to name the same thing after a power loss, or to stay absent.
+    pub fn is_name_durable(self, path: &Path) -> bool {
+        World::with(|world| world.machine(self).volume.is_name_durable(path))
+    }
+
     pub fn inspect(self, path: &Path) -> Option<StoredFile> {
         World::with(|world| world.machine(self).volume.inspect(path))
     }

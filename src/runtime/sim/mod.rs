@@ -34,7 +34,8 @@ use crate::task::Task;
 /// Runs a whole simulation. The same seed and the same future always give the same run.
 pub fn run<F: Future>(seed: u64, future: F) -> F::Output {
     let runtime = madsim::runtime::Runtime::with_seed_and_config(seed, madsim::Config::default());
-    runtime.block_on(async {
+    // Tasks that are still alive cannot be dropped outside the simulation, so they never are.
+    std::mem::ManuallyDrop::new(runtime).block_on(async {
         World::create(seed);
         future.await
     })

@@ -66,8 +66,9 @@ async fn connected_to_echo() -> (Host, Process, TcpStream) {
 #[test]
 fn the_page_cache_survives_the_end_of_a_process_but_is_still_not_durable() {
     sim::run(0, async {
-        let file = half_synced_log().await.inspect(Path::new("/log")).unwrap();
-        assert_eq!((file.bytes.len(), file.synced_len, file.name_is_durable), (200, 100, true));
+        let (host, path) = (half_synced_log().await, Path::new("/log"));
+        let file = host.inspect(path).unwrap();
+        assert_eq!((file.bytes.len(), file.synced_len, host.is_name_durable(path)), (200, 100, true));
     });
 }
 

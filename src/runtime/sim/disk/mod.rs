@@ -22,7 +22,7 @@ const ROOT: Inode = 0;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum DiskEvent {
     Created(PathBuf),
-    Written(PathBuf),
+    Written { path: PathBuf, position: usize, bytes: Bytes },
     Truncated(PathBuf),
     Synced(PathBuf),
     Renamed { from: PathBuf, to: PathBuf },
@@ -35,8 +35,6 @@ pub struct StoredFile {
     pub bytes: Bytes,
     /// How many of the first bytes are on the device.
     pub synced_len: usize,
-    /// Whether every name on the way to it is on the device.
-    pub name_is_durable: bool,
 }
 
 /// What a power loss destroyed.
@@ -196,12 +194,13 @@ impl Volume {
 
     pub fn inspect(&self, path: &Path) -> Option<StoredFile> {
         let file = self.inodes[self.find(path).ok()?].as_ref()?;
-        let mut links = path.ancestors().filter_map(|ancestor| self.link(ancestor).ok());
-        Some(StoredFile {
-            bytes: Bytes::copy_from_slice(file.cached()),
-            synced_len: file.synced_len(),
-            name_is_durable: links.all(|link| self.names.is_durable(&link)),
-        })
+        Some(StoredFile { bytes: Bytes::copy_from_slice(file.cached()), synced_len: file.synced_len() })
+    }
+
+    pub fn is_name_durable(&self, path: &Path) -> bool {
+        path.ancestors()
+            .filter_map(|ancestor| self.link(ancestor).ok())
+            .all(|link| self.names.is_durable(&link))
     }
 }
 

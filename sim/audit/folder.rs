@@ -1,0 +1,114 @@
+//! Reading a partition's folder off the simulated disk, with none of the `log` crate's code.
+
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use klamm_protocol::batch::{self, RecordBatch};
+use klamm_protocol::{Offset, TopicId, TopicPartition};
+use klamm_runtime::sim::Host;
+
+use crate::ghost::LogId;
+
+pub const METADATA_TOPIC: &str = "__cluster_metadata";
+
+/// The folder of a partition that is in use.
+pub struct Folder {
+    pub host: Host,
+    pub path: PathBuf,
+    pub log: LogId,
+}
+
+pub struct Segment {
+    pub base: Offset,
+    /// The batches up to the first that is torn or corrupt, each with its position.
+    pub batches: Vec<(usize, RecordBatch)>,
+    pub len: usize,
+    /// How many of its bytes a power loss would leave.
+    pub durable_len: usize,
+}
+
+impl Folder {
+    /// `None` for a folder that is being made or has been set aside, and for anything else.
+    pub fn at(host: Host, path: &Path) -> Option<Self> {
+        let (topic, index) = path.file_name()?.to_str()?.rsplit_once('-')?;
+        let partition = TopicPartition::new(topic, index.parse().ok()?);
+        let topic_id = match topic {
+            METADATA_TOPIC => TopicId::METADATA,
+            _ => text(host, &path.join("partition.metadata"))?.rsplit_once(' ')?.1.trim().parse().ok()?,
+        };
+        Some(Self { host, path: path.to_owned(), log: LogId { partition, topic_id } })
+    }
+
+    pub fn all_in(host: Host, directory: &Path) -> impl Iterator<Item = Self> {
+        host.list(directory).into_iter().filter_map(move |entry| Self::at(host, &directory.join(entry.name)))
+    }
+
+    pub fn is_metadata(&self) -> bool {
+        self.log.topic_id == TopicId::METADATA
+    }
+
+    pub fn file(&self, offset: Offset, extension: &str) -> PathBuf {
+        self.path.join(format!("{:020}.{extension}", offset.0))
+    }
+
+    /// The offsets that name its files of one kind, in order.
+    pub fn offsets(&self, extension: &str) -> Vec<Offset> {
+        self.host
+            .list(&self.path)
+            .iter()
+            .filter_map(|entry| offset_in(Path::new(&entry.name), extension))
+            .collect()
+    }
+
+    pub fn read(&self, offset: Offset, extension: &str) -> Option<Bytes> {
+        self.host.inspect(&self.file(offset, extension)).map(|file| file.bytes)
+    }
+
+    pub fn durable_len(&self, base: Offset) -> usize {
+        let path = self.file(base, "log");
+        self.host
+            .inspect(&path)
+            .filter(|_| self.host.is_name_durable(&path))
+            .map_or(0, |file| file.synced_len)
+    }
+
+    pub fn segments(&self) -> Vec<Segment> {
+        let read =
+            |base| Segment::parse(base, &self.read(base, "log").unwrap_or_default(), self.durable_len(base));
+        self.offsets("log").into_iter().map(read).collect()
+    }
+}
+
+impl Segment {
+    pub fn parse(base: Offset, bytes: &Bytes, durable_len: usize) -> Self {
+        let sound =
+            batch::batches(bytes.clone()).map_while(|batch| batch.ok().filter(|b| b.verify_crc().is_ok()));
+        let batches =
+            sound.scan(0, |next, batch| Some((std::mem::replace(next, *next + batch.size()), batch)));
+        Self { base, batches: batches.collect(), len: bytes.len(), durable_len }
+    }
+
+    pub fn end(&self) -> Offset {
+        self.batches.last().map_or(self.base, |(_, batch)| batch.header().next_offset())
+    }
+
+    pub fn sound_len(&self) -> usize {
+        self.batches.last().map_or(0, |(position, batch)| position + batch.size())
+    }
+}
+
+/// The offset in a name such as `00000000000000000042.log`.
+pub fn offset_in(path: &Path, extension: &str) -> Option<Offset> {
+    path.extension().filter(|found| *found == extension)?;
+    path.file_stem()?.to_str()?.parse().ok().map(Offset)
+}
+
+pub fn text(host: Host, path: &Path) -> Option<String> {
+    String::from_utf8(host.inspect(path)?.bytes.to_vec()).ok()
+}
+
+/// The words of each entry in a checkpoint file, which come after a version line and a count line.
+pub fn checkpoint(host: Host, path: &Path) -> Vec<Vec<String>> {
+    let text = text(host, path).unwrap_or_default();
+    text.lines().skip(2).map(|line| line.split(' ').map(str::to_owned).collect()).collect()
+}

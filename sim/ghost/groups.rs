@@ -1,0 +1,152 @@
+//! What the members of classic groups are told: G1-G3 and L6.
+
+use std::collections::BTreeMap;
+
+use klamm_protocol::Offset;
+use serde::{Deserialize, Serialize};
+
+use super::{Moment, Verdict, require};
+
+/// What a leader hands a member.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub generation: i32,
+    pub client: String,
+    /// How many members the work is shared among.
+    pub members: usize,
+    /// Tells the proposals for one generation apart.
+    pub proposal: u64,
+}
+
+#[derive(Default)]
+pub struct Groups {
+    /// By group, generation and process: a generation that never synced can recur after a restart.
+    generations: BTreeMap<(String, i32, u32), Generation>,
+    /// For each group's clients, the assignment with which a heartbeat was last accepted.
+    members: BTreeMap<String, BTreeMap<String, Option<(Moment, Assignment)>>>,
+    /// Each commit has an offset that no other has, which is its index here.
+    commits: Vec<Commit>,
+}
+
+#[derive(Default)]
+struct Generation {
+    leader: Option<String>,
+    proposal: Option<u64>,
+}
+
+struct Commit {
+    key: (String, i32),
+    sent: Moment,
+    outcome: Outcome,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Unknown,
+    Refused,
+    Acknowledged(Moment),
+}
+
+impl Groups {
+    pub fn expect_member(&mut self, group: &str, client: &str) {
+        self.members.entry(group.to_owned()).or_default().insert(client.to_owned(), None);
+    }
+
+    fn generation(&mut self, group: &str, generation: i32, asked: Moment) -> &mut Generation {
+        self.generations.entry((group.to_owned(), generation, asked.starts)).or_default()
+    }
+
+    /// G1: one client leads a generation. A static leader's member id can change within it.
+    pub fn leads(&mut self, group: &str, generation: i32, client: &str, asked: Moment) -> Verdict {
+        let leader =
+            self.generation(group, generation, asked).leader.get_or_insert_with(|| client.to_owned());
+        require!(
+            "G1",
+            leader == client,
+            "generation {generation} of {group} is led by {leader} and by {client}"
+        );
+        Ok(())
+    }
+
+    /// G1: each member gets its own part of one and the same proposal.
+    pub fn synced(
+        &mut self,
+        group: &str,
+        generation: i32,
+        client: &str,
+        got: &Assignment,
+        asked: Moment,
+    ) -> Verdict {
+        let is_its_own = got.generation == generation && got.client == client;
+        require!("G1", is_its_own, "{client} gets {got:?} in generation {generation} of {group}");
+        let proposal = *self.generation(group, generation, asked).proposal.get_or_insert(got.proposal);
+        require!("G1", proposal == got.proposal, "generation {generation} of {group} has two assignments");
+        Ok(())
+    }
+
+    pub fn heartbeat_accepted(&mut self, group: &str, assignment: &Assignment, asked: Moment) {
+        let members = self.members.entry(group.to_owned()).or_default();
+        members.insert(assignment.client.clone(), Some((asked, assignment.clone())));
+    }
+
+    /// L6: after `since`, each group's clients are in one generation, and share all of the work.
+    pub fn check_settled(&self, since: Moment) -> Verdict {
+        for (group, members) in &self.members {
+            let current: Vec<_> = members.values().flatten().filter(|(asked, _)| *asked > since).collect();
+            let is_settled = current.len() == members.len()
+                && current
+                    .iter()
+                    .all(|(_, held)| held.members == members.len() && held.proposal == current[0].1.proposal);
+            require!("L6", is_settled, "group {group} does not settle: {members:?}");
+        }
+        Ok(())
+    }
+
+    /// The offset for a new commit to a partition.
+    pub fn commit(&mut self, group: &str, partition: i32, now: Moment) -> Offset {
+        self.commits.push(Commit {
+            key: (group.to_owned(), partition),
+            sent: now,
+            outcome: Outcome::Unknown,
+        });
+        Offset(self.commits.len() as i64 - 1)
+    }
+
+    pub fn commit_refused(&mut self, offset: Offset) {
+        self.commits[offset.0 as usize].outcome = Outcome::Refused;
+    }
+
+    /// G2: a commit is accepted, which it must not be from a generation that is over.
+    pub fn commit_accepted(&mut self, offset: Offset, is_stale: bool, now: Moment) -> Verdict {
+        let commit = &mut self.commits[offset.0 as usize];
+        require!("G2", !is_stale, "{:?} takes a commit from a generation that is over", commit.key);
+        commit.outcome = Outcome::Acknowledged(now);
+        Ok(())
+    }
+
+    /// G3: the offset that is read was committed, and no acknowledged commit came wholly after it.
+    pub fn offset_read(&self, group: &str, partition: i32, read: Option<Offset>, asked: Moment) -> Verdict {
+        let key = (group.to_owned(), partition);
+        let written_by = match read.map(|offset| self.commits.get(offset.0 as usize)) {
+            None => Moment::default(),
+            Some(Some(Commit { key: written, outcome, .. })) if *written == key => match *outcome {
+                Outcome::Acknowledged(at) => at,
+                // It may have taken effect at any time.
+                Outcome::Unknown => return Ok(()),
+                Outcome::Refused => return Err(violation("G2", &key, read, "whose commit was refused")),
+            },
+            Some(_) => return Err(violation("G3", &key, read, "which nobody committed there")),
+        };
+        let newer = self.commits.iter().rposition(|commit| {
+            let is_binding = matches!(commit.outcome, Outcome::Acknowledged(at) if at < asked);
+            is_binding && commit.key == key && commit.sent > written_by && asked.no_loss_since(commit.sent)
+        });
+        newer.map_or(Ok(()), |newer| {
+            Err(violation("G3", &key, read, &format!("although {newer} was acknowledged later")))
+        })
+    }
+}
+
+fn violation(invariant: &str, key: &(String, i32), read: Option<Offset>, problem: &str) -> super::Violation {
+    super::Violation::new(invariant, format!("{key:?} has the offset {read:?}, {problem}"))
+}

@@ -1,0 +1,310 @@
+//! A member of a classic group, dynamic or static, which commits offsets and sometimes misbehaves:
+//! it never syncs, falls silent, forgets who it is, or commits for a generation that is over.
+
+use bytes::Bytes;
+use klamm_protocol::messages::*;
+use klamm_protocol::{ErrorCode, Offset};
+use klamm_runtime::sim::Rng;
+
+use super::Role;
+use crate::client::{Attempt, Client, Setback};
+use crate::ghost::{Assignment, LogId, Violation};
+use crate::trace;
+
+pub const GROUPS: [&str; 2] = ["red", "blue"];
+const PROTOCOL_TYPE: &str = "simulated";
+const PROTOCOL: &str = "shares";
+const SESSION_TIMEOUT_MS: i32 = 2_000;
+const REBALANCE_TIMEOUT_MS: i32 = 2_500;
+const FIRST_JOIN_WITH_INSTANCE_ID: i16 = 5;
+const NO_COORDINATOR: [ErrorCode; 3] = [
+    ErrorCode::COORDINATOR_NOT_AVAILABLE,
+    ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
+    ErrorCode::NOT_COORDINATOR,
+];
+/// The request has done nothing, and the member must join again.
+const OUT_OF_DATE: [ErrorCode; 4] = [
+    ErrorCode::REBALANCE_IN_PROGRESS,
+    ErrorCode::ILLEGAL_GENERATION,
+    ErrorCode::UNKNOWN_MEMBER_ID,
+    ErrorCode::FENCED_INSTANCE_ID,
+];
+
+pub struct Member {
+    group: &'static str,
+    instance_id: Option<String>,
+    member_id: String,
+    /// `None` while it has to join.
+    assignment: Option<Assignment>,
+}
+
+impl Role for Member {
+    async fn round(&mut self, client: &mut Client) -> Attempt {
+        connect_to_coordinator(client, self.group).await?;
+        for _ in 0..client.rng.range(1..=30) {
+            let Some(assignment) = self.assignment.clone() else {
+                self.join(client).await?;
+                continue;
+            };
+            client.pause(300).await;
+            match client.rng.range(0..=3) {
+                0 => self.commit(client, assignment.generation, false).await?,
+                1 => read_offsets(client, self.group).await?,
+                _ => {}
+            }
+            self.heartbeat(client, &assignment).await?;
+            if client.misbehaves(40) {
+                self.drop_out(client).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Member {
+    pub fn draw(rng: &mut Rng, group: &'static str, name: &str) -> Self {
+        Self {
+            group,
+            instance_id: rng.one_in(3).then(|| name.to_owned()),
+            member_id: String::new(),
+            assignment: None,
+        }
+    }
+
+    /// Reacts to a reply's error as a real member does, and says whether there was none.
+    fn accepted<R: klamm_protocol::codec::Request>(
+        &mut self,
+        client: &Client,
+        code: ErrorCode,
+    ) -> Attempt<bool> {
+        if NO_COORDINATOR.contains(&code) {
+            return Err(Setback::Retry);
+        }
+        client.expect::<R>(code, &OUT_OF_DATE)?;
+        if matches!(code, ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::FENCED_INSTANCE_ID) {
+            self.member_id.clear();
+        }
+        if code.is_error() {
+            self.assignment = None;
+        }
+        Ok(!code.is_error())
+    }
+
+    async fn join(&mut self, client: &mut Client) -> Attempt {
+        if self.instance_id.is_some() && client.version::<JoinGroupRequest>() < FIRST_JOIN_WITH_INSTANCE_ID {
+            client.use_version::<JoinGroupRequest>(FIRST_JOIN_WITH_INSTANCE_ID);
+        }
+        let request = JoinGroupRequest {
+            group_id: self.group.into(),
+            session_timeout_ms: SESSION_TIMEOUT_MS,
+            rebalance_timeout_ms: REBALANCE_TIMEOUT_MS,
+            member_id: self.member_id.clone(),
+            group_instance_id: self.instance_id.clone(),
+            protocol_type: PROTOCOL_TYPE.into(),
+            protocols: vec![JoinGroupRequestProtocol {
+                name: PROTOCOL.into(),
+                metadata: client.name.clone().into(),
+            }],
+            reason: None,
+        };
+        let (joined, asked) = client.call(&request).await?;
+        if joined.error_code == ErrorCode::MEMBER_ID_REQUIRED {
+            self.member_id = joined.member_id;
+            return Ok(());
+        }
+        if !self.accepted::<JoinGroupRequest>(client, joined.error_code)? {
+            return Ok(());
+        }
+        self.member_id.clone_from(&joined.member_id);
+        let is_leader = joined.leader == joined.member_id;
+        if is_leader {
+            client.simulation.ghost().groups.leads(self.group, joined.generation_id, &client.name, asked)?;
+        }
+        if client.misbehaves(20) {
+            return self.drop_out(client).await;
+        }
+        let assignments =
+            if is_leader && !joined.skip_assignment { assign(client, &joined) } else { Vec::new() };
+        self.sync(client, joined.generation_id, assignments).await
+    }
+
+    async fn sync(
+        &mut self,
+        client: &mut Client,
+        generation_id: i32,
+        assignments: Vec<SyncGroupRequestAssignment>,
+    ) -> Attempt {
+        let request = SyncGroupRequest {
+            group_id: self.group.into(),
+            generation_id,
+            member_id: self.member_id.clone(),
+            group_instance_id: self.instance_id.clone(),
+            protocol_type: Some(PROTOCOL_TYPE.into()), protocol_name: Some(PROTOCOL.into()), assignments };
+        let (synced, asked) = client.call(&request).await?;
+        if !self.accepted::<SyncGroupRequest>(client, synced.error_code)? {
+            return Ok(());
+        }
+        let assignment = serde_json::from_slice(&synced.assignment).map_err(|_| {
+            Violation::new("G1", format!("{} is assigned {:?}", client.name, synced.assignment))
+        })?;
+        client.simulation.ghost().groups.synced(
+            self.group,
+            generation_id,
+            &client.name,
+            &assignment,
+            asked,
+        )?;
+        trace::count_work("assignments received", 1);
+        self.assignment = Some(assignment);
+        // On the same connection, so that the same coordinator has seen the new generation begin.
+        if generation_id > 1 && client.misbehaves(3) {
+            self.commit(client, generation_id - 1, true).await
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn heartbeat(&mut self, client: &mut Client, assignment: &Assignment) -> Attempt {
+        let request = HeartbeatRequest {
+            group_id: self.group.into(),
+            generation_id: assignment.generation,
+            member_id: self.member_id.clone(),
+            group_instance_id: self.instance_id.clone(),
+        };
+        let (response, asked) = client.call(&request).await?;
+        if self.accepted::<HeartbeatRequest>(client, response.error_code)? {
+            client.simulation.ghost().groups.heartbeat_accepted(self.group, assignment, asked);
+        }
+        Ok(())
+    }
+
+    async fn commit(&mut self, client: &mut Client, generation: i32, is_stale: bool) -> Attempt {
+        let logs = committed_logs(client);
+        let LogId { partition, topic_id } = client.rng.pick(&logs);
+        let now = client.simulation.ghost().now();
+        let offset = client.simulation.ghost().groups.commit(self.group, partition.partition, now);
+        let partitions = vec![OffsetCommitRequestPartition {
+            partition_index: partition.partition,
+            committed_offset: offset,
+            ..Default::default()
+        }];
+        let request = OffsetCommitRequest {
+            group_id: self.group.into(),
+            generation_id_or_member_epoch: generation,
+            member_id: self.member_id.clone(),
+            group_instance_id: self.instance_id.clone(),
+            topics: vec![OffsetCommitRequestTopic {
+                name: partition.topic.to_string(),
+                topic_id,
+                partitions,
+            }],
+            ..Default::default()
+        };
+        let code = client.call(&request).await?.0.topics[0].partitions[0].error_code;
+        let now = client.simulation.ghost().now();
+        if !code.is_error() {
+            trace::count_work("offset commits acknowledged", 1);
+            return Ok(client.simulation.ghost().groups.commit_accepted(offset, is_stale, now)?);
+        }
+        if OUT_OF_DATE.contains(&code) {
+            trace::count_work("offset commits refused", 1);
+            client.simulation.ghost().groups.commit_refused(offset);
+        }
+        if is_stale && code == ErrorCode::ILLEGAL_GENERATION {
+            return Ok(());
+        }
+        self.accepted::<OffsetCommitRequest>(client, code).map(drop)
+    }
+
+    /// Leaves properly, or falls silent and comes back as itself or as a stranger.
+    async fn drop_out(&mut self, client: &mut Client) -> Attempt {
+        self.assignment = None;
+        let member_id =
+            if client.rng.one_in(3) { self.member_id.clone() } else { std::mem::take(&mut self.member_id) };
+        if client.rng.one_in(2) {
+            let members = vec![MemberIdentity { member_id: member_id.clone(), ..Default::default() }];
+            let (response, _) =
+                client.call(&LeaveGroupRequest { group_id: self.group.into(), member_id, members }).await?;
+            self.accepted::<LeaveGroupRequest>(client, response.error_code)?;
+        }
+        client.pause(2 * SESSION_TIMEOUT_MS as u64).await;
+        Ok(())
+    }
+}
+
+fn assign(client: &mut Client, joined: &JoinGroupResponse) -> Vec<SyncGroupRequestAssignment> {
+    let (generation, members, proposal) = (joined.generation_id, joined.members.len(), client.rng.u64());
+    let assign_one = |member: &JoinGroupResponseMember| {
+        let client = String::from_utf8_lossy(&member.metadata).into_owned();
+        let encoded = serde_json::to_vec(&Assignment { generation, client, members, proposal });
+        SyncGroupRequestAssignment {
+            member_id: member.member_id.clone(),
+            assignment: Bytes::from(encoded.expect("it is plain data")),
+        }
+    };
+    joined.members.iter().map(assign_one).collect()
+}
+
+/// Offsets are committed for the first topic, which is never deleted.
+fn committed_logs(client: &Client) -> Vec<LogId> {
+    let topic = client.simulation.scenario.topics[0].name;
+    client
+        .leaders
+        .iter()
+        .filter(|(log, _)| *log.partition.topic == *topic)
+        .map(|(log, _)| log.clone())
+        .collect()
+}
+
+pub async fn connect_to_coordinator(client: &mut Client, group: &str) -> Attempt {
+    client.refresh(true).await?;
+    if committed_logs(client).is_empty() {
+        return Err(Setback::Retry);
+    }
+    let request =
+        FindCoordinatorRequest { key: group.into(), key_type: 0, coordinator_keys: vec![group.into()] };
+    let (found, _) = client.call(&request).await?;
+    let (code, node) = found
+        .coordinators
+        .first()
+        .map_or((found.error_code, found.node_id), |one| (one.error_code, one.node_id));
+    client.expect::<FindCoordinatorRequest>(code, &NO_COORDINATOR)?;
+    if code.is_error() { Err(Setback::Retry) } else { client.connect_to(node).await }
+}
+
+pub async fn read_offsets(client: &mut Client, group: &str) -> Attempt {
+    let logs = committed_logs(client);
+    let (name, topic_id) = (logs[0].partition.topic.to_string(), logs[0].topic_id);
+    let indexes: Vec<_> = logs.iter().map(|log| log.partition.partition).collect();
+    let topics =
+        vec![OffsetFetchRequestTopics { name: name.clone(), topic_id, partition_indexes: indexes.clone() }];
+    let request = OffsetFetchRequest {
+        group_id: group.into(),
+        topics: Some(vec![OffsetFetchRequestTopic { name, partition_indexes: indexes.clone() }]),
+        groups: vec![OffsetFetchRequestGroup {
+            group_id: group.into(),
+            topics: Some(topics),
+            ..Default::default()
+        }],
+        require_stable: false,
+    };
+    let (response, asked) = client.call(&request).await?;
+    // Version 8 moved the same things into a list of groups.
+    let old = response.topics.iter().flat_map(|topic| &topic.partitions);
+    let new = response.groups.iter().flat_map(|group| &group.topics).flat_map(|topic| &topic.partitions);
+    let answers: Vec<(i32, Offset, ErrorCode)> = (old
+        .map(|p| (p.partition_index, p.committed_offset, p.error_code)))
+    .chain(new.map(|p| (p.partition_index, p.committed_offset, p.error_code)))
+    .collect();
+    let codes =
+        response.groups.iter().map(|group| group.error_code).chain(answers.iter().map(|answer| answer.2));
+    if let Some(code) = codes.chain([response.error_code]).find(|code| code.is_error()) {
+        client.expect::<OffsetFetchRequest>(code, &NO_COORDINATOR)?;
+        return Err(Setback::Retry);
+    }
+    for index in indexes {
+        let offset = answers.iter().find(|answer| answer.0 == index).and_then(|answer| answer.1.known());
+        client.simulation.ghost().groups.offset_read(group, index, offset, asked)?;
+    }
+    Ok(())
+}
