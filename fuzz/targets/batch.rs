@@ -4,6 +4,7 @@
 //! right length and checksum, and rarely decompress, so the target can supply all three.
 
 #![no_main]
+#![allow(clippy::disallowed_types, reason = "the macro of libfuzzer-sys opens a file")]
 
 use std::io::Write;
 

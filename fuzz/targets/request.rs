@@ -1,6 +1,7 @@
 //! A request frame without its size, as a listener reads it: key, version, header, body.
 
 #![no_main]
+#![allow(clippy::disallowed_types, reason = "the macro of libfuzzer-sys opens a file")]
 
 use bytes::Bytes;
 use klamm_fuzz::check_codec;

@@ -3,6 +3,7 @@
 //! The first two bytes choose the message and its version, which a real reader knows beforehand.
 
 #![no_main]
+#![allow(clippy::disallowed_types, reason = "the macro of libfuzzer-sys opens a file")]
 
 use bytes::Bytes;
 use klamm_fuzz::check_codec;

@@ -6,7 +6,7 @@
 use bytes::{BufMut, Bytes};
 
 use super::inflate::{Inflater, Limits};
-use super::source::{Plain, Source, put_varint, varint_size};
+use super::source::{LONG_VARINT, Plain, Source, put_varint, varint_size};
 use super::{BatchError, BatchHeader};
 use crate::Offset;
 
@@ -38,7 +38,9 @@ pub(super) struct Prefix {
 impl Prefix {
     #[inline]
     pub(super) fn read(source: &mut impl Source) -> Result<Self, BatchError> {
-        let Ok(length) = usize::try_from(source.varint()?) else {
+        let length =
+            source.varint().map_err(|error| if error == LONG_VARINT { ENDLESS_LENGTH } else { error })?;
+        let Ok(length) = usize::try_from(length) else {
             return Err(BatchError::Record("its length is negative"));
         };
         let end = source.position().saturating_add(length);
@@ -108,6 +110,7 @@ impl Prefix {
     }
 }
 
+pub(super) const ENDLESS_LENGTH: BatchError = BatchError::Record("its length does not end");
 const OVERRUN: BatchError = BatchError::Record("its fields are longer than its length");
 
 /// The records of one batch, in order. It ends after the first error.

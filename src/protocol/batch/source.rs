@@ -5,7 +5,7 @@ use bytes::BufMut;
 use super::BatchError;
 
 pub(super) const ENDS_EARLY: BatchError = BatchError::Record("the batch ends before its last record does");
-const LONG_VARINT: BatchError = BatchError::Record("a variable-length integer does not end");
+pub(super) const LONG_VARINT: BatchError = BatchError::Record("a variable-length integer does not end");
 
 /// The uncompressed bytes of a batch's records, a chunk at a time.
 pub(super) trait Source {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::compress::Compressor;
 use super::header::{CODEC_BITS, LOG_APPEND_TIME, MAGIC, MAGIC_AT, PREFIX_SIZE};
 use super::inflate::{Inflater, Limits};
-use super::record::Prefix;
+use super::record::{ENDLESS_LENGTH, Prefix};
 use super::source::{Plain, Source};
 use super::{
     BatchError, BatchHeader, Codec, Compression, Invalid, RecordBatch, RecordError, TimestampType, ValidBatch,
@@ -103,9 +103,16 @@ pub fn validate(records: Bytes, rules: &Rules, now_ms: i64) -> Result<ValidBatch
     let mut body = batch.body();
     let limits = Limits::produced(rules.max_batch_bytes);
     let survey = match compression {
-        Compression::None => survey(&mut Plain::new(&body), sent, rules, now_ms)?,
+        Compression::None => {
+            survey(&mut Plain::new(&body), sent, rules, now_ms).map_err(|error| match error {
+                // The one fault of a record for which Kafka has no specific code.
+                ENDLESS_LENGTH => Invalid::new(ErrorCode::UNKNOWN_SERVER_ERROR, error.to_string()),
+                _ => error.into(),
+            })?
+        }
         _ => survey(&mut Inflater::new(sent, body.clone(), limits)?, sent, rules, now_ms)?,
     };
+    survey.offenders.verdict()?;
 
     let mut header = *sent;
     (header.attributes, header.max_timestamp) = match rules.timestamp_type {
@@ -171,8 +178,9 @@ fn check_header(header: &BatchHeader) -> Result<(), Invalid> {
     Err(invalid_record(fault))
 }
 
-/// What the walk over a good batch has learned.
+/// What the walk over well-formed records has learned.
 struct Survey {
+    offenders: Offenders,
     max_timestamp: i64,
     numbered_from_zero: bool,
     inflated_size: usize,
@@ -183,7 +191,7 @@ fn survey<S: Source>(
     header: &BatchHeader,
     rules: &Rules,
     now_ms: i64,
-) -> Result<Survey, Invalid> {
+) -> Result<Survey, BatchError> {
     let mut max_timestamp = NO_TIMESTAMP;
     let mut numbered_from_zero = true;
     let mut offenders = Offenders::default();
@@ -199,8 +207,7 @@ fn survey<S: Source>(
         numbered_from_zero &= prefix.offset_delta == index;
     }
     source.expect_end()?;
-    offenders.verdict()?;
-    Ok(Survey { max_timestamp, numbered_from_zero, inflated_size: source.position() })
+    Ok(Survey { offenders, max_timestamp, numbered_from_zero, inflated_size: source.position() })
 }
 
 /// Streams the records of a surveyed batch into `compressor`, numbered from 0.

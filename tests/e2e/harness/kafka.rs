@@ -20,7 +20,8 @@ pub fn source(name: &str) -> PathBuf {
 /// A JVM that starts quickly, with Kafka on its class path. `main` is a class or a source file.
 pub fn java(main: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = Command::new("java");
-    command.args(["-Xmx512M", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp"]);
+    command.args(["-Xmx512M", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]);
+    command.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp"]);
     command.arg(HOME.join("libs/*")).arg(main);
     command
 }

@@ -152,6 +152,8 @@ fn a_member_that_falls_silent_is_expelled() {
     let mut silent =
         klamm_protocol::messages::JoinGroupRequest { session_timeout_ms: 200, ..join_request("g", "") };
     (silent.protocol_type, silent.protocols[0].name) = ("consumer".into(), "range".into());
+    // Version 0 of a subscription, to no topics and with no user data.
+    silent.protocols[0].metadata = vec![0; 10].into();
     assert!(connection.call_at(&silent, 3).error_code.is_ok());
 
     let mut group = Group::new(&node, "range");

@@ -46,7 +46,9 @@ fn every_setting_is_described_as_kafka_describes_it() {
     });
 }
 
-/// Good batches, each with every single thing wrong that can be.
+type Change = fn(&mut BatchHeader, &mut Vec<u8>);
+
+/// Batches in every codec, each with one thing wrong.
 fn damaged_batches() -> Vec<(String, Bytes)> {
     let mut cases = Vec::new();
     for compression in Compression::ALL {
@@ -66,7 +68,7 @@ fn damaged_batches() -> Vec<(String, Bytes)> {
                 add(format!("with bit {bit} of byte {at} flipped"), bytes.into());
             }
         }
-        let changes: [(&str, fn(&mut BatchHeader, &mut Vec<u8>)); 11] = [
+        let changes: [(&str, Change); 11] = [
             ("with no records", |header, _| (header.record_count, header.last_offset_delta) = (0, -1)),
             ("counting too few", |header, _| (header.record_count, header.last_offset_delta) = (2, 1)),
             ("counting too many", |header, _| (header.record_count, header.last_offset_delta) = (4, 3)),
@@ -114,6 +116,9 @@ fn a_damaged_batch_gets_the_answer_that_kafka_gives() {
                 answers.insert(format!("{what}, to {settings:?}"), (answer.error_code, at_fault));
             }
         }
+        // Kafka fails by accident when it must recompress a negative timestamp. We store the batch.
+        answers
+            .retain(|question, _| !(question.contains("far past") && question.contains("compression.type")));
         answers
     });
 }

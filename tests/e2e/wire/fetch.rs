@@ -76,7 +76,7 @@ fn a_limit_that_falls_inside_a_sealed_segment_skips_nothing() {
 #[test]
 fn an_emptied_batch_keeps_its_offsets_and_comes_with_the_data_after_it() {
     let mut node = Node::started(&[]);
-    let topic = node.connect().create("t", 1, &[]);
+    let topic = node.connect().create("t", 1, &[("cleanup.policy", "compact")]);
     node.kill();
     let emptied = altered(&batch(&["a", "b", "c"]), |header, body| {
         (header.record_count, header.leader_epoch) = (0, LeaderEpoch(0));
@@ -93,7 +93,7 @@ fn an_emptied_batch_keeps_its_offsets_and_comes_with_the_data_after_it() {
     connection.await_leader(&topic);
     assert_eq!(connection.fetch(&topic, 1, 1000).records.unwrap().into_bytes(), log);
     assert_eq!(connection.fetch(&topic, 4, 1000).records.unwrap().into_bytes(), after_a_gap);
-    assert_eq!(connection.append(&topic, batch(&["new"])), 8);
+    assert_eq!(connection.append(&topic, stamped(Compression::None, &[now_ms()])), 8);
 }
 
 #[test]

@@ -72,7 +72,7 @@ fn a_malformed_record_is_an_invalid_record() {
         &[12, 0, 0, 0, 1, 1, 1],
         &[16, 0, 0, 0, 1, 1, 2, 1, 1],
         &[20, 0, 0, 0, 0xfe, 0xff, 0xff, 0xff, 0x0f, 1, 0],
-        &[0x80, 0x80, 0x80, 0x80, 0x80, 0],
+        &[20, 0, 0, 0x80, 0x80, 0x80, 0x80, 0x80, 1, 1, 0],
     ];
     let with_body = |new: &[u8]| altered(&stamped(Compression::None, &[NOW]), |_, body| *body = new.to_vec());
     accepted(with_body(&[12, 0, 0, 0, 1, 1, 0]), &Rules::default());
@@ -80,6 +80,7 @@ fn a_malformed_record_is_an_invalid_record() {
         assert_eq!(refusal(with_body(body)), ErrorCode::INVALID_RECORD, "{body:?}");
         assert!(RecordBatch::parse(with_body(body)).unwrap().records().any(|record| record.is_err()));
     }
+    assert_eq!(refusal(with_body(&[0xff; 20])), ErrorCode::UNKNOWN_SERVER_ERROR, "as Kafka answers");
 }
 
 #[test]
