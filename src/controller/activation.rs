@@ -14,7 +14,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 
 use crate::journal::{Journal, MAX_BATCH_BYTES};
 use crate::sessions::Sessions;
-use crate::{Controller, Decision, Turn};
+use crate::{Controller, Decision, Turn, timer};
 
 /// Who the controller is.
 #[derive(Clone, Debug)]
@@ -58,29 +58,43 @@ impl Controller {
         let version = finalized.map_or_else(|| bootstrap_version(&replay, bootstrap), Ok)?;
 
         let interrupted = replay.in_transaction();
-        let mut journal = Journal::new(replay, version);
+        let local_broker = identity.local_broker.filter(|_| config.quorum.fast_failover);
+        let mut controller = Self {
+            cluster_id: identity.cluster_id,
+            sessions: Sessions::resume(
+                replay.image(),
+                config.lifecycle.session_timeout,
+                local_broker,
+                turn.now,
+            ),
+            journal: Journal::new(replay, version),
+            next_no_op: timer::next_no_op(&config, turn.now),
+            random: Xoshiro256PlusPlus::from_seed(seed),
+            config,
+        };
         if interrupted {
             probe!("controller.aborts_open_transaction");
             tracing::warn!("aborting a metadata transaction that the previous controller left open");
-            journal
-                .write(AbortTransactionRecord { reason: Some("Its controller is no longer active".into()) });
+            let reason = Some("Its controller is no longer active".into());
+            controller.journal.write(AbortTransactionRecord { reason });
         }
         if finalized.is_none() {
             tracing::info!("starting a new cluster at {METADATA_VERSION} {version}");
-            journal.write(BeginTransactionRecord { name: Some("Bootstrap".into()) });
-            bootstrap.iter().for_each(|record| journal.write(record.clone()));
-            journal.write(EndTransactionRecord {});
+            controller.seed(bootstrap);
         }
-        let decision = journal.decide_as_written(turn, ());
+        // This node's file, or a setting changed under Kafka, may allow an election that was not allowed before.
+        controller.review(None, |_, _, partition| partition.leader.is_none());
+        let decision = controller.journal.decide_as_written(turn, ());
+        Ok((controller, decision))
+    }
 
-        let sessions = Sessions::resume(
-            journal.image(),
-            config.lifecycle.session_timeout,
-            identity.local_broker,
-            turn.now,
-        );
-        let random = Xoshiro256PlusPlus::from_seed(seed);
-        Ok((Self { config, cluster_id: identity.cluster_id, journal, sessions, random }, decision))
+    fn seed(&mut self, bootstrap: &[MetadataRecord]) {
+        self.journal.write(BeginTransactionRecord { name: Some("Bootstrap".into()) });
+        bootstrap.iter().for_each(|record| self.journal.write(record.clone()));
+        if self.journal.pending().features().has_elr() {
+            self.unify_min_isr();
+        }
+        self.journal.write(EndTransactionRecord {});
     }
 }
 

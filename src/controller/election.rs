@@ -1,47 +1,173 @@
-//! Who leads a partition, and who stays in its ISR. Every election goes through [`review`].
+//! Who leads a partition, and who is in its ISR and its ELR (KIP-966). Every change to them comes from
+//! [`settle`], and every leader from [`elect`].
+//!
+//! The ELR holds the replicas that left an ISR which was, or thereby fell, below `min.insync.replicas`. The
+//! high watermark has stood still since, so they hold every committed record, unless they lose data.
 
-use klamm_metadata::{Broker, Partition};
+use klamm_hooks::probe;
+use klamm_metadata::{Image, Partition, effective_min_isr};
 use klamm_protocol::NodeId;
 use klamm_protocol::records::metadata::PartitionChangeRecord;
 
-use crate::Controller;
+/// What a topic's settings and the cluster's features say about its elections.
+#[derive(Clone, Copy)]
+pub(crate) struct Policy {
+    pub min_insync_replicas: usize,
+    pub unclean_election: bool,
+    pub has_elr: bool,
+}
 
-impl Controller {
-    /// Brings a broker's partitions into line with its state, which has just changed.
-    pub(crate) fn review_partitions_of(&mut self, broker: NodeId) {
-        let image = self.image().clone();
-        let is_active = |id| image.broker(id).is_some_and(Broker::is_active);
-        for topic in image.topics() {
-            for (index, partition) in topic.partitions().filter(|(_, state)| state.replicas.contains(&broker))
-            {
-                if let Some(change) = review(partition, is_active) {
-                    self.journal.write(PartitionChangeRecord {
-                        topic_id: topic.id,
-                        partition_id: index,
-                        ..change
-                    });
-                }
-            }
-        }
+/// A broker whose replicas are to be counted out, whatever the image still says of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Departure {
+    /// Its logs are as it left them.
+    Intact(NodeId),
+    /// It may have lost records that it had acknowledged.
+    Suspect(NodeId),
+}
+
+/// Where a leader came from. The first two lose nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Election {
+    Isr,
+    Elr,
+    LastKnownLeader,
+    Unclean,
+}
+
+/// What a partition's change is judged against.
+#[derive(Clone, Copy)]
+pub(crate) struct Situation<'a> {
+    pub image: &'a Image,
+    pub policy: Policy,
+    pub departure: Option<Departure>,
+}
+
+/// The change that a partition needs, without the partition's own id. It may be empty.
+pub(crate) struct Outcome {
+    pub change: PartitionChangeRecord,
+    /// `None` if the leader stays, or there is none to be had.
+    pub election: Option<Election>,
+}
+
+impl Situation<'_> {
+    fn is_active(&self, id: NodeId) -> bool {
+        let departs =
+            matches!(self.departure, Some(Departure::Intact(gone) | Departure::Suspect(gone)) if gone == id);
+        !departs && self.image.broker(id).is_some_and(|broker| broker.is_active())
+    }
+
+    /// Every path to leadership asks this (KAFKA-19522).
+    fn can_lead(&self, partition: &Partition, id: NodeId) -> bool {
+        self.is_active(id) && self.image.is_replica_online(partition, id)
     }
 }
 
-/// The change that a partition needs, if any, without the partition's own id.
-///
-/// Brokers that are not active leave the ISR, except that its last members stay: they alone are known to
-/// hold every committed record. A leader that can stay does. Otherwise the first replica that is active and
-/// in sync leads, and failing that none.
-fn review(partition: &Partition, is_active: impl Fn(NodeId) -> bool) -> Option<PartitionChangeRecord> {
-    let isr: Vec<_> = partition.isr.iter().copied().filter(|&id| is_active(id)).collect();
-    let leader = partition.leader.iter().chain(&partition.replicas).copied().find(|id| isr.contains(id));
+/// Brings a partition into line with the state of its brokers: those that are not active leave the ISR.
+pub(crate) fn review(partition: &Partition, situation: &Situation<'_>) -> Outcome {
+    settle(
+        partition,
+        partition.isr.iter().copied().filter(|&id| situation.is_active(id)).collect(),
+        situation,
+    )
+}
+
+/// Everything that follows from a partition's ISR becoming `isr`.
+pub(crate) fn settle(partition: &Partition, mut isr: Vec<NodeId>, situation: &Situation<'_>) -> Outcome {
+    let Policy { min_insync_replicas, has_elr, .. } = situation.policy;
+    if isr.is_empty() && !has_elr {
+        // With no ELR to remember them, the last members stay: they alone hold every committed record.
+        isr.clone_from(&partition.isr);
+    }
+    // A partition that was waiting for its ELR when the feature was turned off has nothing else to go by.
+    let is_short = |isr: &[NodeId]| {
+        isr.is_empty()
+            || has_elr && isr.len() < effective_min_isr(min_insync_replicas, partition.replicas.len())
+    };
+    let (mut elr, mut last_known) = match is_short(&isr) {
+        true => remember(partition, &isr, situation.departure),
+        false => Default::default(),
+    };
 
     let mut change = PartitionChangeRecord::default();
+    let elected = elect(partition, (&isr, &elr, &last_known), situation);
+    let leader = elected.map(|(leader, _)| leader);
+    let election = elected.filter(|_| leader != partition.leader).map(|(_, election)| election);
+    if let (Some(leader), Some(election)) = (leader, election) {
+        if election != Election::Isr {
+            isr = vec![leader];
+        }
+        if matches!(election, Election::LastKnownLeader | Election::Unclean) {
+            // What the others hold no longer says anything about what is committed.
+            elr.clear();
+            if !partition.recovering {
+                change.leader_recovery_state = 1;
+            }
+        }
+        elr.retain(|&id| id != leader && is_short(&isr));
+        last_known.clear();
+    }
     // Naming the leader raises the leader epoch, so it is named only when it changes.
     if leader != partition.leader {
         change.leader = leader.unwrap_or(NodeId::NONE);
     }
-    if !isr.is_empty() && isr != partition.isr {
-        change.isr = Some(isr);
+    let if_changed = |new: Vec<NodeId>, old: &Vec<NodeId>| (new != *old).then_some(new);
+    change.isr = if_changed(isr, &partition.isr);
+    change.eligible_leader_replicas = if_changed(elr, &partition.elr);
+    change.last_known_elr = if_changed(last_known, &partition.last_known_elr);
+    Outcome { change, election }
+}
+
+/// The ELR and the last known ELR that go with an `isr` which is below its minimum.
+///
+/// As in Kafka, the second list has two uses. While the ISR has members, it holds the replicas that lost
+/// their eligibility. While it is empty, it holds the last leader.
+fn remember(
+    partition: &Partition,
+    isr: &[NodeId],
+    departure: Option<Departure>,
+) -> (Vec<NodeId>, Vec<NodeId>) {
+    let mut departed = partition.elr.clone();
+    departed.extend(partition.isr.iter().filter(|id| !partition.elr.contains(id)));
+    departed.retain(|id| !isr.contains(id));
+    let (suspect, elr): (Vec<_>, Vec<_>) =
+        departed.into_iter().partition(|&id| departure == Some(Departure::Suspect(id)));
+    if !suspect.is_empty() {
+        probe!("controller.suspect_replica_not_eligible");
     }
-    (change != PartitionChangeRecord::default()).then_some(change)
+    let last_known = match (isr.is_empty(), partition.isr.first()) {
+        (true, Some(&first)) => vec![partition.leader.unwrap_or(first)],
+        (true, None) => partition.last_known_elr.clone(),
+        (false, _) => {
+            let earlier = partition.last_known_elr.iter().copied();
+            let mut ineligible: Vec<_> =
+                earlier.filter(|id| ![isr, &elr, &suspect].iter().any(|list| list.contains(id))).collect();
+            ineligible.extend(suspect);
+            ineligible
+        }
+    };
+    (elr, last_known)
+}
+
+/// The leader stays if it can. Otherwise: the ISR, the ELR, the last known leader, and then anyone if the
+/// topic allows it. Among equals, the order of the replicas decides.
+fn elect(
+    partition: &Partition,
+    (isr, elr, last_known): (&[NodeId], &[NodeId], &[NodeId]),
+    situation: &Situation<'_>,
+) -> Option<(NodeId, Election)> {
+    let first_of = |pool: &[NodeId], election| {
+        let mut preferred = partition.leader.iter().chain(&partition.replicas).copied();
+        preferred.find(|id| pool.contains(id) && situation.can_lead(partition, *id)).map(|id| (id, election))
+    };
+    // A pool counts only once those before it are empty: a member that is away may yet come back with more.
+    let best = match (isr, elr, last_known) {
+        ([_, ..], ..) => first_of(isr, Election::Isr),
+        ([], [_, ..], _) => first_of(elr, Election::Elr),
+        ([], [], [_]) => first_of(last_known, Election::LastKnownLeader),
+        ([], [], _) => None,
+    };
+    best.or_else(|| {
+        first_of(&partition.replicas, Election::Unclean).filter(|_| situation.policy.unclean_election)
+    })
 }

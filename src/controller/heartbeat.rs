@@ -5,8 +5,9 @@ use klamm_hooks::probe;
 use klamm_metadata::Broker;
 use klamm_protocol::messages::{BrokerHeartbeatRequest, BrokerHeartbeatResponse};
 use klamm_protocol::records::metadata::BrokerRegistrationChangeRecord;
-use klamm_protocol::{NodeId, Offset};
+use klamm_protocol::{BrokerEpoch, NodeId, Offset};
 
+use crate::election::Departure;
 use crate::{Controller, Decision, Refuse, Turn};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +36,8 @@ impl Controller {
         };
         let is_caught_up = request.current_metadata_offset >= Offset(broker.epoch.0);
         let step = self.next_step(broker, request, is_caught_up);
+        // First, so that it is not unfenced into leading from a directory that has failed.
+        self.note_directories(request);
         self.take(step, id);
         let reply = BrokerHeartbeatResponse {
             is_caught_up,
@@ -54,21 +57,26 @@ impl Controller {
         decision
     }
 
-    /// When [`Self::expire_sessions`] next has work to do.
-    pub fn next_deadline(&self) -> Instant {
-        self.sessions.next_expiry()
+    /// Fences a broker whose process is known to be dead, and frees its id for its next incarnation. Should it
+    /// be alive after all, its next heartbeat unfences it.
+    pub fn condemn(&mut self, id: NodeId, epoch: BrokerEpoch, turn: Turn) -> Decision<()> {
+        if self.registered(id, epoch).is_ok_and(|broker| !broker.fenced) {
+            probe!("controller.condemned");
+            self.take(Step::Fence, id);
+            self.sessions.end(id);
+        }
+        self.journal.decide(turn, ())
     }
 
-    /// Fences the brokers that have fallen silent. The one heard from last stays in the ISRs.
-    pub fn expire_sessions(&mut self, turn: Turn) -> Decision<()> {
-        while let Some(id) = self.sessions.pop_expired(turn.now) {
+    /// In the order in which they fell silent, each from the state that the last one left (KAFKA-13173).
+    pub(crate) fn fence_silent_brokers(&mut self, now: Instant) {
+        while let Some(id) = self.sessions.pop_expired(now) {
             if self.image().broker(id).is_some_and(|broker| !broker.fenced) {
                 probe!("controller.session_expired");
                 tracing::info!("the session of broker {id} is over");
                 self.take(Step::Fence, id);
             }
         }
-        self.journal.decide(turn, ())
     }
 
     fn next_step(&self, broker: &Broker, request: &BrokerHeartbeatRequest, is_caught_up: bool) -> Step {
@@ -98,29 +106,31 @@ impl Controller {
 
     fn take(&mut self, step: Step, id: NodeId) {
         let broker = self.image().broker(id).expect("only a registered broker changes state");
-        let mut change = BrokerRegistrationChangeRecord {
+        let change = BrokerRegistrationChangeRecord {
             broker_id: id,
             broker_epoch: broker.epoch,
             ..Default::default()
         };
+        // The records go in an order in which no prefix of them has a fenced leader.
         match step {
-            Step::Stay => return,
-            Step::Fence | Step::ShutDown if broker.fenced => return,
+            Step::Stay => {}
+            Step::Fence | Step::ShutDown if broker.fenced => {}
             Step::Fence | Step::ShutDown => {
                 tracing::info!("fencing broker {id}");
-                change.fenced = 1;
+                self.count_out(Departure::Intact(id));
+                self.journal.write(BrokerRegistrationChangeRecord { fenced: 1, ..change });
             }
             Step::Unfence => {
                 tracing::info!("unfencing broker {id}");
-                change.fenced = -1;
+                self.journal.write(BrokerRegistrationChangeRecord { fenced: -1, ..change });
+                self.count_in(id);
             }
             Step::HandOver => {
                 tracing::info!("moving leadership away from broker {id}, which is shutting down");
-                change.in_controlled_shutdown = 1;
+                self.journal.write(BrokerRegistrationChangeRecord { in_controlled_shutdown: 1, ..change });
+                self.count_out(Departure::Intact(id));
             }
         }
-        self.journal.write(change);
-        self.review_partitions_of(id);
     }
 
     fn leads_a_partition(&self, id: NodeId) -> bool {

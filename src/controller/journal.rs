@@ -6,7 +6,7 @@ use std::mem;
 
 use bytes::Bytes;
 use klamm_hooks::probe;
-use klamm_metadata::{Image, MetadataVersion, Replay};
+use klamm_metadata::{Image, METADATA_VERSION, MetadataVersion, Replay};
 use klamm_protocol::records::metadata::{BeginTransactionRecord, EndTransactionRecord, MetadataRecord};
 
 use crate::Turn;
@@ -44,6 +44,15 @@ impl Journal {
         self.replay.image()
     }
 
+    /// As [`Self::image`], with what has been written in a transaction that is still open.
+    pub fn pending(&self) -> &Image {
+        self.replay.pending()
+    }
+
+    pub fn version(&self) -> MetadataVersion {
+        self.version
+    }
+
     pub fn size_of(&self, record: &MetadataRecord) -> usize {
         self.version.encode(record).len()
     }
@@ -58,6 +67,11 @@ impl Journal {
             panic!("the controller cannot replay its own decision: {error}");
         }
         self.values.push(value);
+        if let MetadataRecord::FeatureLevel(feature) = record
+            && feature.name == METADATA_VERSION
+        {
+            self.version = MetadataVersion::from_level(feature.feature_level).unwrap_or(self.version);
+        }
     }
 
     /// Ends a decision. One that needs several batches becomes a metadata transaction (KIP-868).

@@ -7,12 +7,18 @@
 //! Invariants:
 //! - Metadata changes only by replaying a record that the decision holds, so followers reach the same state.
 //! - A decision becomes visible whole or not at all.
-//! - A leader is an active broker, and is in its partition's ISR. An ISR is never emptied.
+//! - A leader is an active broker, and is in its partition's ISR.
+//! - The ISR and the ELR are disjoint, and the ELR is empty while the ISR has its minimum size.
+//! - An ISR is emptied only where an ELR and a last known leader are kept in its place.
 
 mod activation;
+mod alter_partition;
+mod directories;
 mod election;
+mod features;
 mod heartbeat;
 mod journal;
+mod partitions;
 mod placement;
 mod producer_ids;
 mod refuse;
@@ -20,16 +26,19 @@ mod registration;
 mod sessions;
 #[cfg(test)]
 mod tests;
+mod timer;
 mod topics;
 
 use std::sync::Arc;
 
 pub use activation::{ActivationError, Identity};
+pub use election::Election;
 pub use journal::Decision;
 use klamm_clock::Instant;
 use klamm_config::NodeConfig;
 use klamm_metadata::Image;
 use klamm_protocol::Offset;
+pub use partitions::Elected;
 use rand::rngs::Xoshiro256PlusPlus;
 pub use refuse::Refuse;
 pub use topics::MAX_RECORDS_PER_REQUEST;
@@ -50,6 +59,7 @@ pub struct Controller {
     cluster_id: String,
     journal: Journal,
     sessions: Sessions,
+    next_no_op: Instant,
     /// For topic ids and placement. Neither has to be secret.
     random: Xoshiro256PlusPlus,
 }

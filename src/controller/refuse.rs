@@ -5,7 +5,7 @@ use klamm_protocol::codec::Request;
 use klamm_protocol::messages::{
     AllocateProducerIdsRequest, AllocateProducerIdsResponse, BrokerHeartbeatRequest, BrokerHeartbeatResponse,
     BrokerRegistrationRequest, BrokerRegistrationResponse, ControllerRegistrationRequest,
-    ControllerRegistrationResponse,
+    ControllerRegistrationResponse, UnregisterBrokerRequest, UnregisterBrokerResponse,
 };
 
 /// A message may quote the client, whose text can be as long as the wire's longest string.
@@ -50,5 +50,12 @@ impl Refuse for ControllerRegistrationRequest {
     fn refuse(&self, refusal: &Refusal) -> Self::Response {
         let error_message = message_of(refusal);
         ControllerRegistrationResponse { error_code: refusal.code, error_message, ..Default::default() }
+    }
+}
+
+impl Refuse for UnregisterBrokerRequest {
+    fn refuse(&self, refusal: &Refusal) -> Self::Response {
+        let error_message = message_of(refusal);
+        UnregisterBrokerResponse { error_code: refusal.code, error_message, ..Default::default() }
     }
 }

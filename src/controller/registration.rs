@@ -6,14 +6,15 @@ use klamm_hooks::probe;
 use klamm_metadata::{Broker, Image, METADATA_VERSION};
 use klamm_protocol::messages::{
     BrokerRegistrationRequest, BrokerRegistrationResponse, ControllerRegistrationRequest,
-    ControllerRegistrationResponse,
+    ControllerRegistrationResponse, UnregisterBrokerRequest, UnregisterBrokerResponse,
 };
 use klamm_protocol::records::metadata::{
     BrokerEndpoint, BrokerFeature, ControllerEndpoint, ControllerFeature, MetadataRecord,
-    RegisterBrokerRecord, RegisterControllerRecord,
+    RegisterBrokerRecord, RegisterControllerRecord, UnregisterBrokerRecord,
 };
 use klamm_protocol::{BrokerEpoch, ErrorCode, NodeId, Refusal};
 
+use crate::election::Departure;
 use crate::{Controller, Decision, Refuse, Turn};
 
 /// Far more than a real node needs, and well within a batch.
@@ -96,6 +97,25 @@ impl Controller {
         self.journal.decide(turn, reply)
     }
 
+    /// Forgets a broker. Its replicas stay assigned to its id, and count as lost until it has them again.
+    pub fn unregister_broker(
+        &mut self,
+        request: &UnregisterBrokerRequest,
+        turn: Turn,
+    ) -> Decision<UnregisterBrokerResponse> {
+        let broker_id = request.broker_id;
+        let Some(broker_epoch) = self.image().broker(broker_id).map(|broker| broker.epoch) else {
+            let message = format!("No broker is registered with the id {broker_id}.");
+            let refusal = Refusal::new(ErrorCode::BROKER_ID_NOT_REGISTERED, message);
+            return self.journal.decide(turn, request.refuse(&refusal));
+        };
+        tracing::info!("unregistering broker {broker_id}");
+        self.count_out(Departure::Suspect(broker_id));
+        self.journal.write(UnregisterBrokerRecord { broker_id, broker_epoch });
+        self.sessions.end(broker_id);
+        self.journal.decide(turn, UnregisterBrokerResponse::default())
+    }
+
     /// The broker with this id, if `epoch` is that of its present registration.
     pub(crate) fn registered(&self, id: NodeId, epoch: BrokerEpoch) -> Result<&Broker, Refusal> {
         self.image().broker(id).filter(|broker| broker.epoch == epoch).ok_or_else(|| {
@@ -136,6 +156,8 @@ impl Controller {
         // so a broker that has replayed up to its epoch has seen its predecessor lose everything.
         let epoch = same_process.map_or(BrokerEpoch(turn.next_offset.0), |known| known.epoch);
         let is_new = same_process.is_none();
+        // Only a broker that synced its logs on stopping still knows the epoch in which it stopped (KIP-966).
+        let stopped_cleanly = self.registered(id, request.previous_broker_epoch).is_ok();
         self.write_registration(RegisterBrokerRecord {
             broker_id: id,
             is_migrating_zk_broker: false,
@@ -153,7 +175,7 @@ impl Controller {
             tracing::info!("registered broker {id} with epoch {epoch}");
             self.sessions.end(id);
             // It starts fenced, so it inherits no leadership and no leader epoch (KAFKA-18106).
-            self.review_partitions_of(id);
+            self.count_out(if stopped_cleanly { Departure::Intact(id) } else { Departure::Suspect(id) });
         }
         Ok(epoch)
     }

@@ -12,7 +12,7 @@ use crate::access::Access;
 use crate::configs::{BROKER_RESOURCE, Configs};
 use crate::nodes::Nodes;
 use crate::topics::Topics;
-use crate::{Broker, ControllerNode, Features, Overrides, QuotaEntity, TOPIC_RESOURCE, Topic};
+use crate::{Broker, ControllerNode, Features, Overrides, Partition, QuotaEntity, TOPIC_RESOURCE, Topic};
 
 /// Immutable, and cheap to clone: images share whatever did not change between them.
 #[derive(Clone, PartialEq)]
@@ -64,6 +64,11 @@ impl Image {
     /// Every registered broker, fenced or not, in id order.
     pub fn brokers(&self) -> impl Iterator<Item = &Broker> {
         self.nodes.brokers.values().map(Arc::as_ref)
+    }
+
+    /// Whether broker `id` has a replica of `partition`, in a directory that is online.
+    pub fn is_replica_online(&self, partition: &Partition, id: NodeId) -> bool {
+        self.broker(id).zip(partition.directory_of(id)).is_some_and(|(broker, at)| broker.has_online(at))
     }
 
     pub fn controller(&self, id: NodeId) -> Option<&ControllerNode> {

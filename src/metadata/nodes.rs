@@ -48,6 +48,21 @@ impl Broker {
         !self.fenced && !self.in_controlled_shutdown
     }
 
+    /// A replica whose directory is not known yet gets the benefit of the doubt (KIP-858).
+    pub fn has_online(&self, directory: DirectoryId) -> bool {
+        match directory {
+            DirectoryId::UNASSIGNED | DirectoryId::MIGRATING => true,
+            DirectoryId::LOST => false,
+            known => self.directories.is_empty() || self.directories.contains(&known),
+        }
+    }
+
+    /// Whether it has a directory that is not cordoned (KIP-1066).
+    pub fn takes_new_replicas(&self) -> bool {
+        let cordoned = self.cordoned_directories.as_deref().unwrap_or_default();
+        self.directories.is_empty() || self.directories.iter().any(|directory| !cordoned.contains(directory))
+    }
+
     pub fn endpoint(&self, listener: &str) -> Option<&Endpoint> {
         self.endpoints.iter().find(|endpoint| endpoint.listener == listener)
     }

@@ -40,6 +40,15 @@ pub fn effective_min_isr(configured: usize, replica_count: usize) -> usize {
 }
 
 impl Partition {
+    /// `None` if `broker` has no replica.
+    pub fn directory_of(&self, broker: NodeId) -> Option<DirectoryId> {
+        self.replicas
+            .iter()
+            .zip(&self.directories)
+            .find(|(id, _)| **id == broker)
+            .map(|(_, directory)| *directory)
+    }
+
     pub(crate) fn new(record: &PartitionRecord) -> Result<Self, Inconsistency> {
         Ok(Self {
             replicas: record.replicas.clone(),

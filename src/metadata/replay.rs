@@ -70,6 +70,11 @@ impl Replay {
         self.before_transaction.as_ref().unwrap_or(&self.latest)
     }
 
+    /// The metadata as it will be if the open transaction ends. Only the transaction's writer may act on it.
+    pub fn pending(&self) -> &Image {
+        &self.latest
+    }
+
     pub fn in_transaction(&self) -> bool {
         self.before_transaction.is_some()
     }

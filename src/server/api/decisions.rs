@@ -25,11 +25,15 @@ macro_rules! decided_by {
 
 decided_by! {
     AllocateProducerIdsRequest => allocate_producer_ids,
+    AlterPartitionRequest => alter_partition,
+    AssignReplicasToDirsRequest => assign_replicas_to_dirs,
     BrokerHeartbeatRequest => heartbeat,
     BrokerRegistrationRequest => register_broker,
     ControllerRegistrationRequest => register_controller,
     CreatePartitionsRequest => create_partitions,
     CreateTopicsRequest => create_topics,
+    UnregisterBrokerRequest => unregister_broker,
+    UpdateFeaturesRequest => update_features,
 }
 
 impl ForController for DeleteTopicsRequest {

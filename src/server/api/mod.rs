@@ -103,8 +103,9 @@ static TABLE: &[Api] = &[
     Api::of::<DeleteGroupsRequest>().broker(on!(DeleteGroupsRequest, delete_groups::handle)),
     Api::of::<EnvelopeRequest>().controller(on!(EnvelopeRequest, envelope::handle)),
     Api::of::<BrokerRegistrationRequest>().controller(on!(BrokerRegistrationRequest, decisions::handle)),
-    // Later versions report directories that have failed or are cordoned.
-    Api::of::<BrokerHeartbeatRequest>().controller(on!(BrokerHeartbeatRequest, decisions::handle)).up_to(0),
+    Api::of::<BrokerHeartbeatRequest>().controller(on!(BrokerHeartbeatRequest, decisions::handle)),
+    Api::of::<AlterPartitionRequest>().controller(on!(AlterPartitionRequest, decisions::handle)),
+    Api::of::<AssignReplicasToDirsRequest>().controller(on!(AssignReplicasToDirsRequest, decisions::handle)),
     Api::of::<ControllerRegistrationRequest>().controller(on!(ControllerRegistrationRequest, decisions::handle)),
     Api::of::<AllocateProducerIdsRequest>().controller(on!(AllocateProducerIdsRequest, decisions::handle)),
 ];

@@ -1,13 +1,16 @@
 //! The feature levels that a new cluster starts with (KIP-1022).
 
 use klamm_config::NodeConfig;
-use klamm_metadata::{FEATURES, Feature, KRAFT_VERSION, METADATA_VERSION, MetadataVersion};
+use klamm_metadata::{ELR_VERSION, FEATURES, Feature, KRAFT_VERSION, METADATA_VERSION, MetadataVersion};
 
 use super::{FirstVoters, FormatError, FormatOptions};
 
-/// Checks every level asked for, and returns the `metadata.version`. It is the only one left to record:
-/// `kraft.version` follows from how the voters are given, and Klamm runs the other features at level 0.
-pub(super) fn choose(config: &NodeConfig, options: &FormatOptions) -> Result<MetadataVersion, FormatError> {
+/// Checks every level asked for, and returns the `metadata.version` and the choice made about eligible leader
+/// replicas, if any. `kraft.version` follows from how the voters are given, and the other features stay at 0.
+pub(super) fn choose(
+    config: &NodeConfig,
+    options: &FormatOptions,
+) -> Result<(MetadataVersion, Option<bool>), FormatError> {
     let mut version = match &options.release {
         None => MetadataVersion::LATEST,
         Some(release) => MetadataVersion::from_release(release).ok_or_else(|| {
@@ -18,6 +21,7 @@ pub(super) fn choose(config: &NodeConfig, options: &FormatOptions) -> Result<Met
             ))
         })?,
     };
+    let mut elr = None;
     for (name, level) in &options.features {
         let refuse =
             |reason: &str| FormatError::usage(format!("--feature {}={level}: {reason}", name.escape_debug()));
@@ -39,10 +43,16 @@ pub(super) fn choose(config: &NodeConfig, options: &FormatOptions) -> Result<Met
                 version = MetadataVersion::from_level(*level).expect("the level is supported")
             }
             KRAFT_VERSION => check_kraft_version(config, &options.voters, *level).map_err(refuse)?,
+            ELR_VERSION => elr = Some(*level > 0),
             _ => {}
         }
     }
-    Ok(version)
+    if elr == Some(true) && !version.allows_elr() {
+        return Err(FormatError::usage(format!(
+            "--feature {ELR_VERSION}=1 needs {METADATA_VERSION} 4.0-IV1 or later, not {version}"
+        )));
+    }
+    Ok((version, elr))
 }
 
 fn check_kraft_version(config: &NodeConfig, voters: &FirstVoters, level: i16) -> Result<(), &'static str> {

@@ -1,0 +1,113 @@
+//! Carrying the rules of [`election`] to the partitions that an event touches.
+
+use klamm_config::NodeConfig;
+use klamm_hooks::{observe, probe};
+use klamm_metadata::{Image, Partition, Topic};
+use klamm_protocol::records::metadata::PartitionChangeRecord;
+use klamm_protocol::{NodeId, TopicId};
+
+use crate::Controller;
+use crate::election::{self, Departure, Election, Outcome, Policy, Situation};
+
+/// A partition has been given a new leader, by a decision that may not be committed yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Elected {
+    pub topic: TopicId,
+    pub partition: i32,
+    pub leader: NodeId,
+    pub election: Election,
+}
+
+/// The election policies of all topics, for the length of one decision.
+pub(crate) struct Policies {
+    config: NodeConfig,
+    /// That of a topic with no settings of its own.
+    default: Policy,
+}
+
+impl Policies {
+    pub fn of(&self, topic: &Topic, image: &Image) -> Policy {
+        let overrides = image.topic_config(&topic.name);
+        if overrides.is_empty() {
+            return self.default;
+        }
+        let config = self.config.log_config(overrides);
+        Policy {
+            min_insync_replicas: config.min_insync_replicas,
+            unclean_election: config.unclean_leader_election,
+            ..self.default
+        }
+    }
+}
+
+impl Controller {
+    pub(crate) fn policies(&self) -> Policies {
+        let config = self.effective_config();
+        let defaults = config.log_config([("", ""); 0]);
+        let default = Policy {
+            min_insync_replicas: defaults.min_insync_replicas,
+            unclean_election: defaults.unclean_leader_election,
+            has_elr: self.image().features().has_elr(),
+        };
+        Policies { config, default }
+    }
+
+    /// Takes a broker's replicas out of leadership and out of their ISRs.
+    pub(crate) fn count_out(&mut self, departure: Departure) {
+        let (Departure::Intact(id) | Departure::Suspect(id)) = departure;
+        self.review(Some(departure), |_, _, partition| {
+            partition.isr.contains(&id) || partition.elr.contains(&id)
+        });
+    }
+
+    /// Finds leaders for the partitions that have none and that `broker` holds.
+    pub(crate) fn count_in(&mut self, broker: NodeId) {
+        self.review(None, |_, _, partition| {
+            partition.leader.is_none() && partition.replicas.contains(&broker)
+        });
+    }
+
+    /// Reviews the partitions that `concerns` picks, in one pass over all.
+    pub(crate) fn review(
+        &mut self,
+        departure: Option<Departure>,
+        concerns: impl Fn(TopicId, i32, &Partition) -> bool,
+    ) {
+        let (image, policies) = (self.image().clone(), self.policies());
+        let mut at_risk = 0_usize;
+        for topic in image.topics() {
+            let mut policy = None;
+            for (index, partition) in topic.partitions().filter(|(index, it)| concerns(topic.id, *index, it))
+            {
+                let policy = *policy.get_or_insert_with(|| policies.of(topic, &image));
+                let outcome = election::review(partition, &Situation { image: &image, policy, departure });
+                let is_unclean =
+                    matches!(outcome.election, Some(Election::LastKnownLeader | Election::Unclean));
+                at_risk += usize::from(is_unclean && partition.replicas.len() > 1);
+                if outcome.change != PartitionChangeRecord::default() {
+                    self.write_outcome(topic.id, index, outcome);
+                }
+            }
+        }
+        if at_risk > 0 {
+            tracing::warn!(
+                "{at_risk} partition(s) had no replica left that was known to be complete, and are now led \
+                 by their last leader or by an unclean election; records that it lacks are lost"
+            );
+        }
+    }
+
+    pub(crate) fn write_outcome(&mut self, topic: TopicId, partition: i32, outcome: Outcome) {
+        let Outcome { change, election } = outcome;
+        if let Some(election) = election {
+            match election {
+                Election::Isr => {}
+                Election::Elr => probe!("controller.elected_from_elr"),
+                Election::LastKnownLeader => probe!("controller.elected_last_known_leader"),
+                Election::Unclean => probe!("controller.elected_unclean"),
+            }
+            observe!(Elected { topic, partition, leader: change.leader, election });
+        }
+        self.journal.write(PartitionChangeRecord { topic_id: topic, partition_id: partition, ..change });
+    }
+}
