@@ -66,6 +66,11 @@ impl Epochs {
         &self.0[..self.0.partition_point(|entry| entry.start < offset)]
     }
 
+    /// Forgets the epochs that begin at or after `end`.
+    pub fn truncate(&mut self, end: Offset) {
+        while self.0.pop_if(|last| last.start >= end).is_some() {}
+    }
+
     pub fn truncated(&self, end: Offset) -> Self {
         Self(self.before(end).to_vec())
     }

@@ -27,6 +27,8 @@ pub use error::{Error, Result};
 pub use files::replace_file;
 pub use formats::meta_properties::{MetaProperties, random_directory_id};
 pub use formats::names::METADATA_FOLDER;
-pub use partition::{Appended, Bound, Fetched, Flush, Flushed, Log, TimeSearch, TimestampOffset};
+pub use partition::{
+    Appended, Bound, Fetched, Flush, Flushed, Log, SegmentFacts, TimeSearch, TimestampOffset,
+};
 pub use segment::FileRange;
 pub use storage::{Replica, Storage, StorageSettings};

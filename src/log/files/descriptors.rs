@@ -146,10 +146,15 @@ impl Handle {
     }
 
     pub async fn remove(&self) -> io::Result<()> {
-        self.state.lock().cuts += 1;
+        self.note_cut();
         // First, or the blocks would be freed by whichever thread happens to close the file.
         self.release();
         self.folder.remove(&self.name()).await
+    }
+
+    /// Tells the readers that bytes are about to go.
+    pub fn note_cut(&self) {
+        self.state.lock().cuts += 1;
     }
 
     /// How often bytes that a reader may have been promised were taken away.

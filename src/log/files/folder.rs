@@ -7,7 +7,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use klamm_runtime::fs::{Disk, File};
 use klamm_runtime::sync::{AsyncMutex, Mutex};
@@ -37,6 +37,7 @@ pub(crate) struct Folder {
     /// Held by a running flush. It holds `true` once the log's last flush has run.
     pub flushing: AsyncMutex<bool>,
     sync_failed: AtomicBool,
+    generation: AtomicU64,
 }
 
 impl Folder {
@@ -47,6 +48,7 @@ impl Folder {
             naming: AsyncMutex::default(),
             flushing: AsyncMutex::default(),
             sync_failed: AtomicBool::new(false),
+            generation: AtomicU64::new(0),
         })
     }
 
@@ -99,6 +101,17 @@ impl Folder {
 
     pub async fn sync_file(&self, file: &File) -> io::Result<()> {
         file.sync().await.inspect_err(|_| self.sync_failed.store(true, Ordering::Relaxed))
+    }
+
+    /// A flush counts only in the generation in which it was planned.
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Acquire)
+    }
+
+    /// Begins a new generation, and waits until no flush of an older one touches the files.
+    pub async fn void_flushes(&self) {
+        self.generation.fetch_add(1, Ordering::AcqRel);
+        drop(self.flushing.lock().await);
     }
 
     /// The kernel may drop the pages of a failed sync and report success the next time, so after one

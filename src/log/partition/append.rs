@@ -66,36 +66,50 @@ impl Log {
                 Verdict::Unsure(before) => Box::pin(self.recall(&header, before)).await,
             }
         }
-        if self.must_roll(&header, now) {
-            Box::pin(self.roll(now)).await?;
-        } else if self.active().offsets.wants_writing() {
-            Box::pin(self.active_mut().write_indexes()).await?;
-        }
-
-        let index_interval = self.config.index_interval_bytes;
-        let active = self.active_mut();
-        let (file, position) = (active.log.open().await?, active.size);
-        active.sealed = false;
-        if let Err(failure) = file.write_at(position.into(), &batch.slices()).await {
-            probe!("log.write_failed");
-            if let Err(error) = Box::pin(file.truncate(position.into())).await {
-                error!("{} takes no more writes: {error}", self.home.partition);
-                self.health = Health::Tainted;
-            }
-            return Err(failure.into());
-        }
-
-        active.extend(&header, index_interval);
-        self.tail.push(header.base_offset, position);
-        self.epochs.assign(epoch, header.base_offset);
-        self.producers.apply(&header);
-        self.durability.count(&header, self.config.flush_messages);
+        self.make_room(&header, now).await?;
+        self.write_batches(&batch.slices()).await?;
+        self.note_batch(&header);
         Ok(Appended {
             base_offset: header.base_offset,
             last_offset: header.last_offset(),
             max_timestamp: header.max_timestamp,
             duplicate: false,
         })
+    }
+
+    pub(super) async fn make_room(&mut self, next: &BatchHeader, now: Now) -> Result<()> {
+        if self.must_roll(next, now) {
+            Box::pin(self.roll_at(self.end_offset(), now)).await?;
+        } else if self.active().offsets.wants_writing() {
+            Box::pin(self.active_mut().write_indexes()).await?;
+        }
+        Ok(())
+    }
+
+    /// Puts whole batches at the end of the active segment's file, or else nothing.
+    pub(super) async fn write_batches(&mut self, slices: &[&[u8]]) -> Result<()> {
+        let active = self.active_mut();
+        let (file, position) = (active.log.open().await?, active.size.into());
+        active.sealed = false;
+        if let Err(failure) = file.write_at(position, slices).await {
+            probe!("log.write_failed");
+            if let Err(error) = Box::pin(file.truncate(position)).await {
+                error!("{} takes no more writes: {error}", self.home.partition);
+                self.health = Health::Tainted;
+            }
+            return Err(failure.into());
+        }
+        Ok(())
+    }
+
+    /// Takes note of the next batch that has been written.
+    pub(super) fn note_batch(&mut self, header: &BatchHeader) {
+        let index_interval = self.config.index_interval_bytes;
+        self.tail.push(header.base_offset, self.active().size);
+        self.active_mut().extend(header, index_interval);
+        self.epochs.assign(header.leader_epoch, header.base_offset);
+        self.producers.apply(header);
+        self.durability.count(header, self.config.flush_messages);
     }
 
     fn check_acceptable(&self, header: &BatchHeader) -> Result<()> {
@@ -114,7 +128,7 @@ impl Log {
         Ok(())
     }
 
-    fn segment_bytes(&self) -> u64 {
+    pub(super) fn segment_bytes(&self) -> u64 {
         self.config.segment_bytes.min(MAX_SPAN.into())
     }
 
@@ -165,8 +179,8 @@ impl Log {
     }
 
     /// Starts a new segment. The old one is sealed by the next flush, outside the lock.
-    pub(super) async fn roll(&mut self, now: Now) -> Result<()> {
-        let (folder, base) = (&self.home.folder, self.end_offset());
+    pub(super) async fn roll_at(&mut self, base: Offset, now: Now) -> Result<()> {
+        let folder = &self.home.folder;
         self.durability.names_changed();
         let segment = match Segment::create(folder, base).await {
             Ok(segment) => segment,

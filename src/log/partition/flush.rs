@@ -8,7 +8,8 @@
 //! 3. The folder's names (KAFKA-3968). Only now may the recovery point move (KAFKA-10101).
 //! 4. Expired segments, oldest first, so that a crash never leaves a hole in the log.
 //!
-//! Every step can be repeated, so a flush that fails is simply planned again.
+//! Every step can be repeated, so a flush that fails is simply planned again. So is one that a
+//! truncation has made void.
 
 use std::io;
 use std::sync::{Arc, Weak};
@@ -69,7 +70,13 @@ impl Durability {
         self.name_changes += 1;
     }
 
-    fn advance(&mut self, through: Offset) {
+    pub fn cut(&mut self, end: Offset) {
+        self.recovery_point = self.recovery_point.min(end);
+        self.due_from = self.due_from.filter(|&from| from < end);
+        self.counted_from = self.counted_from.min(end);
+    }
+
+    pub fn advance(&mut self, through: Offset) {
         self.recovery_point = self.recovery_point.max(through);
         self.due_from = self.due_from.filter(|_| through < self.counted_from).map(|from| from.max(through));
         self.counted_from = self.counted_from.max(through);
@@ -88,6 +95,7 @@ enum Scope {
 #[must_use]
 pub struct Flush {
     folder: Arc<Folder>,
+    generation: u64,
     scope: Scope,
     through: Offset,
     seals: Vec<Seal>,
@@ -231,6 +239,7 @@ impl Log {
             Some(durability.name_changes).filter(|&count| count > durability.synced_name_changes);
         Flush {
             folder: Arc::clone(&self.home.folder),
+            generation: self.home.folder.generation(),
             scope,
             through: if scope >= Scope::AllRecords { end } else { base },
             seals,
@@ -252,6 +261,10 @@ impl Log {
             probe!("log.flush_failed");
             self.durability.not_before = now + RETRY_DELAY;
             return Err(error.into());
+        }
+        if flush.is_void() {
+            probe!("log.flush_voided");
+            return Ok(());
         }
         for segment in self.expired.drain(..flush.expired.len()) {
             segment.release_descriptors();
@@ -301,9 +314,16 @@ impl Flush {
         disk.drive(async move { Flushed { outcome: self.carry_out().await, flush: self } }).await
     }
 
+    fn is_void(&self) -> bool {
+        self.generation != self.folder.generation()
+    }
+
     async fn carry_out(&self) -> io::Result<()> {
         let folder = &self.folder;
         let mut closed = folder.flushing.lock().await;
+        if self.is_void() {
+            return Ok(());
+        }
         if *closed || folder.sync_has_failed() {
             let path = folder.path();
             return Err(io::Error::other(format!("the log in {} can no longer be synced", path.display())));

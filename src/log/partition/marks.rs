@@ -13,12 +13,34 @@ pub(crate) struct Marks {
     /// How far Kafka's cleaner had come. It is kept for Kafka, and tells that offsets may have gaps.
     pub cleaned: Mark,
     closed_cleanly: AtomicBool,
+    /// The checkpoint must be written before the records change.
+    owes_checkpoint: AtomicBool,
 }
 
 #[derive(Default)]
 pub(crate) struct Mark(AtomicI64);
 
 impl Marks {
+    /// Takes back what a mark claims beyond `offset`.
+    pub fn lower(&self, mark: fn(&Self) -> &Mark, offset: Offset) {
+        if mark(self).get() > offset {
+            mark(self).set(offset);
+            self.owe_checkpoint();
+        }
+    }
+
+    pub fn owe_checkpoint(&self) {
+        self.owes_checkpoint.store(true, Ordering::Release);
+    }
+
+    pub fn owes_checkpoint(&self) -> bool {
+        self.owes_checkpoint.load(Ordering::Acquire)
+    }
+
+    pub fn note_checkpoint(&self) {
+        self.owes_checkpoint.store(false, Ordering::Release);
+    }
+
     pub fn set_closed_cleanly(&self) {
         self.closed_cleanly.store(true, Ordering::Release);
     }

@@ -8,8 +8,10 @@ mod append;
 mod flush;
 mod marks;
 mod read;
+mod replicate;
 mod retention;
 mod search;
+mod truncate;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -25,12 +27,14 @@ pub use flush::{Flush, Flushed};
 pub(crate) use marks::{Mark, Marks};
 use read::Tail;
 pub use read::{Bound, Fetched};
+pub use retention::SegmentFacts;
 pub use search::{TimeSearch, TimestampOffset};
 
 use crate::epochs::Epochs;
 use crate::files::Folder;
 use crate::producers::Producers;
 use crate::segment::Segment;
+use crate::storage::Checkpoint;
 use crate::{Error, Result};
 
 /// Which log this is, and where.
@@ -41,6 +45,7 @@ pub(crate) struct Home {
     pub directory_id: DirectoryId,
     pub folder: Arc<Folder>,
     pub marks: Arc<Marks>,
+    pub checkpoint: Checkpoint,
 }
 
 /// What creation or recovery found in a folder.
@@ -73,7 +78,7 @@ enum Health {
     Ready,
     /// Seen from outside only if a future was dropped, and its write may then land at any time.
     Writing,
-    /// A failed write could not be taken back.
+    /// A failed write or truncation could not be taken back.
     Tainted,
     Closed,
     Deleted,
@@ -170,8 +175,7 @@ impl Log {
         let to = to.min(self.committable());
         let advances = to > self.high_watermark;
         if advances {
-            self.high_watermark = to;
-            self.home.marks.high_watermark.set(to);
+            self.set_high_watermark(to);
         }
         advances
     }
@@ -215,6 +219,11 @@ impl Log {
     pub(crate) fn mark_deleted(&mut self) {
         self.health = Health::Deleted;
         self.segments.iter().chain(&self.expired).for_each(Segment::release_descriptors);
+    }
+
+    fn set_high_watermark(&mut self, to: Offset) {
+        self.high_watermark = to;
+        self.home.marks.high_watermark.set(to);
     }
 
     fn active(&self) -> &Segment {

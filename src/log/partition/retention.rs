@@ -15,7 +15,33 @@ use crate::{Error, Result};
 /// An idle partition may keep this many index entries in memory, rather than make files for them.
 const IDLE_INDEX_ENTRIES: u32 = 16;
 
+/// What a retention policy outside this crate may go by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SegmentFacts {
+    pub base: Offset,
+    pub end: Offset,
+    pub size: u64,
+    /// -1 if no batch has one.
+    pub max_timestamp: i64,
+}
+
 impl Log {
+    /// Oldest first. The last is the active one.
+    pub fn segments(&self) -> impl Iterator<Item = SegmentFacts> {
+        self.segments.iter().map(|segment| SegmentFacts {
+            base: segment.base,
+            end: segment.end,
+            size: segment.size.into(),
+            max_timestamp: segment.max_timestamp(),
+        })
+    }
+
+    /// Moves the log start towards the leader's as far as records are committed, whatever the cleanup
+    /// policy. The segments below it go with the next [`Self::apply_retention`].
+    pub fn follow_start(&mut self, leader_start: Offset) {
+        self.advance_start(leader_start.min(self.high_watermark));
+    }
+
     /// Hides the records before `before`, where -1 means the high watermark. Returns the log start.
     /// It is durable after the next [`Storage::checkpoint`](crate::Storage::checkpoint).
     pub fn delete_records(&mut self, before: Offset) -> Result<Offset> {
@@ -98,7 +124,7 @@ impl Log {
         }
         if count == self.segments.len() {
             probe!("log.everything_expired");
-            self.roll(now).await?;
+            self.roll_at(self.end_offset(), now).await?;
         }
         self.expired.extend(self.segments.drain(..count));
         let first_kept = self.segments[0].base;

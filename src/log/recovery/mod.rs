@@ -26,7 +26,7 @@ use tracing::{error, info, warn};
 
 use leftovers::Listing;
 use load::load_sealed;
-use replay::Replay;
+pub(crate) use replay::Replay;
 use scan::{BadTail, refuse_legacy, step_over};
 
 use crate::formats::names::{EPOCH_CHECKPOINT, Kind, TEMPORARY};

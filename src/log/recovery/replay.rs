@@ -14,11 +14,11 @@ use crate::formats::names::{EPOCH_CHECKPOINT, Kind};
 use crate::partition::{Home, Saved};
 use crate::producers::Producers;
 
-pub(super) struct Replay {
+pub(crate) struct Replay {
     pub producers: Producers,
     pub epochs: Epochs,
     pub saved: Saved,
-    producers_from: Offset,
+    pub producers_from: Offset,
     epochs_from: Offset,
 }
 

@@ -153,10 +153,7 @@ pub(super) fn step_over(segment: &mut Segment, position: u32, offset: Offset, fl
         damage.from,
         damage.first_offset,
     );
-    segment.damage.push(damage);
-    (segment.size, segment.end) = (position, offset);
-    // The next batch gets an index entry, so that no lookup has to cross the damage.
-    segment.unindexed = u64::MAX;
+    segment.step_over(damage);
 }
 
 pub(super) async fn refuse_legacy(cursor: &mut Cursor, segment: &Segment) -> Result<()> {

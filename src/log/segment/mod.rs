@@ -6,6 +6,7 @@
 pub(crate) mod cursor;
 mod index;
 mod range;
+mod shorten;
 
 use std::io;
 use std::sync::Arc;
@@ -26,6 +27,8 @@ use crate::{Error, Result};
 /// Positions and relative offsets are signed 32-bit numbers in Kafka's indexes.
 pub(crate) const MAX_SPAN: u32 = i32::MAX as u32;
 pub(crate) const NO_TIMESTAMP: i64 = -1;
+/// How much is read at a time when only the headers of many batches are wanted.
+pub(crate) const HEADER_SCAN_BYTES: usize = 16 << 10;
 
 pub(crate) struct Segment {
     pub base: Offset,
@@ -120,6 +123,14 @@ impl Segment {
         self.unindexed += header.size() as u64;
         self.size += header.size() as u32;
         self.end = header.next_offset();
+    }
+
+    /// Takes note of damage that begins at the segment's present end.
+    pub fn step_over(&mut self, damage: Damage) {
+        self.damage.push(damage);
+        (self.size, self.end) = (damage.to, damage.next_offset);
+        // The next batch gets an index entry, so that no lookup has to cross the damage.
+        self.unindexed = u64::MAX;
     }
 
     /// Puts the largest timestamp at the end of the time index, where retention looks for it.
@@ -269,11 +280,10 @@ pub(crate) async fn visit_headers(
     until: Offset,
     mut visit: impl FnMut(&BatchHeader),
 ) -> Result<()> {
-    const READ_BYTES: usize = 16 << 10;
     if segment.end <= from || segment.base >= until {
         return Ok(());
     }
-    let mut walk = segment.walk(from, READ_BYTES).await?;
+    let mut walk = segment.walk(from, HEADER_SCAN_BYTES).await?;
     while let Some((_, header)) = walk.next().await?.filter(|(_, header)| header.base_offset < until) {
         if header.base_offset >= from {
             visit(&header);

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use klamm_clock::Instant;
 use klamm_hooks::probe;
@@ -31,6 +31,22 @@ pub(super) struct Directory {
     claim: Claim,
     pub volume: Arc<Volume>,
     pub offsets: Offsets,
+}
+
+/// A log's way to the checkpoint files that speak for it. It does not keep the directory locked.
+#[derive(Clone)]
+pub(crate) struct Checkpoint(Option<Weak<Directory>>);
+
+impl Checkpoint {
+    pub const NONE: Self = Self(None);
+
+    pub async fn save(&self) -> Result<()> {
+        match self.0.as_ref().map(Weak::upgrade) {
+            Some(Some(directory)) => directory.checkpoint().await,
+            Some(None) => Err(std::io::Error::other("the log's directory has been closed").into()),
+            None => Ok(()),
+        }
+    }
 }
 
 /// What a directory held when the node started.
@@ -61,9 +77,10 @@ impl Directory {
         self.path().join(partition.to_string())
     }
 
-    pub fn home(&self, partition: TopicPartition, topic_id: TopicId, marks: Arc<Marks>) -> Home {
+    pub fn home(self: &Arc<Self>, partition: TopicPartition, topic_id: TopicId, marks: Arc<Marks>) -> Home {
         let folder = Folder::new(&self.volume, self.folder_of(&partition));
-        Home { partition, topic_id, directory_id: self.id(), folder, marks }
+        let checkpoint = Checkpoint(Some(Arc::downgrade(self)));
+        Home { partition, topic_id, directory_id: self.id(), folder, marks, checkpoint }
     }
 
     pub async fn marked_epoch(&self) -> Result<Option<BrokerEpoch>> {

@@ -22,6 +22,7 @@ use klamm_runtime::sync::Mutex;
 use klamm_runtime::task::Pool;
 use klamm_runtime::time;
 
+pub(crate) use directory::Checkpoint;
 use directory::{Directory, make_folder};
 
 use crate::files::{Descriptors, Litter, Volume};

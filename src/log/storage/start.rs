@@ -13,10 +13,11 @@ use klamm_runtime::task::Pool;
 use klamm_runtime::time;
 use tracing::info;
 
-use super::directory::{Directory, write_topic_id};
+use super::directory::{Checkpoint, Directory, write_topic_id};
 use super::{Replica, Storage};
 use crate::formats::names::PARTITION_METADATA;
 use crate::formats::partition_metadata;
+use crate::partition::Home;
 use crate::recovery::{LastStop, Recovery};
 use crate::{Error, Log, Result};
 
@@ -36,6 +37,7 @@ impl Storage {
         let directory = Arc::clone(&self.0.metadata);
         let home =
             directory.home(TopicPartition::new("__cluster_metadata", 0), TopicId::METADATA, Arc::default());
+        let home = Home { checkpoint: Checkpoint::NONE, ..home };
         let open = async move {
             let (disk, folder) = (directory.disk(), &home.folder);
             disk.create_dir_all(&folder.path()).await?;
