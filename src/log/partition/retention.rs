@@ -37,6 +37,10 @@ impl Log {
 
     /// Drops the segments that lie before the log start, or that `retention.bytes` or `retention.ms` give up.
     pub async fn apply_retention(&mut self, now: Now) -> Result<()> {
+        // A pass over all logs can come to one whose topic was deleted since it began.
+        if self.is_deleted() {
+            return Ok(());
+        }
         self.begin_writing()?;
         let outcome = self.retain(now).await;
         self.end_writing();
