@@ -19,7 +19,6 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// What a node with no clients may still have, however long it ran and whatever it went through.
 const MOST_IDLE_TASKS: usize = 60;
-const MOST_IDLE_SOCKETS: usize = 8;
 
 impl Simulation {
     pub async fn end(self: &Rc<Self>, clients: Vec<Task<()>>) -> Verdict {
@@ -67,10 +66,10 @@ impl Simulation {
     fn check_idle(&self, index: usize) -> Verdict {
         let process =
             self.nodes[index].process().ok_or_else(|| Violation::new("X1", "the node is gone".into()))?;
-        let (tasks, sockets, files) = (process.tasks(), process.open_sockets(), process.open_files());
+        let (tasks, sockets, files) = (process.tasks(), process.client_connections(), process.open_files());
         trace::detail(format_args!("idle with {tasks} tasks, {sockets} sockets and {files} files"));
         require!("X1", tasks <= MOST_IDLE_TASKS, "a node without clients still has {tasks} tasks");
-        require!("X1", sockets <= MOST_IDLE_SOCKETS, "a node without clients still has {sockets} sockets");
+        require!("X1", sockets == 0, "a node without clients keeps {sockets} of their connections");
         let limit = klamm_runtime::process::raise_open_file_limit();
         require!("X1", files as u64 <= limit, "a node has {files} files open, with a limit of {limit}");
         Ok(())

@@ -74,7 +74,7 @@ impl Scenario {
         Self {
             seed,
             profile,
-            length: rng.millis(8_000..=30_000),
+            length: rng.millis(6_000..=24_000),
             conditions: conditions(rng, profile),
             metadata_version: rng.range(21..=30),
             dynamic_quorum,

@@ -200,9 +200,9 @@ fn synced_end(folder: &Folder, history: &History) -> Offset {
 fn check_folder(folder: &Folder, history: &mut History, is_closed: bool) -> Verdict {
     let (log, segments) = (&folder.log, folder.segments());
     check_segments(log, &segments, history)?;
-    // A segment that is all deleted need not be in order.
-    let live = segments.iter().filter(|segment| segment.end() > history.deletable_below());
-    for segment in live {
+    // The indexes of a running node's last segment are in its memory, and a crash rebuilds them.
+    let finished = &segments[..segments.len().saturating_sub(usize::from(!is_closed))];
+    for segment in finished.iter().filter(|segment| segment.end() > history.deletable_below()) {
         let index = |extension| folder.read(segment.base, extension).unwrap_or_default();
         derived::check_offset_index(log, segment, index("index"))?;
         derived::check_time_index(log, segment, index("timeindex"), is_closed)?;

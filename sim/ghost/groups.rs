@@ -20,7 +20,7 @@ pub struct Assignment {
 
 #[derive(Default)]
 pub struct Groups {
-    /// By group, generation and process: a generation that never synced can recur after a restart.
+    /// Those that synced, by group, number and process: a power loss can make a number recur.
     generations: BTreeMap<(String, i32, u32), Generation>,
     /// For each group's clients, the assignment with which a heartbeat was last accepted.
     members: BTreeMap<String, BTreeMap<String, Option<(Moment, Assignment)>>>,

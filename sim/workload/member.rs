@@ -23,7 +23,8 @@ const NO_COORDINATOR: [ErrorCode; 3] = [
     ErrorCode::NOT_COORDINATOR,
 ];
 /// The request has done nothing, and the member must join again.
-const OUT_OF_DATE: [ErrorCode; 4] = [
+const OUT_OF_DATE: [ErrorCode; 5] = [
+    ErrorCode::GROUP_ID_NOT_FOUND,
     ErrorCode::REBALANCE_IN_PROGRESS,
     ErrorCode::ILLEGAL_GENERATION,
     ErrorCode::UNKNOWN_MEMBER_ID,
@@ -107,7 +108,7 @@ impl Member {
             }],
             reason: None,
         };
-        let (joined, asked) = client.call(&request).await?;
+        let (joined, _) = client.call(&request).await?;
         if joined.error_code == ErrorCode::MEMBER_ID_REQUIRED {
             self.member_id = joined.member_id;
             return Ok(());
@@ -116,30 +117,26 @@ impl Member {
             return Ok(());
         }
         self.member_id.clone_from(&joined.member_id);
-        let is_leader = joined.leader == joined.member_id;
-        if is_leader {
-            client.simulation.ghost().groups.leads(self.group, joined.generation_id, &client.name, asked)?;
-        }
+
         if client.misbehaves(20) {
             return self.drop_out(client).await;
         }
-        let assignments =
-            if is_leader && !joined.skip_assignment { assign(client, &joined) } else { Vec::new() };
-        self.sync(client, joined.generation_id, assignments).await
+        self.sync(client, &joined).await
     }
 
-    async fn sync(
-        &mut self,
-        client: &mut Client,
-        generation_id: i32,
-        assignments: Vec<SyncGroupRequestAssignment>,
-    ) -> Attempt {
+    async fn sync(&mut self, client: &mut Client, joined: &JoinGroupResponse) -> Attempt {
+        let (generation_id, is_leader) = (joined.generation_id, joined.leader == joined.member_id);
+        let assignments =
+            if is_leader && !joined.skip_assignment { assign(client, joined) } else { Vec::new() };
         let request = SyncGroupRequest {
             group_id: self.group.into(),
             generation_id,
             member_id: self.member_id.clone(),
             group_instance_id: self.instance_id.clone(),
-            protocol_type: Some(PROTOCOL_TYPE.into()), protocol_name: Some(PROTOCOL.into()), assignments };
+            protocol_type: Some(PROTOCOL_TYPE.into()),
+            protocol_name: Some(PROTOCOL.into()),
+            assignments,
+        };
         let (synced, asked) = client.call(&request).await?;
         if !self.accepted::<SyncGroupRequest>(client, synced.error_code)? {
             return Ok(());
@@ -154,6 +151,9 @@ impl Member {
             &assignment,
             asked,
         )?;
+        if is_leader {
+            client.simulation.ghost().groups.leads(self.group, generation_id, &client.name, asked)?;
+        }
         trace::count_work("assignments received", 1);
         self.assignment = Some(assignment);
         // On the same connection, so that the same coordinator has seen the new generation begin.

@@ -48,7 +48,7 @@ impl Producer {
             acks: if is_idempotent { ACKS_ALL } else { rng.pick(&[0, 1, ACKS_ALL]) },
             is_idempotent,
             most_in_flight: rng.pick(&[1, 2, 5, 5]),
-            longest_pause_ms: rng.pick(&[60, 200, 600]),
+            longest_pause_ms: rng.pick(&[100, 400, 1_000]),
             partition: None,
             sequence: None,
             window: VecDeque::new(),

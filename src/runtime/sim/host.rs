@@ -14,6 +14,8 @@ use crate::fs::Entry;
 pub struct Host(pub(super) usize);
 
 impl Host {
+    const CLIENTS: Self = Self(0);
+
     /// A new machine, switched on, with an empty disk.
     pub fn add(name: &str) -> Self {
         World::with(|world| world.add_machine(name))
@@ -131,8 +133,9 @@ impl Process {
         World::with(|world| world.process(self.id).open_files)
     }
 
-    pub fn open_sockets(self) -> usize {
-        World::with(|world| world.network.sockets_of(self.id))
+    /// How many connections with the host of the clients it has not closed.
+    pub fn client_connections(self) -> usize {
+        World::with(|world| world.network.connections(self.id, Host::CLIENTS))
     }
 
     pub fn tasks(self) -> usize {

@@ -72,8 +72,9 @@ impl Network {
         self.sockets.get_mut(&id).expect("the other end is open")
     }
 
-    pub fn sockets_of(&self, process: ProcessId) -> usize {
-        self.open_sockets(|socket| socket.owner == process).len()
+    pub fn connections(&self, process: ProcessId, peer: Host) -> usize {
+        let open = self.open_sockets(|socket| socket.owner == process);
+        open.iter().filter(|id| self.sockets[&id.peer()].host == peer).count()
     }
 
     fn open_sockets(&self, wanted: impl Fn(&Socket) -> bool) -> Vec<SocketId> {
