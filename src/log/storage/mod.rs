@@ -122,6 +122,11 @@ impl Storage {
         self.0.directories.iter().map(|directory| directory.id()).collect()
     }
 
+    /// The directory that holds a partition's log, if any does.
+    pub fn directory_of(&self, partition: &TopicPartition) -> Option<DirectoryId> {
+        self.holders(partition).next().map(|directory| directory.id())
+    }
+
     /// The epoch of the broker that stopped cleanly, if the markers of all directories agree on it.
     pub fn previous_broker_epoch(&self) -> Option<BrokerEpoch> {
         self.0.previous_broker_epoch

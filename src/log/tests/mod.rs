@@ -7,11 +7,13 @@ mod appending;
 mod damage;
 mod directories;
 mod flushing;
+mod following;
 mod idempotence;
 mod kafka_leftovers;
 mod reading;
 mod restarting;
 mod retention;
+mod truncating;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -35,6 +37,8 @@ use crate::*;
 const T0: i64 = 1_700_000_000_000;
 /// The size of what [`record`] builds.
 const BATCH: u64 = 170;
+/// The leader epoch under which [`Node::copy`] has fetched.
+const FETCH_EPOCH: i32 = 10;
 
 /// A node's formatted directories, and the one partition, `t-0`, that most stories are about.
 struct Site {
@@ -143,6 +147,10 @@ impl Node {
         }
     }
 
+    async fn copy(&mut self, reply: Vec<u8>) -> Result<usize> {
+        self.log.append_replicated(reply.into(), LeaderEpoch(FETCH_EPOCH), at(T0)).await
+    }
+
     async fn run_due_flush(&mut self) {
         let flush = self.log.begin_flush(time::instant()).expect("a flush is due");
         self.log.finish_flush(flush.run().await).unwrap();
@@ -212,6 +220,28 @@ fn build(mut builder: BatchBuilder, timestamps: &[i64]) -> ValidBatch {
 /// The bytes of a segment with a batch of one record at each of `offsets`.
 fn segment_with(offsets: &[i64]) -> Vec<u8> {
     offsets.iter().flat_map(|&offset| placed(record(T0 + offset), offset)).collect()
+}
+
+/// What a leader of `epoch` has written at `offsets`.
+fn in_epoch(epoch: i32, offsets: std::ops::Range<i64>) -> Vec<u8> {
+    let written = offsets.flat_map(|offset| {
+        let mut batch = record(T0 + offset);
+        batch.assign(Offset(offset), LeaderEpoch(epoch));
+        batch.to_bytes()
+    });
+    written.collect()
+}
+
+/// Snapshots are left out: which ones there are depends on when flushes ran.
+fn assert_same_files(one: &Site, other: &Site) {
+    let [ours, theirs] = [one, other].map(|site| {
+        let kept = names(&site.path("t-0")).into_iter().filter(|name| !name.ends_with(".snapshot"));
+        Vec::from_iter(kept.map(|name| (fs::read(site.path("t-0").join(&name)).unwrap(), name)))
+    });
+    assert_eq!(ours.len(), theirs.len());
+    for (ours, theirs) in ours.iter().zip(&theirs) {
+        assert!(ours == theirs, "{} and {} differ", ours.1, theirs.1);
+    }
 }
 
 fn placed(mut batch: ValidBatch, offset: i64) -> Vec<u8> {
