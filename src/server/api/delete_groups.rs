@@ -7,6 +7,7 @@ use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{DeletableGroupResult, DeleteGroupsRequest, DeleteGroupsResponse};
 
 use super::{Broker, Call};
+use crate::coordinator::Intent;
 
 pub(super) async fn handle(
     broker: Arc<Broker>,
@@ -17,6 +18,7 @@ pub(super) async fn handle(
     let ids: Arc<[String]> = request.groups_names.iter().filter(|id| seen.insert(*id)).cloned().collect();
     let deleted = broker.groups.decide_each(
         &ids,
+        Intent::Write,
         |id| id,
         |machine, step, id| machine.turn(step, |rules, turn| rules.delete(id, turn)),
     );

@@ -7,6 +7,7 @@ use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{DescribeGroupsDescribedGroup, DescribeGroupsRequest, DescribeGroupsResponse};
 
 use super::{Broker, Call, operations};
+use crate::coordinator::Intent;
 
 /// How often one request may name a group again and get another answer for it.
 const MAX_REPEATS: usize = 8;
@@ -20,6 +21,7 @@ pub(super) async fn handle(
     let (ids, version): (Arc<[String]>, _) = (request.groups.into(), call.version);
     let described = broker.groups.decide_each(
         &ids,
+        Intent::Read,
         |id| id,
         move |machine, step, id| Ok(machine.turn(step, |rules, _| rules.describe(id, version))),
     );

@@ -7,6 +7,7 @@ use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 
 use super::{Broker, Call};
+use crate::coordinator::Intent;
 
 pub(super) async fn handle(broker: Arc<Broker>, _: Call, request: HeartbeatRequest) -> HeartbeatResponse {
     let error_code = match beat(&broker, request).await {
@@ -19,5 +20,9 @@ pub(super) async fn handle(broker: Arc<Broker>, _: Call, request: HeartbeatReque
 
 async fn beat(broker: &Broker, request: HeartbeatRequest) -> Result<(), ErrorCode> {
     check_group_id(&request.group_id)?;
-    broker.groups.shard_for(&request.group_id)?.ask(move |rules, turn| rules.heartbeat(&request, turn)).await
+    broker
+        .groups
+        .shard_for(&request.group_id, Intent::Read)?
+        .ask(move |rules, turn| rules.heartbeat(&request, turn))
+        .await
 }

@@ -10,6 +10,7 @@ use klamm_runtime::random;
 
 use super::{Broker, Call};
 use crate::coordinator::Groups;
+use crate::coordinator::Intent;
 
 pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: JoinGroupRequest) -> JoinGroupResponse {
     let mut response = match check_join(&request, &Groups::rule_settings(&broker.view().config)) {
@@ -28,7 +29,7 @@ async fn join(
 ) -> Result<JoinGroupResponse, ErrorCode> {
     let client = Client { id: call.client_id, host: java_notation(call.peer.address.ip()) };
     let (version, entropy, shard) =
-        (call.version, random::u128(), broker.groups.shard_for(&request.group_id)?);
+        (call.version, random::u128(), broker.groups.shard_for(&request.group_id, Intent::Write)?);
     match shard
         .park(move |rules, ticket, turn| rules.join(request, version, client, entropy, ticket, turn))
         .await?

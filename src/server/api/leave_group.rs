@@ -7,6 +7,7 @@ use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
 use super::{Broker, Call};
+use crate::coordinator::Intent;
 
 pub(super) async fn handle(
     broker: Arc<Broker>,
@@ -23,6 +24,6 @@ async fn leave(
     request: LeaveGroupRequest,
 ) -> Result<LeaveGroupResponse, ErrorCode> {
     check_group_id(&request.group_id)?;
-    let shard = broker.groups.shard_for(&request.group_id)?;
+    let shard = broker.groups.shard_for(&request.group_id, Intent::Write)?;
     shard.ask(move |rules, turn| Ok(rules.leave(request, version, turn))).await
 }

@@ -13,6 +13,7 @@ use klamm_protocol::{ErrorCode, TopicId};
 
 use super::{Broker, Call};
 use crate::broker::View;
+use crate::coordinator::Intent;
 
 const BY_TOPIC_ID: i16 = 10;
 
@@ -39,7 +40,7 @@ async fn commit(
     version: i16,
     request: Arc<OffsetCommitRequest>,
 ) -> Result<Vec<OffsetCommitResponseTopic>, ErrorCode> {
-    let shard = broker.groups.shard_for(&request.group_id)?;
+    let shard = broker.groups.shard_for(&request.group_id, Intent::Write)?;
     shard.ask(move |rules, turn| rules.commit_offsets(&request, version, turn)).await
 }
 

@@ -10,6 +10,7 @@ use klamm_protocol::messages::{
 };
 
 use super::{Broker, Call};
+use crate::coordinator::Intent;
 
 pub(super) async fn handle(
     broker: Arc<Broker>,
@@ -43,7 +44,7 @@ async fn delete(
         !topic.partitions.is_empty()
     });
 
-    let shard = broker.groups.shard_for(&request.group_id)?;
+    let shard = broker.groups.shard_for(&request.group_id, Intent::Write)?;
     let decided = shard.ask(move |rules, turn| rules.delete_offsets(&request, turn)).await?;
     // A client looks a topic up by its name, so its refused and decided partitions share an entry.
     let places: BTreeMap<_, _> =

@@ -12,6 +12,7 @@ use klamm_protocol::{ErrorCode, Offset};
 use super::describe_groups::limit_repeats;
 use super::{Broker, Call};
 use crate::broker::View;
+use crate::coordinator::Intent;
 
 const HAS_GROUP_ERROR: i16 = 2;
 const BATCHED: i16 = 8;
@@ -41,6 +42,7 @@ pub(super) async fn handle(
     let groups: Arc<[_]> = groups.into();
     let fetched = broker.groups.decide_each(
         &groups,
+        Intent::Read,
         |group| &group.group_id,
         move |machine, step, group| {
             machine.turn(step, |rules, turn| rules.fetch_offsets(group, require_stable, turn.topics))

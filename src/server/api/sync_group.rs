@@ -7,6 +7,7 @@ use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 
 use super::{Broker, Call};
+use crate::coordinator::Intent;
 
 pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: SyncGroupRequest) -> SyncGroupResponse {
     let refuse = |error_code| SyncGroupResponse { error_code, ..Default::default() };
@@ -19,7 +20,7 @@ async fn sync(
     request: SyncGroupRequest,
 ) -> Result<SyncGroupResponse, ErrorCode> {
     check_sync(&request, version)?;
-    let shard = broker.groups.shard_for(&request.group_id)?;
+    let shard = broker.groups.shard_for(&request.group_id, Intent::Write)?;
     match shard.park(move |rules, ticket, turn| rules.sync(&request, ticket, turn)).await? {
         Reply::Sync(response) => Ok(response),
         Reply::Join(_) => unreachable!("a sync's ticket is answered as a sync"),

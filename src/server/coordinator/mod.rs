@@ -5,6 +5,8 @@
 //!
 //! - No reply leaves before everything that was written up to its decision is committed. That holds for reads.
 //! - A machine is never ahead of its log for longer than an append: if one fails, it is loaded afresh.
+//! - Below `min.insync.replicas` nothing can commit, so requests that may write are refused undecided and
+//!   timers wait. Reads and heartbeats go on.
 //! - A shard lives for one leader epoch, and appends under that epoch only.
 //! - A machine hears of a topic's deletion before it sees metadata without that topic.
 
@@ -22,7 +24,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 pub(crate) use groups::Groups;
 use klamm_config::NodeConfig;
-use klamm_metadata::{Delta, Topic};
+use klamm_hooks::probe;
+use klamm_metadata::{Delta, Topic, effective_min_isr};
 use klamm_protocol::batch::{BatchHeader, Compression, Record};
 use klamm_protocol::{ErrorCode, TopicId, TopicPartition};
 use klamm_runtime::sync::Mutex;
@@ -61,6 +64,13 @@ pub(crate) struct HostSettings {
     /// How much of the log is read at a time.
     load_buffer_bytes: usize,
     compression: Compression,
+}
+
+/// Whether a request may lead to a record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Intent {
+    Read,
+    Write,
 }
 
 /// The partition of a coordinator's topic that holds `key`.
@@ -115,6 +125,8 @@ impl<M: Machine> Host<M> {
                     Shard::start(seat, view, self.pool.clone())
                 }
             };
+            let min_isr = effective_min_isr(partition.config().min_insync_replicas, state.replicas.len());
+            shard.set_writable(state.isr.len() >= min_isr);
             led.shards.insert(index, shard);
         }
     }
@@ -125,10 +137,15 @@ impl<M: Machine> Host<M> {
     }
 
     /// The shard that holds `key`.
-    pub fn shard_for(&self, key: &str) -> Result<Mailbox<M>, ErrorCode> {
+    pub fn shard_for(&self, key: &str, intent: Intent) -> Result<Mailbox<M>, ErrorCode> {
         let led = self.led.lock();
         let shard = led.index_of(key).and_then(|index| led.shards.get(&index));
-        shard.map(Shard::mailbox).ok_or(ErrorCode::NOT_COORDINATOR)
+        let shard = shard.ok_or(ErrorCode::NOT_COORDINATOR)?;
+        if intent == Intent::Write && !shard.is_writable() {
+            probe!("a coordinator refuses a write below min ISR");
+            return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+        }
+        Ok(shard.mailbox())
     }
 
     /// Every shard, in the order of their partitions.
@@ -140,6 +157,7 @@ impl<M: Machine> Host<M> {
     pub async fn decide_each<I: Send + Sync + 'static, T: Send + 'static>(
         &self,
         items: &Arc<[I]>,
+        intent: Intent,
         key: impl Fn(&I) -> &str,
         decide: impl Fn(&mut M, &mut Step, &I) -> Result<T, ErrorCode> + Clone + Send + 'static,
     ) -> Vec<Result<T, ErrorCode>> {
@@ -151,7 +169,7 @@ impl<M: Machine> Host<M> {
         }
         let visits: Vec<_> = (places.into_values())
             .map(|places| {
-                let shard = self.shard_for(key(&items[places[0]]));
+                let shard = self.shard_for(key(&items[places[0]]), intent);
                 let (items, decide, asked) = (Arc::clone(items), decide.clone(), places.clone());
                 let decide_all = move |machine: &mut M, step: &mut Step| {
                     Ok(asked.iter().map(|&place| decide(machine, step, &items[place])).collect::<Vec<_>>())

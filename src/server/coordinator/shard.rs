@@ -16,7 +16,7 @@ use klamm_runtime::time::{self, Instant};
 use tracing::{debug, error, warn};
 
 use super::commits::Commits;
-use super::load::load;
+use super::load::{LoadError, load};
 use super::step::Writes;
 use super::{HostSettings, Machine, Replier, Step};
 use crate::broker::{Acks, Partition, View};
@@ -52,12 +52,14 @@ enum Status {
 struct News {
     image: Arc<Image>,
     deleted_topics: BTreeSet<Arc<str>>,
+    /// Whether the partition's ISR meets the minimum.
+    writable: bool,
 }
 
 struct Shared {
     status: Watch<Status>,
     news: Mutex<News>,
-    topics_deleted: Notify,
+    has_news: Notify,
     settings: HostSettings,
 }
 
@@ -72,8 +74,12 @@ impl<M: Machine> Shard<M> {
     pub fn start(seat: Seat, view: &View, pool: Pool) -> Self {
         let shared = Arc::new(Shared {
             status: Watch::new(Status::Loading),
-            news: Mutex::new(News { image: Arc::clone(&view.image), deleted_topics: BTreeSet::new() }),
-            topics_deleted: Notify::new(),
+            news: Mutex::new(News {
+                image: Arc::clone(&view.image),
+                deleted_topics: BTreeSet::new(),
+                writable: false,
+            }),
+            has_news: Notify::new(),
             settings: M::settings(&view.config),
         });
         let (sender, jobs) = mpsc::channel(MAILBOX_SIZE);
@@ -90,13 +96,24 @@ impl<M: Machine> Shard<M> {
         Mailbox { jobs: self.mailbox.jobs.clone(), shared: Arc::clone(&self.mailbox.shared) }
     }
 
+    pub fn is_writable(&self) -> bool {
+        self.mailbox.shared.news.lock().writable
+    }
+
+    pub fn set_writable(&self, writable: bool) {
+        let shared = &self.mailbox.shared;
+        if std::mem::replace(&mut shared.news.lock().writable, writable) != writable {
+            shared.has_news.notify_one();
+        }
+    }
+
     pub fn inform(&self, view: &View, delta: &Delta) {
         let shared = &self.mailbox.shared;
         let mut news = shared.news.lock();
         news.image = Arc::clone(&view.image);
         news.deleted_topics.extend(delta.deleted_topics.iter().map(|topic| Arc::clone(&topic.name)));
         if !news.deleted_topics.is_empty() {
-            shared.topics_deleted.notify_one();
+            shared.has_news.notify_one();
         }
     }
 }
@@ -172,6 +189,10 @@ impl<M: Machine> Driver<M> {
                     let Err(Diverged) = self.serve(machine).await;
                     pause = FIRST_PAUSE;
                 }
+                // The metadata that ends this shard is on its way.
+                Err(LoadError::Partition(
+                    code @ (ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH),
+                )) => debug!("loading {} ended with {code}", self.seat.name),
                 Err(error) => {
                     error!("cannot load {}, so what it coordinates is unavailable: {error}", self.seat.name);
                     self.shared.status.set(Status::Unreadable);
@@ -184,24 +205,29 @@ impl<M: Machine> Driver<M> {
         }
     }
 
-    /// Ends only when a write fails. The requests that still wait are then told NOT_COORDINATOR.
+    /// Ends only when a write fails or the leadership ends. The requests that still wait are then told NOT_COORDINATOR.
     async fn serve(&mut self, mut machine: M) -> Result<Infallible, Diverged> {
         let mut commits = Commits::default();
         self.step(&mut machine, &mut commits, M::finish_loading).await?;
         self.shared.status.set(Status::Serving);
         loop {
-            let (deadline, has_room) =
-                (machine.next_deadline().min(commits.next_deadline()), !commits.is_full());
+            let timers =
+                if self.shared.news.lock().writable { machine.next_deadline() } else { Instant::NEVER };
+            let (deadline, has_room) = (timers.min(commits.next_deadline()), !commits.is_full());
             let job: Job<M> = select! {
                 outcome = commits.advance() => {
                     outcome.map_err(|code| self.stop_serving(code))?;
                     continue;
                 }
                 () = time::sleep_until(deadline) => {
-                    commits.expire(time::instant());
+                    let now = time::instant();
+                    commits.expire(now);
+                    if now < timers {
+                        continue;
+                    }
                     Box::new(M::tick)
                 }
-                () = self.shared.topics_deleted.notified() => Box::new(|_, _| {}),
+                () = self.shared.has_news.notified() => Box::new(|_, _| {}),
                 Some(job) = self.jobs.recv(), if has_room => job,
             };
             self.step(&mut machine, &mut commits, job).await?;
@@ -232,7 +258,9 @@ impl<M: Machine> Driver<M> {
             if buggify!("a coordinator's append is refused") {
                 return Err(self.stop_serving(ErrorCode::KAFKA_STORAGE_ERROR));
             }
-            let receipt = self.seat.partition.append(batch, Acks::All, Some(self.seat.epoch), now).await;
+            // The ISR may have shrunk since the request was let in, and the machine has decided already.
+            let receipt =
+                self.seat.partition.append(batch, Acks::AllInTime, Some(self.seat.epoch), now).await;
             if let Some(commit) = receipt.map_err(|refusal| self.stop_serving(refusal.code))?.commit {
                 commits.expect(commit.wait_until(Instant::NEVER));
             }

@@ -15,12 +15,14 @@ pub(crate) enum Acks {
     Leader,
     /// It is below the high watermark.
     All,
+    /// As `All`, but taken even below `min.insync.replicas`, to wait there for the ISR to recover.
+    AllInTime,
 }
 
 impl Acks {
     /// Whether a write that ends at `last` is done, when the leader's own log counts up to `held`.
     fn is_met(self, last: Offset, held: Offset, high_watermark: Offset) -> bool {
-        last < if self == Self::All { high_watermark } else { held }
+        last < if self == Self::Leader { held } else { high_watermark }
     }
 }
 
