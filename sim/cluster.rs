@@ -154,6 +154,7 @@ impl Simulation {
                 trace::count_fault("files torn or cut by a power loss", damage.files);
                 trace::count_fault("directory changes undone by a power loss", damage.name_changes);
             }
+            (Action::RemoveDerivedFiles { every }, None) => self.remove_derived_files(index, every).await,
             (Action::WriteBack, _) => node.host.write_back(),
             (Action::ResetConnections { one_in }, _) => {
                 trace::count_fault("connection resets", node.host.reset_connections(one_in));
@@ -163,9 +164,25 @@ impl Simulation {
                 self.ghost.borrow_mut().clock_reads(node.host.wall_ms());
                 node.host.adjust_clock(jump_ms, drift_ppm);
             }
-            (Action::Start | Action::Stop | Action::AwaitExit | Action::Kill | Action::KillInWrite, _) => {}
+            _ => {}
         }
         Ok(())
+    }
+
+    async fn remove_derived_files(&self, index: usize, every: usize) {
+        let host = self.nodes[index].host;
+        let victims: Vec<_> = self.audit(index).derived_files().into_iter().step_by(every).collect();
+        trace::count_fault("indexes and snapshots removed", victims.len());
+        // After the audit of a clean stop, which is made as the node exits.
+        time::sleep(Duration::from_millis(1)).await;
+        host.power_on();
+        let operator = host.start(async move {
+            for path in victims {
+                Disk::inline().remove(&path).await.expect("it was just listed");
+                Disk::inline().sync_dir(path.parent().expect("it is in a folder")).await.expect("it exists");
+            }
+        });
+        operator.ended().await;
     }
 
     fn count_crash(&self, index: usize, kind: &str) {

@@ -28,6 +28,8 @@ pub enum Cue {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
+    /// Lets time pass before a step whose cue is not a time.
+    Nothing,
     Start,
     /// SIGTERM. The plan goes on without waiting.
     Stop,
@@ -37,6 +39,10 @@ pub enum Action {
     LosePower,
     /// The kernel flushes the page cache of its own accord.
     WriteBack,
+    /// An operator removes every nth index and producer snapshot of a node that is not running.
+    RemoveDerivedFiles {
+        every: usize,
+    },
     ResetConnections {
         one_in: u32,
     },
@@ -104,11 +110,9 @@ impl Author {
                 self.come_back();
             }
             _ => {
-                // Even without a sync the kernel has written back what is old.
-                let is_aimed = self.rng.one_in(2);
-                let action = if self.rng.one_in(4) { Action::WriteBack } else { Action::Start };
+                let action = if self.rng.one_in(4) { Action::WriteBack } else { Action::Nothing };
                 self.push(calm, action);
-                let cue = match is_aimed {
+                let cue = match self.rng.one_in(2) {
                     true => Cue::NameChanges(self.rng.range(1..=12)),
                     false => Cue::After(self.rng.millis(0..=500)),
                 };
@@ -134,6 +138,10 @@ impl Author {
     fn come_back(&mut self) {
         if self.loses_power && self.rng.one_in(4) {
             self.push(AT_ONCE, Action::LosePower);
+        }
+        if self.rng.one_in(8) {
+            let every = self.rng.pick(&[1, 3, 10]);
+            self.push(AT_ONCE, Action::RemoveDerivedFiles { every });
         }
         let most_ms = self.rng.pick(&[10, 300, 2_000]);
         let down = Cue::After(self.rng.millis(0..=most_ms));

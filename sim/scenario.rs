@@ -92,7 +92,7 @@ fn conditions(rng: &mut Rng, profile: Profile) -> Conditions {
     };
     Conditions {
         network: delay(&[0, 1, 2, 8], &[30, 300, 1500]),
-        disk: delay(&[0, 0, 1, 2], &[20, 100, 500]),
+        disk: delay(if profile == Profile::Calm { &[0, 1] } else { &[0, 0, 1, 2, 5] }, &[20, 100, 500, 4000]),
         socket_buffer: rng.pick(&[512, 4096, 256 << 10]),
         short_io_one_in: rng.pick(&[0, 3, 30]),
         cold_read_one_in: rng.pick(&[0, 2, 20]),
@@ -131,7 +131,7 @@ impl NodeSpec {
                 ("internal.metadata.log.segment.bytes", &["", "4096"]),
                 ("offsets.topic.replication.factor", &["1"]),
                 ("offsets.topic.num.partitions", &["1", "3"]),
-                ("offsets.topic.segment.bytes", &["", "1048576"]),
+                ("log.roll.ms", &["", "", "2000"]),
                 ("offsets.load.buffer.size", &["", "100"]),
                 ("group.min.session.timeout.ms", &["500"]),
                 ("group.initial.rebalance.delay.ms", &["0", "0", "500"]),

@@ -23,8 +23,8 @@ pub fn check_offset_index(log: &LogId, segment: &Segment, mut index: Bytes) -> V
     Ok(())
 }
 
-/// Each entry is a record high. In a segment that is finished, the last is its highest timestamp.
-pub fn check_time_index(log: &LogId, segment: &Segment, mut index: Bytes, is_finished: bool) -> Verdict {
+/// Each entry is a record high. The last is the segment's highest timestamp, which retention goes by.
+pub fn check_time_index(log: &LogId, segment: &Segment, mut index: Bytes) -> Verdict {
     let mut highest = -1;
     let mut highs: Vec<_> = segment.batches.iter().map(|(_, batch)| batch.header()).collect();
     highs.retain(|header| {
@@ -44,11 +44,7 @@ pub fn check_time_index(log: &LogId, segment: &Segment, mut index: Bytes, is_fin
         );
         last = timestamp;
     }
-    require!(
-        "D2",
-        !is_finished || last == highest,
-        "the time index of {log} at {base} ends at {last}, not {highest}"
-    );
+    require!("D2", last == highest, "the time index of {log} at {base} ends at {last}, not {highest}");
     Ok(())
 }
 

@@ -9,7 +9,8 @@ use klamm_runtime::sim::Host;
 
 use crate::ghost::LogId;
 
-pub const METADATA_TOPIC: &str = "__cluster_metadata";
+pub const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
+const METADATA_TOPIC: &str = "__cluster_metadata";
 
 /// The folder of a partition that is in use.
 pub struct Folder {
@@ -70,6 +71,14 @@ impl Folder {
             .inspect(&path)
             .filter(|_| self.host.is_name_durable(&path))
             .map_or(0, |file| file.synced_len)
+    }
+
+    /// Below this offset, a recovery trusts what it finds.
+    pub fn recovery_point(&self) -> Offset {
+        let TopicPartition { topic, partition } = &self.log.partition;
+        let entries = checkpoint(self.host, &self.path.with_file_name(RECOVERY_POINTS));
+        let own = entries.iter().find(|entry| entry.starts_with(&[topic.to_string(), partition.to_string()]));
+        Offset(own.and_then(|entry| entry.get(2)?.parse().ok()).unwrap_or(0))
     }
 
     pub fn segments(&self) -> Vec<Segment> {

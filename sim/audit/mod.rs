@@ -8,10 +8,10 @@ mod folder;
 mod tests;
 
 use std::cell::RefCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use folder::{Folder, Segment, checkpoint, offset_in};
+use folder::{Folder, RECOVERY_POINTS, Segment, checkpoint, offset_in};
 use klamm_protocol::{LeaderEpoch, Offset};
 use klamm_runtime::sim::{DiskEvent, Host};
 
@@ -19,7 +19,6 @@ use crate::ghost::{Ghost, History, LogId, Place, Verdict, require};
 use crate::scenario::NodeSpec;
 
 const CLEAN_MARKER: &str = ".kafka_cleanshutdown";
-const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
 
 pub struct Audit<'a> {
     pub host: Host,
@@ -87,10 +86,8 @@ impl Audit<'_> {
     }
 
     fn check_recovery_points(&self, directory: &Path) -> Verdict {
-        for entry in checkpoint(self.host, &directory.join(RECOVERY_POINTS)) {
-            let [topic, index, offset] = entry.as_slice() else { continue };
-            let folder = Folder::at(self.host, &directory.join(format!("{topic}-{index}")));
-            let (Some(folder), Ok(claimed)) = (folder, offset.parse().map(Offset)) else { continue };
+        for folder in Folder::all_in(self.host, directory) {
+            let claimed = folder.recovery_point();
             let deletable = self.ghost.borrow_mut().log(&folder.log).deletable_below();
             let durable = durable_end(&folder.segments(), deletable);
             require!(
@@ -109,6 +106,19 @@ impl Audit<'_> {
             .chain([&self.spec.metadata_dir])
             .flat_map(|directory| Folder::all_in(self.host, directory))
             .collect()
+    }
+
+    /// The files that a node can make again from its logs.
+    pub fn derived_files(&self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for folder in self.folders() {
+            for extension in ["index", "timeindex", "snapshot"] {
+                files.extend(
+                    folder.offsets(extension).into_iter().map(|offset| folder.file(offset, extension)),
+                );
+            }
+        }
+        files
     }
 
     /// Checks the claims that the next recovery will trust, and tells the ghost what is safe.
@@ -200,12 +210,14 @@ fn synced_end(folder: &Folder, history: &History) -> Offset {
 fn check_folder(folder: &Folder, history: &mut History, is_closed: bool) -> Verdict {
     let (log, segments) = (&folder.log, folder.segments());
     check_segments(log, &segments, history)?;
-    // The indexes of a running node's last segment are in its memory, and a crash rebuilds them.
-    let finished = &segments[..segments.len().saturating_sub(usize::from(!is_closed))];
-    for segment in finished.iter().filter(|segment| segment.end() > history.deletable_below()) {
+    // The indexes of the other segments may be in the node's memory, and a crash rebuilds them.
+    let trusted_below =
+        if is_closed { history.end() } else { folder.recovery_point().min(history.end() - 1) };
+    let trusted = segments.iter().filter(|segment| segment.end() <= trusted_below);
+    for segment in trusted.filter(|segment| segment.end() > history.deletable_below()) {
         let index = |extension| folder.read(segment.base, extension).unwrap_or_default();
         derived::check_offset_index(log, segment, index("index"))?;
-        derived::check_time_index(log, segment, index("timeindex"), is_closed)?;
+        derived::check_time_index(log, segment, index("timeindex"))?;
     }
     if is_closed {
         let starts: Vec<_> = (checkpoint(folder.host, &folder.path.join("leader-epoch-checkpoint")).iter())

@@ -43,13 +43,13 @@ fn indexes_agree_with_their_segment() {
     assert_eq!(broken(offsets(3, size + 1)), "D2");
     assert_eq!(broken(offsets(5, size)), "D2");
 
-    let times = |timestamp: i64, offset: i32, is_finished| {
+    let times = |timestamp: i64, offset: i32| {
         let index = [&timestamp.to_be_bytes()[..], &offset.to_be_bytes()].concat();
-        derived::check_time_index(log, &segment, index.into(), is_finished)
+        derived::check_time_index(log, &segment, index.into())
     };
-    times(31, 3, true).and(times(11, 1, false)).unwrap();
-    assert_eq!(broken(times(11, 1, true)), "D2");
-    assert_eq!(broken(times(21, 5, false)), "D2");
+    times(31, 3).unwrap();
+    assert_eq!(broken(times(11, 1)), "D2");
+    assert_eq!(broken(times(31, 5)), "D2");
 }
 
 #[test]

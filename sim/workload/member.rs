@@ -15,7 +15,8 @@ pub const GROUPS: [&str; 2] = ["red", "blue"];
 const PROTOCOL_TYPE: &str = "simulated";
 const PROTOCOL: &str = "shares";
 const SESSION_TIMEOUT_MS: i32 = 2_000;
-const REBALANCE_TIMEOUT_MS: i32 = 2_500;
+/// Shorter and longer than a session.
+const REBALANCE_TIMEOUTS_MS: [i32; 2] = [1_200, 2_500];
 const FIRST_JOIN_WITH_INSTANCE_ID: i16 = 5;
 const NO_COORDINATOR: [ErrorCode; 3] = [
     ErrorCode::COORDINATOR_NOT_AVAILABLE,
@@ -98,7 +99,7 @@ impl Member {
         let request = JoinGroupRequest {
             group_id: self.group.into(),
             session_timeout_ms: SESSION_TIMEOUT_MS,
-            rebalance_timeout_ms: REBALANCE_TIMEOUT_MS,
+            rebalance_timeout_ms: client.rng.pick(&REBALANCE_TIMEOUTS_MS),
             member_id: self.member_id.clone(),
             group_instance_id: self.instance_id.clone(),
             protocol_type: PROTOCOL_TYPE.into(),

@@ -16,7 +16,7 @@ use klamm_runtime::time::{self, Instant};
 use tracing::{debug, error, warn};
 
 use super::commits::Commits;
-use super::load::load;
+use super::load::{LoadError, load};
 use super::step::Writes;
 use super::{HostSettings, Machine, Replier, Step};
 use crate::broker::{Acks, Partition, View};
@@ -172,6 +172,10 @@ impl<M: Machine> Driver<M> {
                     let Err(Diverged) = self.serve(machine).await;
                     pause = FIRST_PAUSE;
                 }
+                // Leadership has just been lost, and whoever saw that is about to end this task.
+                Err(LoadError::Partition(
+                    ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH,
+                )) => {}
                 Err(error) => {
                     error!("cannot load {}, so what it coordinates is unavailable: {error}", self.seat.name);
                     self.shared.status.set(Status::Unreadable);
