@@ -109,6 +109,6 @@ impl<'a> Outbox<'a> {
 }
 
 fn records_vanished() -> io::Error {
-    probe!("records vanish under a reply");
+    probe!("net.records_vanished_under_reply");
     io::Error::other("records were removed while their reply was being sent")
 }

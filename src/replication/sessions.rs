@@ -136,7 +136,7 @@ impl FetchSessions {
         while self.sessions.len() >= self.slots || self.partitions + partitions > MAX_PARTITIONS {
             match self.by_last_use.first() {
                 Some(&(last_used, id)) if now - last_used > STALE_AFTER => {
-                    probe!("a stale fetch session is evicted");
+                    probe!("replication.stale_session_evicted");
                     self.remove(id);
                 }
                 _ => return false,

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use klamm_clock::Instant;
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_protocol::{BrokerEpoch, ErrorCode, NodeId, Offset};
 
 use super::Leadership;
@@ -38,7 +38,8 @@ impl FollowerFetch {
     /// Only the running incarnation of an active broker may join the ISR (KIP-841).
     fn is_eligible(&self) -> bool {
         self.registration.is_some_and(|registered| {
-            registered.is_active && self.broker_epoch.is_none_or(|epoch| epoch == registered.epoch)
+            let is_current = self.broker_epoch.is_none_or(|epoch| epoch == registered.epoch);
+            is_current && (registered.is_active || mutant!("fenced-broker-joins-isr"))
         })
     }
 }
@@ -129,7 +130,8 @@ impl Leadership {
             return Ok(None);
         }
         // A new leader's high watermark may trail what was committed before it (KAFKA-7128).
-        if fetch.log_end >= high_watermark.max(self.epoch_start) {
+        let has_epoch_start = fetch.log_end >= self.epoch_start || mutant!("join-below-epoch-start");
+        if fetch.log_end >= high_watermark && has_epoch_start {
             self.propose_adding(fetch.id);
         } else if keeps_pace && !follower.is_joining(now) {
             probe!("replication.high_watermark_waits_for_joiner");

@@ -15,6 +15,7 @@ pub use follower::{FollowerFetch, Registration};
 use isr::Pending;
 pub use isr::{IsrAnswer, IsrProposal};
 use klamm_clock::Instant;
+use klamm_hooks::mutant;
 use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
 
 /// A partition as the controller last committed it.
@@ -94,6 +95,7 @@ impl Leadership {
     /// Checks the epoch that a request was made under, if it names one.
     pub fn check_epoch(current: LeaderEpoch, claimed: Option<LeaderEpoch>) -> Result<(), ErrorCode> {
         match claimed.map(|claimed| claimed.cmp(&current)) {
+            _ if mutant!("leader-epoch-unchecked") => Ok(()),
             Some(Ordering::Less) => Err(ErrorCode::FENCED_LEADER_EPOCH),
             Some(Ordering::Greater) => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
             Some(Ordering::Equal) | None => Ok(()),
@@ -109,7 +111,8 @@ impl Leadership {
     /// `None` while it must stand still, as it does for a member that has not fetched in this epoch.
     pub fn committable(&self, held: Offset, min_isr: usize, now: Instant) -> Option<Offset> {
         let mut ends = self.awaited(now).map(|follower| follower.log_end);
-        ends.try_fold(held, |lowest, end| Some(lowest.min(end?))).filter(|_| self.meets_min_isr(min_isr))
+        let may_move = self.meets_min_isr(min_isr) || mutant!("commit-below-min-isr");
+        ends.try_fold(held, |lowest, end| Some(lowest.min(end?))).filter(|_| may_move)
     }
 
     /// The replicas that the high watermark waits for, with the leader.
@@ -118,14 +121,15 @@ impl Leadership {
     }
 
     fn awaited(&self, now: Instant) -> impl Iterator<Item = &Progress> {
-        self.followers
-            .iter()
-            .filter(move |follower| self.may_be_in_isr(follower.id) || follower.is_joining(now))
+        self.followers.iter().filter(move |follower| match mutant!("pending-member-not-awaited") {
+            false => self.may_be_in_isr(follower.id) || follower.is_joining(now),
+            true => self.isr().contains(&follower.id),
+        })
     }
 
     /// Whether `high_watermark` is sure to be at least what any earlier leader showed.
     pub fn may_show_end(&self, high_watermark: Offset) -> bool {
-        high_watermark >= self.epoch_start
+        high_watermark >= self.epoch_start || mutant!("end-shown-too-early")
     }
 
     /// The lowest log start among the live replicas (KIP-107). `None` until each has reported one.

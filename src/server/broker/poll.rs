@@ -39,7 +39,7 @@ impl Poll<'_> {
             };
             has_just_arrived = false;
             match time::timeout_at(self.deadline, signal.notified()).await {
-                Ok(()) => probe!("a long poll is woken"),
+                Ok(()) => probe!("broker.long_poll_woken"),
                 // A consumer is signalled whatever would change its outcome, so after silence these still hold.
                 Err(_) if !self.is_follower() => return reads,
                 // A follower is not woken for the high watermark alone, and gets it from one more round.

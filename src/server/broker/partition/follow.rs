@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use klamm_hooks::{observe, probe};
+use klamm_hooks::{mutant, observe, probe};
 use klamm_protocol::messages::FetchPartitionData;
 use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
 use klamm_replication::{Fact, Position, Realignment, realign, truncation_point};
@@ -41,6 +41,10 @@ impl Partition {
             state.check_following(position.epoch, position.log_end)?;
             let outcome = match reply.diverging_epoch.end_offset.known() {
                 Some(leader_end) => {
+                    if mutant!("diverging-reply-commits") {
+                        state.leader_marks = Some((reply.log_start_offset, reply.high_watermark));
+                        state.follow_marks();
+                    }
                     let own_end =
                         state.log.end_offset_for_epoch(reply.diverging_epoch.epoch).map(|(_, end)| end);
                     state.truncate(truncation_point(leader_end, own_end, position.log_end)).await
@@ -129,7 +133,7 @@ impl State {
         self.log.follow_start(start);
     }
 
-    async fn truncate(&mut self, to: Offset) -> Result<(), Refusal> {
+    pub(super) async fn truncate(&mut self, to: Offset) -> Result<(), Refusal> {
         let (from, high_watermark) = (self.log.end_offset(), self.log.high_watermark());
         if to >= from {
             return Err(Refusal::new(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_protocol::ErrorCode;
 use klamm_replication::{FollowerFetch, IsrAnswer, IsrProposal};
 use klamm_runtime::{task, time};
@@ -71,7 +71,7 @@ impl Partition {
             }
             leadership.settle_proposal(sent, answer, time::instant());
         }
-        if leadership.has_proposal() {
+        if leadership.has_proposal() && !mutant!("proposal-sent-once") {
             self.proposals.add(self);
         }
         // A smaller ISR may already hold more than was committed (KAFKA-13091).

@@ -204,6 +204,6 @@ fn divergence(log: &Log, wanted: Wanted) -> Result<Option<(LeaderEpoch, Offset)>
     if epoch >= last_fetched && end >= wanted.offset {
         return Ok(None);
     }
-    probe!("a fetcher has diverged");
+    probe!("replication.fetcher_diverged");
     Ok(Some((epoch, end)))
 }

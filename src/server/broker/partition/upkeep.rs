@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_config::LogConfig;
-use klamm_hooks::observe;
+use klamm_hooks::{mutant, observe};
 use klamm_log::Storage;
 use klamm_protocol::{ErrorCode, NodeId};
 use klamm_replication::{Assignment, Fact, Leadership};
@@ -37,7 +37,9 @@ impl Partition {
             Role::Follower(followed) if !leads && *followed == epoch => {}
             _ if leads => {
                 // At once, so that an epoch without writes still has its place in the history (KAFKA-7415).
-                state.log.assign_epoch(epoch);
+                if !mutant!("epoch-starts-at-first-write") {
+                    state.log.assign_epoch(epoch);
+                }
                 let (start, high_watermark) = (state.log.end_offset(), state.log.high_watermark());
                 state.change_role(Role::Leader(Box::new(Leadership::begin(
                     node,
@@ -51,6 +53,9 @@ impl Partition {
             _ => {
                 state.change_role(Role::Follower(epoch));
                 observe!(state.event(Fact::Follows { epoch, leader: decided.leader }));
+                if mutant!("truncate-to-high-watermark") && decided.leader.is_some() {
+                    drop(state.truncate(state.log.high_watermark()).await);
+                }
             }
         }
         self.settle(state);

@@ -117,7 +117,7 @@ impl Partition {
             let flushed = flush.run().await;
             state = self.state.lock().await;
             if let Err(error) = state.log.finish_flush(flushed) {
-                probe!("a sync fails under waiting writers");
+                probe!("broker.sync_failed_under_writers");
                 let code = state.report(&error).code;
                 state.waiters.dismiss(code);
             }
