@@ -3,6 +3,7 @@
 //! Epochs and their start offsets both rise strictly. The last entry may have no records yet. Such
 //! an entry is not saved: Kafka drops it on loading, and an idle partition then has nothing to write.
 
+use klamm_hooks::mutant;
 use klamm_protocol::{LeaderEpoch, Offset};
 
 use crate::formats::checkpoint;
@@ -58,7 +59,8 @@ impl Epochs {
             return Some((asked, log_end));
         }
         let (up_to, later) = self.0.split_at(self.0.partition_point(|entry| entry.epoch <= asked));
-        Some((up_to.last().map_or(asked, |entry| entry.epoch), later.first()?.start))
+        let nearest = up_to.last().filter(|_| !mutant!("end-offset-without-its-epoch"));
+        Some((nearest.map_or(asked, |entry| entry.epoch), later.first()?.start))
     }
 
     /// The epochs that begin before `offset`.

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use bytes::{Buf, BufMut};
+use klamm_hooks::mutant;
 use klamm_protocol::batch::{BatchHeader, add_to_sequence};
 use klamm_protocol::{ErrorCode, Offset, ProducerEpoch, ProducerId};
 
@@ -71,7 +72,7 @@ impl Producers {
         let (id, epoch, sequence) = (header.producer_id, header.producer_epoch, header.base_sequence);
         let expected = match self.0.get(&id) {
             // Its state may have expired, unless there has never been any (KAFKA-15591).
-            None if log_end > Offset(0) => sequence,
+            None if log_end > Offset(0) || mutant!("first-sequence-unchecked") => sequence,
             None => 0,
             Some(known) if epoch < known.epoch => {
                 let message = format!("Producer {id} has moved on from epoch {epoch} to {}.", known.epoch);
@@ -192,8 +193,9 @@ impl Producers {
 impl Producer {
     fn original_of(&self, retry: &BatchHeader) -> Option<Appended> {
         let identity = (retry.last_sequence(), retry.last_offset_delta);
-        let batch =
-            self.batches.iter().find(|batch| (batch.last_sequence, batch.offset_delta) == identity)?;
+        let depth = if mutant!("only-last-batch-remembered") { 1 } else { REMEMBERED_BATCHES };
+        let mut recent = self.batches.iter().rev().take(depth);
+        let batch = recent.find(|batch| (batch.last_sequence, batch.offset_delta) == identity)?;
         Some(Appended {
             base_offset: batch.base_offset(),
             last_offset: batch.last_offset,

@@ -16,12 +16,12 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use klamm_clock::{Instant, millis};
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_protocol::Offset;
 use klamm_protocol::batch::BatchHeader;
 use klamm_runtime::time;
 
-use super::{Health, Log};
+use super::{Health, Log, Marks, Staged};
 use crate::Result;
 use crate::epochs::Epochs;
 use crate::files::{Folder, Handle, Litter};
@@ -84,7 +84,7 @@ impl Durability {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Scope {
+pub(super) enum Scope {
     ClosedSegments,
     AllRecords,
     /// The last flush, which also seals the active segment.
@@ -113,8 +113,8 @@ pub struct Flush {
 /// How a flush went. It must be given to [`Log::finish_flush`].
 #[must_use]
 pub struct Flushed {
-    flush: Flush,
-    outcome: io::Result<()>,
+    pub(super) flush: Flush,
+    pub(super) outcome: io::Result<()>,
 }
 
 impl Log {
@@ -164,21 +164,6 @@ impl Log {
         self.finish_flush(flush.run().await)
     }
 
-    /// Leaves the files so that the next start, Klamm's or Kafka's, can trust them. The log takes no
-    /// more writes. A running flush is waited for, and a planned one will do nothing.
-    pub async fn close(&mut self) -> Result<()> {
-        if matches!(self.health, Health::Closed | Health::Deleted) {
-            return Ok(());
-        }
-        self.check_writable()?;
-        self.health = Health::Closed;
-        let Flushed { flush, outcome } = self.plan(Scope::Everything, time::instant()).run().await;
-        self.book(flush, outcome)?;
-        self.segments.iter().for_each(|segment| segment.release_descriptors());
-        self.home.marks.set_closed_cleanly();
-        Ok(())
-    }
-
     /// Whether recovery has found more unsynced records than `flush.messages` allows.
     pub(crate) fn is_overdue(&self) -> bool {
         self.end_offset() - self.recovery_point() >= self.config.flush_messages
@@ -208,7 +193,7 @@ impl Log {
         on_a_timer.then(|| self.durability.last_full_flush + millis(self.config.flush_ms))
     }
 
-    fn plan(&mut self, scope: Scope, now: Instant) -> Flush {
+    pub(super) fn plan(&mut self, scope: Scope, now: Instant) -> Flush {
         let (base, end) = (self.active().base, self.end_offset());
         let sealed_below = if scope == Scope::Everything { Offset(i64::MAX) } else { base };
         let segments = self.expired.iter_mut().chain(&mut self.segments);
@@ -255,7 +240,7 @@ impl Log {
         }
     }
 
-    fn book(&mut self, flush: Flush, outcome: io::Result<()>) -> Result<()> {
+    pub(super) fn book(&mut self, flush: Flush, outcome: io::Result<()>) -> Result<()> {
         let now = time::instant();
         if let Err(error) = outcome {
             probe!("log.flush_failed");
@@ -318,17 +303,53 @@ impl Flush {
         self.generation != self.folder.generation()
     }
 
+    /// Whether it has records to sync, and no segment to remove, which takes syncs in an order of its own.
+    pub(super) fn can_be_staged(&self) -> bool {
+        !self.seals.is_empty() && self.expired.is_empty()
+    }
+
+    /// Writes all that the last flush would, but syncs nothing and so replaces nothing.
+    pub(super) async fn stage(self, marks: Arc<Marks>) -> io::Result<Staged> {
+        let folder = Arc::clone(&self.folder);
+        let mut closed = folder.flushing.lock().await;
+        self.take_turn(&mut closed)?;
+        for seal in &self.seals {
+            seal.run_unsynced().await?;
+        }
+        let mut drafts = Vec::new();
+        for (name, contents) in self.small_files() {
+            folder.draft(&name, &contents).await?;
+            drafts.push(name);
+        }
+        let Self { folder, through: end, obsolete_snapshots, .. } = self;
+        Ok(Staged { folder, marks, end, drafts, obsolete_snapshots })
+    }
+
+    fn take_turn(&self, closed: &mut bool) -> io::Result<()> {
+        if *closed || self.folder.sync_has_failed() {
+            let path = self.folder.path();
+            return Err(io::Error::other(format!("the log in {} can no longer be synced", path.display())));
+        }
+        *closed = self.scope == Scope::Everything;
+        Ok(())
+    }
+
+    /// The files that are replaced whole, with their names.
+    fn small_files(&self) -> Vec<(String, Arc<[u8]>)> {
+        let snapshots =
+            self.snapshots.iter().map(|(at, bytes)| (Kind::Snapshot.file_name(*at), Arc::clone(bytes)));
+        let epochs =
+            self.epochs.iter().map(|epochs| (EPOCH_CHECKPOINT.into(), epochs.render().as_bytes().into()));
+        snapshots.chain(epochs).collect()
+    }
+
     async fn carry_out(&self) -> io::Result<()> {
         let folder = &self.folder;
         let mut closed = folder.flushing.lock().await;
         if self.is_void() {
             return Ok(());
         }
-        if *closed || folder.sync_has_failed() {
-            let path = folder.path();
-            return Err(io::Error::other(format!("the log in {} can no longer be synced", path.display())));
-        }
-        *closed = self.scope == Scope::Everything;
+        self.take_turn(&mut closed)?;
 
         for seal in &self.seals {
             seal.run().await?;
@@ -336,14 +357,11 @@ impl Flush {
         if let Some(active) = &self.active {
             folder.sync_file(&active.open().await?).await?;
         }
-        for (offset, contents) in &self.snapshots {
-            folder.replace(&Kind::Snapshot.file_name(*offset), contents).await?;
-        }
-        if let Some(epochs) = &self.epochs {
-            folder.replace(EPOCH_CHECKPOINT, epochs.render().as_bytes()).await?;
+        for (name, contents) in self.small_files() {
+            folder.replace(&name, &contents).await?;
         }
         let made_files = !self.seals.is_empty() || !self.snapshots.is_empty() || self.epochs.is_some();
-        if made_files || self.unsynced_name_changes.is_some() {
+        if (made_files || self.unsynced_name_changes.is_some()) && !mutant!("folder-not-synced") {
             folder.sync().await?;
         }
 

@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use klamm_clock::Now;
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_protocol::batch::{BatchError, BatchHeader};
 use klamm_protocol::{ErrorCode, LeaderEpoch, Offset};
 
@@ -122,7 +122,7 @@ fn inspect(records: &[u8], end: Offset, max_epoch: LeaderEpoch) -> Result<Option
         Ok(_) | Err(BatchError::Truncated { .. }) => return Ok(None),
         Err(error) => return Err(corrupt(&format_args!("cannot be read: {error}"))),
     };
-    if header.leader_epoch > max_epoch {
+    if header.leader_epoch > max_epoch && !mutant!("newer-epoch-copied") {
         probe!("log.newer_epoch_refused");
         return Ok(None);
     }

@@ -17,7 +17,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use klamm_config::LogConfig;
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_protocol::Offset;
 use klamm_runtime::fs::File;
 use klamm_runtime::sync::Latch;
@@ -196,6 +196,11 @@ impl Recovery {
                     self.report_gap(&segment, next);
                 }
             }
+            let is_cut = tail.is_some() || (ends_the_log && next.is_some());
+            // A disk too full even for this must not keep the node from starting.
+            if is_cut && let Err(error) = folder.begin_cut(base).await {
+                warn!("{error}");
+            }
             if ends_the_log {
                 // Newest first and before the cut, so that what remains is always a prefix with its flaw.
                 for &base in later.iter().rev() {
@@ -211,6 +216,9 @@ impl Recovery {
             }
             if let Some(tail) = tail {
                 self.cut(&segment, &tail).await?;
+            }
+            if is_cut {
+                folder.end_cut(base).await?;
             }
             if segment.offsets.len() > 0 {
                 segment.rest().await?;
@@ -310,7 +318,8 @@ impl Recovery {
         let start = marks.start.get().max(first);
         epochs.start_at(start);
         let high_watermark = marks.high_watermark.get().clamp(start, end);
-        let recovery_point = self.durable.clamp(first, end);
+        let recovery_point =
+            if mutant!("recovered-counts-as-synced") { end } else { self.durable.clamp(first, end) };
         Ok(Contents {
             segments,
             start,

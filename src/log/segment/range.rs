@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use klamm_hooks::mutant;
 use klamm_protocol::Offset;
 use klamm_protocol::batch::{BatchError, BatchHeader};
 use klamm_runtime::fs::File;
@@ -38,7 +39,7 @@ impl FileRange {
 
     /// Whether the file still holds the bytes that it held when the range was made.
     pub fn is_intact(&self) -> bool {
-        self.file.cuts() == self.cuts
+        self.file.cuts() == self.cuts || mutant!("newer-epoch-copied")
     }
 
     /// The segment's file, which counts against no limit while it is held: hold it only while sending.

@@ -4,13 +4,15 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use klamm_clock::Instant;
-use klamm_hooks::probe;
+use klamm_hooks::{buggify, probe};
 use klamm_protocol::{BrokerEpoch, DirectoryId, Offset, TopicId, TopicPartition};
 use klamm_runtime::fs::Disk;
 use klamm_runtime::random;
+use klamm_runtime::sync::Mutex;
 use tracing::warn;
 
 use super::claim::Claim;
@@ -19,18 +21,25 @@ use crate::error::if_present;
 use crate::files::{Folder, Litter, Volume};
 use crate::formats::names::{CLEAN_MARKER, Kind, METADATA_FOLDER, PARTITION_METADATA, Role, retired_folder};
 use crate::formats::{clean_marker, partition_metadata};
-use crate::partition::{Home, Marks};
+use crate::partition::{Home, Marks, Staged};
 use crate::recovery::LastStop;
 use crate::segment::Segment;
 use crate::{Error, Result, replace_file};
 
 /// Folders that are known to be no partitions.
 const EXPECTED_STRANGERS: [&str; 3] = [METADATA_FOLDER, "lost+found", "remote-log-index-cache"];
+/// This many logs sync their own files when they close. A sync of the whole file system costs less than that
+/// for more, but also waits for whatever other programs have written to it.
+const SOLITARY_CLOSES: usize = 32;
 
-pub(super) struct Directory {
+pub(crate) struct Directory {
     claim: Claim,
     pub volume: Arc<Volume>,
-    pub offsets: Offsets,
+    pub(super) offsets: Offsets,
+    /// How many logs have had something to sync when they closed.
+    closed_unsynced: AtomicUsize,
+    /// At most one for each partition.
+    staged: Mutex<Vec<Staged>>,
 }
 
 /// A log's way to the checkpoint files that speak for it. It does not keep the directory locked.
@@ -47,6 +56,15 @@ impl Checkpoint {
             None => Ok(()),
         }
     }
+
+    /// The directory, if the log in `folder` is to leave its last syncs to it.
+    pub async fn joint_closer(&self, folder: &Folder) -> Option<Arc<Directory>> {
+        let directory = self.0.as_ref()?.upgrade()?;
+        let is_one_of_many = directory.closed_unsynced.fetch_add(1, Ordering::Relaxed) >= SOLITARY_CLOSES
+            || buggify!("log.closed_jointly");
+        let (disk, lock) = (directory.disk(), &directory.claim.lock);
+        (is_one_of_many && disk.file_system_sync_covers(lock, &folder.path()).await).then_some(directory)
+    }
 }
 
 /// What a directory held when the node started.
@@ -57,8 +75,9 @@ pub(super) struct Survey {
 }
 
 impl Directory {
-    pub fn new(claim: Claim, volume: Arc<Volume>) -> Arc<Self> {
-        Arc::new(Self { claim, volume, offsets: Offsets::default() })
+    pub(super) fn new(claim: Claim, volume: Arc<Volume>) -> Arc<Self> {
+        let (offsets, closed_unsynced, staged) = Default::default();
+        Arc::new(Self { claim, volume, offsets, closed_unsynced, staged })
     }
 
     pub fn id(&self) -> DirectoryId {
@@ -89,7 +108,7 @@ impl Directory {
     }
 
     /// Lists the partitions, loads their offsets and takes the marker away, after which writing may begin.
-    pub async fn begin(&self) -> Result<Survey> {
+    pub(super) async fn begin(&self) -> Result<Survey> {
         let (disk, root) = (self.disk(), self.path());
         let (mut partitions, mut futures) = (Vec::new(), BTreeMap::new());
         for entry in disk.list(root).await?.into_iter().filter(|entry| entry.is_dir) {
@@ -160,11 +179,35 @@ impl Directory {
         self.offsets.save(self.disk(), self.path()).await
     }
 
+    pub fn adopt(&self, log: Staged) {
+        self.staged.lock().push(log);
+    }
+
+    async fn sync_staged(&self) -> Result<()> {
+        let staged = std::mem::take(&mut *self.staged.lock());
+        if staged.is_empty() {
+            return Ok(());
+        }
+        probe!("log.synced_jointly");
+        let sync = || self.disk().sync_file_system(&self.claim.lock, self.path());
+        sync().await?;
+        for log in &staged {
+            log.adopt_drafts().await?;
+        }
+        sync().await?;
+        for log in &staged {
+            log.finish().await?;
+        }
+        Ok(())
+    }
+
     /// Writes the checkpoints and then, if every log was closed cleanly, the marker (KAFKA-15375).
     pub async fn close(&self, epoch: Option<BrokerEpoch>) -> Result<()> {
+        let synced = self.sync_staged().await;
         // Judged first, so that the checkpoints hold what the logs ended with.
         let unclean = self.offsets.first_unclean();
         self.checkpoint().await?;
+        synced?;
         if let Some(partition) = unclean {
             probe!("log.marker_withheld");
             warn!(
