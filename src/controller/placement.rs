@@ -78,7 +78,7 @@ fn replicas_led_by(
     let others = racks.len() - 1;
     let visited = (0..others.min(copies)).map(|step| (home + 1 + (lap + rank + step) % others) % racks.len());
     // Each rack with how far its choices are rotated, and how many of them have been taken.
-    let mut queue: VecDeque<_> = visited.map(|at| (at, racks[at].given + lap, 0)).collect();
+    let mut queue: VecDeque<_> = visited.map(|at| (at, racks[at].given + lap / others, 0)).collect();
     queue.push_back((home, lap, 0));
     let mut replicas = vec![racks[home].active[rank]];
     while replicas.len() < copies
@@ -112,10 +112,6 @@ pub(crate) fn check_chosen(image: &Image, replicas: &[NodeId], copies: usize) ->
         format!("An assignment names broker {id}, which is not registered.")
     } else if let Some(id) = replicas.iter().find(|&&id| !seen.insert(id)) {
         format!("An assignment names broker {id} twice.")
-    } else if let Some(id) =
-        replicas.iter().find(|&&id| image.broker(id).is_some_and(|it| !it.takes_new_replicas()))
-    {
-        format!("An assignment names broker {id}, all of whose log directories are cordoned.")
     } else if replicas.len() != copies {
         format!("An assignment has {} replica(s), but other partitions have {copies}.", replicas.len())
     } else if !replicas.iter().any(|&id| image.broker(id).is_some_and(Broker::is_active)) {

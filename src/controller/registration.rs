@@ -157,7 +157,10 @@ impl Controller {
         let epoch = same_process.map_or(BrokerEpoch(turn.next_offset.0), |known| known.epoch);
         let is_new = same_process.is_none();
         // Only a broker that synced its logs on stopping still knows the epoch in which it stopped (KIP-966).
-        let stopped_cleanly = self.registered(id, request.previous_broker_epoch).is_ok();
+        // That says nothing of a directory which it has since left behind.
+        let stopped_cleanly = (self.registered(id, request.previous_broker_epoch)).is_ok_and(|known| {
+            known.directories.iter().all(|directory| request.log_dirs.contains(directory))
+        });
         self.write_registration(RegisterBrokerRecord {
             broker_id: id,
             is_migrating_zk_broker: false,

@@ -57,7 +57,8 @@ fn a_decision_too_large_for_a_batch_shows_whole_or_not_at_all() {
 
 #[test]
 fn a_new_controller_gives_each_broker_a_full_session() {
-    let mut cluster = Cluster::of(1).fail_over(None);
+    let quiet = [("metadata.max.idle.interval.ms", "0")];
+    let mut cluster = Cluster::activate(Cluster::of(1).log, &quiet, None, &[]).unwrap();
     assert_eq!(cluster.register(&registration(1, 2)), ErrorCode::DUPLICATE_BROKER_REGISTRATION);
     cluster.wait(SESSION - Duration::from_millis(1));
     assert!(!cluster.broker(1).fenced);
@@ -74,7 +75,7 @@ fn a_restarted_combined_node_registers_at_once_and_inherits_no_leadership() {
     assert_eq!(cluster.register(&registration(2, 2)), ErrorCode::DUPLICATE_BROKER_REGISTRATION);
 
     assert_eq!(cluster.register(&registration(1, 2)), ErrorCode::NONE);
-    assert_eq!(cluster.leadership("t"), (None, 1, vec![1]));
+    assert_eq!(cluster.leadership("t"), (None, 1, vec![]));
     cluster.send(cluster.beat(1));
     assert_eq!(cluster.leadership("t"), (Some(1), 2, vec![1]));
 }
@@ -84,4 +85,26 @@ fn a_combined_node_that_regains_the_quorum_keeps_its_own_broker() {
     let mut cluster = Cluster::of(1).fail_over(Some((NodeId(1), Uuid(1))));
     cluster.wait(Duration::from_secs(1));
     assert!(!cluster.broker(1).fenced);
+}
+
+#[test]
+fn without_fast_failover_a_combined_node_waits_out_its_own_previous_session() {
+    let (off, local) = ([("klamm.fast.failover", "false")], Some((NodeId(1), Uuid(2))));
+    let mut cluster = Cluster::activate(Cluster::of(1).log, &off, local, &[]).unwrap();
+    assert_eq!(cluster.register(&registration(1, 2)), ErrorCode::DUPLICATE_BROKER_REGISTRATION);
+}
+
+#[test]
+fn a_new_cluster_with_eligible_leader_replicas_has_one_min_isr_from_the_start() {
+    let cluster = Cluster::with(0, &[("min.insync.replicas", "2")]);
+    assert_eq!(cluster.log.record_types()[3..], ["ConfigRecord", "EndTransactionRecord"]);
+    assert_eq!(cluster.image().broker_config(None)["min.insync.replicas"], "2");
+}
+
+#[test]
+fn an_idle_controller_keeps_the_log_growing() {
+    let mut cluster = Cluster::of(0);
+    let seeded = cluster.log.record_types().len();
+    (0..10).for_each(|_| cluster.wait(Duration::from_millis(100)));
+    assert_eq!(cluster.log.record_types()[seeded..], ["NoOpRecord"; 2]);
 }

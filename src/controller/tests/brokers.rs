@@ -92,7 +92,7 @@ fn a_silent_leader_is_replaced_by_the_first_replica_in_sync() {
 
 #[test]
 fn when_all_sessions_end_together_only_the_last_broker_heard_can_lead_again() {
-    let mut cluster = Cluster::of(3);
+    let mut cluster = Cluster::at(MetadataVersion::OLDEST, 3, &[]);
     cluster.create([assigned("t", &[(0, &[1, 2, 3])])]);
     cluster.wait(Duration::from_secs(1));
     cluster.send(cluster.beat(2));
@@ -135,6 +135,39 @@ fn a_lone_broker_may_stop_and_start_again_at_once() {
     assert!(cluster.send(leaving).should_shut_down, "the first reply may have been lost");
     cluster.start_broker(1, 2);
     assert_eq!(cluster.leadership("t"), (Some(1), 2, vec![1]));
+}
+
+#[test]
+fn a_condemned_incarnation_is_fenced_and_replaced_at_once() {
+    let mut cluster = Cluster::replicated();
+    let (dead, end) = (cluster.broker(1).epoch, cluster.log.record_types().len());
+    cluster.kill(1);
+    assert_eq!(cluster.leadership("t"), (Some(2), 1, vec![2, 3]));
+    assert_eq!(
+        cluster.log.record_types()[end..],
+        ["PartitionChangeRecord", "BrokerRegistrationChangeRecord"]
+    );
+
+    cluster.restart(1, Stop::Unclean);
+    cluster.decide(|controller, turn| controller.condemn(NodeId(1), dead, turn));
+    assert!(cluster.broker(1).is_active(), "late news of its predecessor does not touch it");
+}
+
+#[test]
+fn a_broker_that_was_wrongly_condemned_comes_back_with_its_next_heartbeat() {
+    let mut cluster = Cluster::of(1);
+    cluster.kill(1);
+    assert!(!cluster.send(cluster.beat(1)).is_fenced);
+    assert_eq!(cluster.register(&registration(1, 2)), ErrorCode::DUPLICATE_BROKER_REGISTRATION);
+}
+
+#[test]
+fn a_fencing_that_touches_thousands_of_partitions_is_one_decision() {
+    let mut cluster = Cluster::of(3);
+    cluster.create([topic("t", 6000, 3)]);
+    let batches = cluster.log.batches.len();
+    cluster.kill(1);
+    assert_eq!((cluster.log.batches.len(), cluster.log.batches[batches].len()), (batches + 1, 6001));
 }
 
 #[test]

@@ -1,5 +1,9 @@
 mod activation;
 mod brokers;
+mod elections;
+mod features;
+mod isr;
+mod placement;
 mod topics;
 
 use std::sync::Arc;
@@ -8,7 +12,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use klamm_clock::Instant;
 use klamm_config::{NodeConfig, StaticConfig};
-use klamm_metadata::{Broker, Feature, Image, MetadataVersion, Partition, Replay};
+use klamm_metadata::{
+    Broker, ELR_VERSION, Feature, Image, MetadataVersion, Partition, Replay, effective_min_isr,
+};
 use klamm_protocol::messages::*;
 use klamm_protocol::records::metadata::MetadataRecord;
 use klamm_protocol::{DirectoryId, ErrorCode, NodeId, Offset, Uuid};
@@ -17,6 +23,15 @@ use crate::{ActivationError, Controller, Decision, Identity, Turn};
 
 const CLUSTER_ID: &str = "the-cluster";
 const SESSION: Duration = Duration::from_secs(9);
+const UPGRADE: i8 = 1;
+const DOWNGRADE: i8 = 2;
+
+/// How a broker says that it last stopped.
+#[derive(PartialEq)]
+enum Stop {
+    Clean,
+    Unclean,
+}
 
 /// The metadata log, and a follower that replays it from its stored form.
 #[derive(Clone, Default)]
@@ -68,7 +83,11 @@ impl Cluster {
 
     /// With brokers 1 to `brokers` unfenced.
     fn with(brokers: i32, settings: &[(&str, &str)]) -> Self {
-        let bootstrap = MetadataVersion::LATEST.bootstrap_records();
+        Self::at(MetadataVersion::LATEST, brokers, settings)
+    }
+
+    fn at(version: MetadataVersion, brokers: i32, settings: &[(&str, &str)]) -> Self {
+        let bootstrap = version.bootstrap_records();
         let mut cluster = Self::activate(Log::default(), settings, None, &bootstrap).unwrap();
         (1..=brokers).for_each(|id| cluster.start_broker(id, 1));
         cluster
@@ -76,6 +95,13 @@ impl Cluster {
 
     fn of(brokers: i32) -> Self {
         Self::with(brokers, &[])
+    }
+
+    /// With a topic "t" on brokers 1, 2 and 3 that wants two of them in sync.
+    fn replicated() -> Self {
+        let mut cluster = Self::of(3);
+        cluster.create([configured(assigned("t", &[(0, &[1, 2, 3])]), "min.insync.replicas", Some("2"))]);
+        cluster
     }
 
     /// Another controller takes over the same log.
@@ -92,10 +118,14 @@ impl Cluster {
         decision.batches.into_iter().for_each(|batch| self.log.append(batch));
         let image = self.log.follower.image();
         assert_eq!(image, self.controller.image(), "a follower reaches the controller's state");
-        for (_, partition) in image.topics().flat_map(|topic| topic.partitions()) {
-            assert!(!partition.isr.is_empty());
-            if let Some(leader) = partition.leader {
-                assert!(partition.isr.contains(&leader) && image.broker(leader).unwrap().is_active());
+        let policies = self.controller.policies();
+        for topic in image.topics() {
+            let configured = policies.of(topic, image).min_insync_replicas;
+            for (_, Partition { replicas, isr, elr, leader, last_known_elr, .. }) in topic.partitions() {
+                assert!(leader.is_none_or(|id| isr.contains(&id) && image.broker(id).unwrap().is_active()));
+                assert!(!isr.is_empty() || last_known_elr.len() == 1);
+                assert!(elr.iter().all(|id| replicas.contains(id) && !isr.contains(id)));
+                assert!(elr.is_empty() || isr.len() < effective_min_isr(configured, replicas.len()));
             }
         }
         decision.reply
@@ -148,6 +178,28 @@ impl Cluster {
 
     fn fence(&mut self, id: i32) {
         assert!(self.send(BrokerHeartbeatRequest { want_fence: true, ..self.beat(id) }).is_fenced);
+    }
+
+    fn stop(&mut self, id: i32) {
+        assert!(
+            self.send(BrokerHeartbeatRequest { want_fence: true, want_shut_down: true, ..self.beat(id) })
+                .should_shut_down
+        );
+    }
+
+    fn kill(&mut self, id: i32) {
+        let epoch = self.broker(id).epoch;
+        self.decide(|controller, turn| controller.condemn(NodeId(id), epoch, turn));
+    }
+
+    fn restart(&mut self, id: i32, stop: Stop) {
+        let known = self.broker(id);
+        let mut request = registration(id, known.incarnation.0 + 1);
+        if stop == Stop::Clean {
+            request.previous_broker_epoch = known.epoch;
+        }
+        assert_eq!(self.register(&request), ErrorCode::NONE);
+        assert!(!self.send(self.beat(id)).is_fenced);
     }
 
     fn wait(&mut self, span: Duration) {

@@ -190,3 +190,69 @@ fn an_unknown_or_damaged_record_stops_the_replay() {
         assert!(error.to_string().contains("offset 3 cannot be read"), "{error}");
     }
 }
+
+#[test]
+fn the_records_of_an_image_hold_every_kind_of_state() {
+    let endpoint = BrokerEndpoint { name: "A".into(), host: "h".into(), port: 1, security_protocol: 2 };
+    let mut log = Log::of([
+        level(crate::ELR_VERSION, 1),
+        level(crate::METADATA_VERSION, 30),
+        RegisterBrokerRecord {
+            broker_id: NodeId(1),
+            broker_epoch: BrokerEpoch(5),
+            incarnation_id: Uuid(6),
+            end_points: vec![endpoint],
+            features: vec![BrokerFeature {
+                name: "f".into(),
+                min_supported_version: 1,
+                max_supported_version: 2,
+            }],
+            rack: Some("r".into()),
+            log_dirs: vec![DirectoryId(Uuid(700))],
+            ..Default::default()
+        }
+        .into(),
+        RegisterControllerRecord { controller_id: NodeId(9), ..Default::default() }.into(),
+        topic("a.b", 1),
+        partition(1, 0).into(),
+        setting("a.b", "retention.ms", Some("1")).into(),
+        ConfigRecord { resource_type: crate::BROKER_RESOURCE, ..setting("", "log.roll.ms", Some("2")) }
+            .into(),
+        ProducerIdsRecord { next_producer_id: ProducerId(3000), ..Default::default() }.into(),
+        UserScramCredentialRecord { name: "u".into(), ..Default::default() }.into(),
+        DelegationTokenRecord { token_id: "t".into(), ..Default::default() }.into(),
+        AccessControlEntryRecord { id: Uuid(8), ..Default::default() }.into(),
+        ClientQuotaRecord {
+            entity: vec![ClientQuotaEntityData { entity_type: "user".into(), entity_name: None }],
+            key: "producer_byte_rate".into(),
+            value: 1.5,
+            remove: false,
+        }
+        .into(),
+    ]);
+    let cordoned_log_dirs = Some(vec![DirectoryId(Uuid(700))]);
+    log.append(BrokerRegistrationChangeRecord {
+        fenced: -1,
+        in_controlled_shutdown: 1,
+        cordoned_log_dirs,
+        ..broker_change(5)
+    });
+    log.append(PartitionChangeRecord {
+        leader: NodeId::NONE,
+        isr: Some(Vec::new()),
+        adding_replicas: Some(vec![NodeId(2)]),
+        removing_replicas: Some(vec![NodeId(1)]),
+        leader_recovery_state: 1,
+        eligible_leader_replicas: Some(vec![NodeId(2)]),
+        last_known_elr: Some(vec![NodeId(1)]),
+        ..change(1, 0)
+    });
+    log.replay.set_kraft_version(1);
+
+    assert_eq!(log.image().records().next(), Some(level(crate::METADATA_VERSION, 30)));
+    let mut loaded = Log::of(log.image().records());
+    assert_eq!(loaded.image().features().level(crate::KRAFT_VERSION), 0, "that is the quorum's to store");
+    loaded.replay.set_kraft_version(1);
+    loaded.replay.skip_to(log.image().offset());
+    assert!(loaded.image() == log.image());
+}
