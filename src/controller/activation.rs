@@ -12,7 +12,9 @@ use klamm_protocol::{NodeId, Uuid};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
+use crate::features::QuorumFacts;
 use crate::journal::{Journal, MAX_BATCH_BYTES};
+use crate::report::Complaints;
 use crate::sessions::Sessions;
 use crate::{Controller, Decision, Turn, timer};
 
@@ -67,6 +69,8 @@ impl Controller {
                 local_broker,
                 turn.now,
             ),
+            complaints: Complaints::default(),
+            quorum: QuorumFacts::configured(&config),
             journal: Journal::new(replay, version),
             next_no_op: timer::next_no_op(&config, turn.now),
             random: Xoshiro256PlusPlus::from_seed(seed),
@@ -83,7 +87,7 @@ impl Controller {
             controller.seed(bootstrap);
         }
         // This node's file, or a setting changed under Kafka, may allow an election that was not allowed before.
-        controller.review(None, |_, _, partition| partition.leader.is_none());
+        controller.review("a new controller has taken over", None, |partition| partition.leader.is_none());
         let decision = controller.journal.decide_as_written(turn, ());
         Ok((controller, decision))
     }

@@ -65,6 +65,12 @@ impl Controller {
         if partition.recovering && proposal.leader_recovery_state == RECOVERED && outcome.election.is_none() {
             outcome.change.leader_recovery_state = RECOVERED;
         }
+        if outcome.election.is_some() {
+            let leader = outcome.change.leader;
+            tracing::info!(
+                "broker {leader} leads partition {index} of topic {topic}, because broker {sender} cannot"
+            );
+        }
         self.write_outcome(topic, index, outcome);
 
         let partition = find(self.image(), topic, index)?;

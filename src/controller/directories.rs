@@ -42,14 +42,23 @@ impl Controller {
             }
             directories.push(AssignReplicasToDirsResponseDirectoryData { id: directory.id, topics });
         }
-        if !moved.is_empty() {
-            let image = self.image().clone();
-            self.review(Some(Departure::Intact(id)), |topic, index, partition| {
-                moved.contains(&(topic, index)) && !image.is_replica_online(partition, id)
-            });
-            self.count_in(id);
-        }
+        self.review_moved(id, &moved);
         self.journal.decide(turn, AssignReplicasToDirsResponse { directories, ..Default::default() })
+    }
+
+    /// A replica that turns out to be in a failed directory is counted out, and one that is found may lead.
+    fn review_moved(&mut self, id: NodeId, moved: &BTreeSet<(TopicId, i32)>) {
+        let image = self.image().clone();
+        let partitions = moved.iter().filter_map(|&(topic, index)| {
+            let topic = image.topic_by_id(topic)?;
+            Some((topic, index, topic.partition(index)?))
+        });
+        let (found, lost): (Vec<_>, Vec<_>) =
+            partitions.partition(|(_, _, partition)| image.is_replica_online(partition, id));
+        let cause = format!("broker {id} has reported where its replicas are");
+        self.review_each(&cause, Some(Departure::Intact(id)), &image, lost.into_iter());
+        let leaderless = found.into_iter().filter(|(_, _, partition)| partition.leader.is_none());
+        self.review_each(&cause, None, &image, leaderless);
     }
 
     /// Whether the replica was in another directory before.
@@ -92,7 +101,8 @@ impl Controller {
             broker.directories.iter().partition(|it| offline.contains(it));
         if !failed.is_empty() {
             probe!("controller.directory_failed");
-            self.review(Some(Departure::Intact(broker_id)), |_, _, partition| {
+            let cause = format!("a log directory of broker {broker_id} has failed");
+            self.review(cause, Some(Departure::Intact(broker_id)), |partition| {
                 partition.directory_of(broker_id).is_some_and(|directory| failed.contains(&directory))
             });
             // A record cannot say that none is left. Such a broker stops by itself.

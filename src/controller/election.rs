@@ -26,13 +26,20 @@ pub(crate) enum Departure {
     Suspect(NodeId),
 }
 
-/// Where a leader came from. The first two lose nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Where a leader came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Election {
     Isr,
     Elr,
     LastKnownLeader,
     Unclean,
+}
+
+impl Election {
+    /// Whether the leader is known to hold every committed record.
+    pub fn is_clean(self) -> bool {
+        matches!(self, Self::Isr | Self::Elr)
+    }
 }
 
 /// What a partition's change is judged against.
@@ -97,7 +104,7 @@ pub(crate) fn settle(partition: &Partition, mut isr: Vec<NodeId>, situation: &Si
         if election != Election::Isr {
             isr = vec![leader];
         }
-        if matches!(election, Election::LastKnownLeader | Election::Unclean) {
+        if !election.is_clean() {
             // What the others hold no longer says anything about what is committed.
             elr.clear();
             if !partition.recovering {

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use klamm_config::NodeConfig;
 use klamm_metadata::{
     BROKER_RESOURCE, ELR_VERSION, Feature, FeatureRanges, KRAFT_VERSION, METADATA_VERSION, MetadataVersion,
 };
@@ -10,7 +11,7 @@ use klamm_protocol::messages::{
     FeatureUpdateKey, UpdatableFeatureResult, UpdateFeaturesRequest, UpdateFeaturesResponse,
 };
 use klamm_protocol::records::metadata::{ConfigRecord, FeatureLevelRecord};
-use klamm_protocol::{ErrorCode, Refusal};
+use klamm_protocol::{ErrorCode, NodeId, Refusal};
 
 use crate::refuse::message_of;
 use crate::{Controller, Decision, Refuse, Turn};
@@ -21,7 +22,38 @@ const UNSAFE_DOWNGRADE: i8 = 3;
 
 const MIN_INSYNC_REPLICAS: &str = "min.insync.replicas";
 
+/// What a change of features has to know of the quorum, and what it asks of it.
+pub(crate) struct QuorumFacts {
+    /// Each has to register before a level can change.
+    voters: Vec<NodeId>,
+    upgrade_obstacle: Option<String>,
+    upgrade_wanted: bool,
+}
+
+impl QuorumFacts {
+    pub fn configured(config: &NodeConfig) -> Self {
+        let voters = config.quorum.voters.iter().map(|voter| voter.id).collect();
+        Self { voters, upgrade_obstacle: None, upgrade_wanted: false }
+    }
+}
+
 impl Controller {
+    /// Names the quorum's voters, where they are not those of `controller.quorum.voters`.
+    pub fn set_voters(&mut self, voters: Vec<NodeId>) {
+        self.quorum.voters = voters;
+    }
+
+    /// Says why a static quorum cannot become dynamic at present, or that it can.
+    pub fn set_upgrade_obstacle(&mut self, obstacle: Option<String>) {
+        self.quorum.upgrade_obstacle = obstacle;
+    }
+
+    /// Whether the last decision raised `kraft.version` to 1. The caller then appends the quorum's control
+    /// records, and holds that decision's reply until they are committed.
+    pub fn take_kraft_upgrade(&mut self) -> bool {
+        std::mem::take(&mut self.quorum.upgrade_wanted)
+    }
+
     pub fn update_features(
         &mut self,
         request: &UpdateFeaturesRequest,
@@ -54,7 +86,7 @@ impl Controller {
                 self.finalize(&update.feature, update.max_version_level);
             }
             if self.image().features().has_elr() != had_elr {
-                self.review(None, |_, _, _| true);
+                self.review(format_args!("{ELR_VERSION} has changed"), None, |_| true);
             }
         }
         let results = updates.into_keys().map(|feature| UpdatableFeatureResult {
@@ -86,10 +118,7 @@ impl Controller {
                 self.journal.version()
             )),
             KRAFT_VERSION if level < present => Err("a dynamic quorum cannot become static again".to_owned()),
-            KRAFT_VERSION if level > present => {
-                Err("Klamm cannot turn a static quorum into a dynamic one while it is the active controller"
-                    .to_owned())
-            }
+            KRAFT_VERSION if level > present => self.quorum.upgrade_obstacle.clone().map_or(Ok(()), Err),
             ELR_VERSION if level > 0 && !version.allows_elr() => {
                 Err(format!("it needs {METADATA_VERSION} 4.0-IV1 or later, not {version}"))
             }
@@ -113,8 +142,12 @@ impl Controller {
         image.brokers().try_for_each(|broker| check("broker", broker.id, &broker.features))?;
         (image.controllers().filter(|node| node.id != self.config.node_id))
             .try_for_each(|node| check("controller", node.id, &node.features))?;
-        let mut voters = self.config.quorum.voters.iter().map(|voter| voter.id);
-        match voters.find(|&id| id != self.config.node_id && image.controller(id).is_none()) {
+        match self
+            .quorum
+            .voters
+            .iter()
+            .find(|&&id| id != self.config.node_id && image.controller(id).is_none())
+        {
             Some(id) => Err(format!("controller {id} has not registered yet, so its levels are not known")),
             None => Ok(()),
         }
@@ -125,6 +158,10 @@ impl Controller {
             return;
         }
         tracing::info!("finalising {name} at level {feature_level}");
+        if name == KRAFT_VERSION {
+            self.quorum.upgrade_wanted = true;
+            return self.journal.set_kraft_version(feature_level);
+        }
         self.journal.write(FeatureLevelRecord { name: name.to_owned(), feature_level });
         if name == ELR_VERSION && feature_level > 0 {
             self.unify_min_isr();

@@ -10,14 +10,38 @@ use klamm_protocol::{BrokerEpoch, NodeId, Offset};
 use crate::election::Departure;
 use crate::{Controller, Decision, Refuse, Turn};
 
+const SHUTTING_DOWN: &str = "is shutting down";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Step {
     Stay,
-    Fence,
+    Fence(Reason),
     Unfence,
     /// Move its leadership away, but let it serve until the other brokers know.
     HandOver,
     ShutDown,
+}
+
+/// Why a broker is fenced, if not to shut down.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reason {
+    Asked,
+    Silent,
+    Refuses,
+    /// This node is its next process.
+    Restarted,
+}
+
+impl Reason {
+    /// Completes "broker N".
+    fn text(self) -> &'static str {
+        match self {
+            Self::Asked => "asked to be fenced",
+            Self::Silent => "sent no heartbeat for broker.session.timeout.ms",
+            Self::Refuses => "refuses connections",
+            Self::Restarted => "has restarted",
+        }
+    }
 }
 
 impl Controller {
@@ -52,7 +76,7 @@ impl Controller {
             Step::HandOver => self.sessions.note_handover(id, self.journal.image().offset()),
             // Its next incarnation need not wait for a timeout.
             Step::ShutDown => self.sessions.end(id),
-            Step::Stay | Step::Fence | Step::Unfence => {}
+            Step::Stay | Step::Fence(_) | Step::Unfence => {}
         }
         decision
     }
@@ -62,7 +86,7 @@ impl Controller {
     pub fn condemn(&mut self, id: NodeId, epoch: BrokerEpoch, turn: Turn) -> Decision<()> {
         if self.registered(id, epoch).is_ok_and(|broker| !broker.fenced) {
             probe!("controller.condemned");
-            self.take(Step::Fence, id);
+            self.take(Step::Fence(Reason::Refuses), id);
             self.sessions.end(id);
         }
         self.journal.decide(turn, ())
@@ -70,11 +94,11 @@ impl Controller {
 
     /// In the order in which they fell silent, each from the state that the last one left (KAFKA-13173).
     pub(crate) fn fence_silent_brokers(&mut self, now: Instant) {
-        while let Some(id) = self.sessions.pop_expired(now) {
+        while let Some((id, session)) = self.sessions.pop_expired(now) {
             if self.image().broker(id).is_some_and(|broker| !broker.fenced) {
                 probe!("controller.session_expired");
-                tracing::info!("the session of broker {id} is over");
-                self.take(Step::Fence, id);
+                let reason = if session.is_predecessor { Reason::Restarted } else { Reason::Silent };
+                self.take(Step::Fence(reason), id);
             }
         }
     }
@@ -99,7 +123,7 @@ impl Controller {
         match (request.want_shut_down, request.want_fence) {
             (true, false) if others.next().is_some() && self.leads_a_partition(broker.id) => Step::HandOver,
             (true, _) => Step::ShutDown,
-            (false, true) => Step::Fence,
+            (false, true) => Step::Fence(Reason::Asked),
             (false, false) => Step::Stay,
         }
     }
@@ -114,10 +138,15 @@ impl Controller {
         // The records go in an order in which no prefix of them has a fenced leader.
         match step {
             Step::Stay => {}
-            Step::Fence | Step::ShutDown if broker.fenced => {}
-            Step::Fence | Step::ShutDown => {
-                tracing::info!("fencing broker {id}");
-                self.count_out(Departure::Intact(id));
+            Step::Fence(_) | Step::ShutDown if broker.fenced => {}
+            Step::Fence(_) | Step::ShutDown => {
+                let reason = if let Step::Fence(reason) = step { reason.text() } else { SHUTTING_DOWN };
+                if matches!(step, Step::Fence(Reason::Silent | Reason::Refuses)) {
+                    tracing::warn!("fencing broker {id}, which {reason}");
+                } else {
+                    tracing::info!("fencing broker {id}, which {reason}");
+                }
+                self.count_out(Departure::Intact(id), reason);
                 self.journal.write(BrokerRegistrationChangeRecord { fenced: 1, ..change });
             }
             Step::Unfence => {
@@ -126,9 +155,9 @@ impl Controller {
                 self.count_in(id);
             }
             Step::HandOver => {
-                tracing::info!("moving leadership away from broker {id}, which is shutting down");
+                tracing::info!("moving leadership away from broker {id}, which {SHUTTING_DOWN}");
                 self.journal.write(BrokerRegistrationChangeRecord { in_controlled_shutdown: 1, ..change });
-                self.count_out(Departure::Intact(id));
+                self.count_out(Departure::Intact(id), SHUTTING_DOWN);
             }
         }
     }

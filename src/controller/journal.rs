@@ -53,6 +53,11 @@ impl Journal {
         self.version
     }
 
+    /// The one change without a record: the quorum keeps this level in its own control records.
+    pub fn set_kraft_version(&mut self, level: i16) {
+        self.replay.set_kraft_version(level);
+    }
+
     pub fn size_of(&self, record: &MetadataRecord) -> usize {
         self.version.encode(record).len()
     }

@@ -23,6 +23,7 @@ mod placement;
 mod producer_ids;
 mod refuse;
 mod registration;
+mod report;
 mod sessions;
 #[cfg(test)]
 mod tests;
@@ -43,7 +44,9 @@ use rand::rngs::Xoshiro256PlusPlus;
 pub use refuse::Refuse;
 pub use topics::MAX_RECORDS_PER_REQUEST;
 
+use crate::features::QuorumFacts;
 use crate::journal::Journal;
+use crate::report::Complaints;
 use crate::sessions::Sessions;
 
 /// When a decision is made, and where its records will go.
@@ -59,6 +62,8 @@ pub struct Controller {
     cluster_id: String,
     journal: Journal,
     sessions: Sessions,
+    complaints: Complaints,
+    quorum: QuorumFacts,
     next_no_op: Instant,
     /// For topic ids and placement. Neither has to be secret.
     random: Xoshiro256PlusPlus,

@@ -1,5 +1,8 @@
 //! Carrying the rules of [`election`] to the partitions that an event touches.
 
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
 use klamm_config::NodeConfig;
 use klamm_hooks::{observe, probe};
 use klamm_metadata::{Image, Partition, Topic};
@@ -8,6 +11,7 @@ use klamm_protocol::{NodeId, TopicId};
 
 use crate::Controller;
 use crate::election::{self, Departure, Election, Outcome, Policy, Situation};
+use crate::report::LeaderChanges;
 
 /// A partition has been given a new leader, by a decision that may not be committed yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,17 +56,17 @@ impl Controller {
         Policies { config, default }
     }
 
-    /// Takes a broker's replicas out of leadership and out of their ISRs.
-    pub(crate) fn count_out(&mut self, departure: Departure) {
+    /// Takes a broker's replicas out of leadership and out of their ISRs. `reason` completes "broker N".
+    pub(crate) fn count_out(&mut self, departure: Departure, reason: &str) {
         let (Departure::Intact(id) | Departure::Suspect(id)) = departure;
-        self.review(Some(departure), |_, _, partition| {
+        self.review(format_args!("broker {id} {reason}"), Some(departure), |partition| {
             partition.isr.contains(&id) || partition.elr.contains(&id)
         });
     }
 
     /// Finds leaders for the partitions that have none and that `broker` holds.
     pub(crate) fn count_in(&mut self, broker: NodeId) {
-        self.review(None, |_, _, partition| {
+        self.review(format_args!("broker {broker} is unfenced"), None, |partition| {
             partition.leader.is_none() && partition.replicas.contains(&broker)
         });
     }
@@ -70,31 +74,35 @@ impl Controller {
     /// Reviews the partitions that `concerns` picks, in one pass over all.
     pub(crate) fn review(
         &mut self,
+        cause: impl Display,
         departure: Option<Departure>,
-        concerns: impl Fn(TopicId, i32, &Partition) -> bool,
+        concerns: impl Fn(&Partition) -> bool,
     ) {
-        let (image, policies) = (self.image().clone(), self.policies());
-        let mut at_risk = 0_usize;
-        for topic in image.topics() {
-            let mut policy = None;
-            for (index, partition) in topic.partitions().filter(|(index, it)| concerns(topic.id, *index, it))
-            {
-                let policy = *policy.get_or_insert_with(|| policies.of(topic, &image));
-                let outcome = election::review(partition, &Situation { image: &image, policy, departure });
-                let is_unclean =
-                    matches!(outcome.election, Some(Election::LastKnownLeader | Election::Unclean));
-                at_risk += usize::from(is_unclean && partition.replicas.len() > 1);
-                if outcome.change != PartitionChangeRecord::default() {
-                    self.write_outcome(topic.id, index, outcome);
-                }
+        let image = self.image().clone();
+        let all = (image.topics())
+            .flat_map(|topic| topic.partitions().map(move |(index, partition)| (topic, index, partition)));
+        self.review_each(cause, departure, &image, all.filter(|(_, _, partition)| concerns(partition)));
+    }
+
+    /// `partitions` are distinct, and are those of `image`, which is the present one.
+    pub(crate) fn review_each<'a>(
+        &mut self,
+        cause: impl Display,
+        departure: Option<Departure>,
+        image: &Image,
+        partitions: impl Iterator<Item = (&'a Topic, i32, &'a Partition)>,
+    ) {
+        let (policies, mut by_topic) = (self.policies(), BTreeMap::new());
+        let mut changes = LeaderChanges::default();
+        for (topic, index, partition) in partitions {
+            let policy = *by_topic.entry(topic.id).or_insert_with(|| policies.of(topic, image));
+            let outcome = election::review(partition, &Situation { image, policy, departure });
+            if outcome.change != PartitionChangeRecord::default() {
+                changes.note(topic, index, partition, &outcome);
+                self.write_outcome(topic.id, index, outcome);
             }
         }
-        if at_risk > 0 {
-            tracing::warn!(
-                "{at_risk} partition(s) had no replica left that was known to be complete, and are now led \
-                 by their last leader or by an unclean election; records that it lacks are lost"
-            );
-        }
+        changes.log(cause);
     }
 
     pub(crate) fn write_outcome(&mut self, topic: TopicId, partition: i32, outcome: Outcome) {

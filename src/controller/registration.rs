@@ -15,6 +15,7 @@ use klamm_protocol::records::metadata::{
 use klamm_protocol::{BrokerEpoch, ErrorCode, NodeId, Refusal};
 
 use crate::election::Departure;
+use crate::refuse::message_of;
 use crate::{Controller, Decision, Refuse, Turn};
 
 /// Far more than a real node needs, and well within a batch.
@@ -69,7 +70,10 @@ impl Controller {
             Ok(broker_epoch) => BrokerRegistrationResponse { broker_epoch, ..Default::default() },
             Err(refusal) => {
                 // The reply has no room for the reason.
-                tracing::warn!("refused to register broker {}: {}", request.broker_id, refusal.message);
+                if self.complaints.admit(request.broker_id, turn.now) {
+                    let reason = message_of(&refusal).unwrap_or_default();
+                    tracing::warn!("refused to register broker {}. {reason}", request.broker_id);
+                }
                 request.refuse(&refusal)
             }
         };
@@ -110,7 +114,7 @@ impl Controller {
             return self.journal.decide(turn, request.refuse(&refusal));
         };
         tracing::info!("unregistering broker {broker_id}");
-        self.count_out(Departure::Suspect(broker_id));
+        self.count_out(Departure::Suspect(broker_id), "is unregistered");
         self.journal.write(UnregisterBrokerRecord { broker_id, broker_epoch });
         self.sessions.end(broker_id);
         self.journal.decide(turn, UnregisterBrokerResponse::default())
@@ -133,15 +137,18 @@ impl Controller {
     ) -> Result<BrokerEpoch, Refusal> {
         let id = request.broker_id;
         if request.cluster_id != self.cluster_id {
-            let message =
-                format!("It belongs to cluster {:?}, not to {}.", request.cluster_id, self.cluster_id);
+            let message = format!(
+                "This is cluster {}, and it was formatted for {:?}.",
+                self.cluster_id, request.cluster_id
+            );
             return Err(Refusal::new(ErrorCode::INCONSISTENT_CLUSTER_ID, message));
         }
         let same_process =
             self.image().broker(id).filter(|known| known.incarnation == request.incarnation_id);
         if same_process.is_none() && self.sessions.is_live(id, turn.now) {
             probe!("controller.duplicate_registration");
-            let message = "Another process with its node.id has a session that has not lapsed yet.";
+            let message = "Another process with its node.id still has a session. Unless that one has just \
+                           died, give one of the two another node.id.";
             return Err(Refusal::new(ErrorCode::DUPLICATE_BROKER_REGISTRATION, message));
         }
         if request.is_migrating_zk_broker {
@@ -155,7 +162,7 @@ impl Controller {
         // A retry from the same process keeps its state. For a new one the epoch is this decision's offset,
         // so a broker that has replayed up to its epoch has seen its predecessor lose everything.
         let epoch = same_process.map_or(BrokerEpoch(turn.next_offset.0), |known| known.epoch);
-        let is_new = same_process.is_none();
+        let (is_new, is_known) = (same_process.is_none(), self.image().broker(id).is_some());
         // Only a broker that synced its logs on stopping still knows the epoch in which it stopped (KIP-966).
         // That says nothing of a directory which it has since left behind.
         let stopped_cleanly = (self.registered(id, request.previous_broker_epoch)).is_ok_and(|known| {
@@ -175,10 +182,16 @@ impl Controller {
             cordoned_log_dirs: same_process.and_then(|known| known.cordoned_directories.clone()),
         })?;
         if is_new {
-            tracing::info!("registered broker {id} with epoch {epoch}");
+            let past = match (is_known, stopped_cleanly) {
+                (false, _) => "",
+                (true, true) => ", after a clean stop",
+                (true, false) => ", after an unclean stop",
+            };
+            tracing::info!("registered broker {id} with epoch {epoch}{past}");
             self.sessions.end(id);
             // It starts fenced, so it inherits no leadership and no leader epoch (KAFKA-18106).
-            self.count_out(if stopped_cleanly { Departure::Intact(id) } else { Departure::Suspect(id) });
+            let departure = if stopped_cleanly { Departure::Intact(id) } else { Departure::Suspect(id) };
+            self.count_out(departure, "has restarted");
         }
         Ok(epoch)
     }

@@ -19,6 +19,8 @@ pub(crate) struct Sessions {
 #[derive(Clone, Copy)]
 pub(crate) struct Session {
     expires: Instant,
+    /// It is that of an earlier process of this very node.
+    pub is_predecessor: bool,
     /// How much of the metadata log the broker has applied.
     pub metadata_offset: Offset,
     /// In a controlled shutdown, the offset by which the broker's leadership had moved.
@@ -35,7 +37,8 @@ impl Sessions {
                 probe!("controller.own_previous_incarnation");
             }
             let expires = if dead { now } else { now + timeout };
-            (broker.id, Session { expires, metadata_offset: Offset::NONE, handed_over_at: image.offset() })
+            let (metadata_offset, handed_over_at) = (Offset::NONE, image.offset());
+            (broker.id, Session { expires, is_predecessor: dead, metadata_offset, handed_over_at })
         });
         Self { timeout, by_broker: sessions.collect() }
     }
@@ -50,8 +53,9 @@ impl Sessions {
 
     pub fn renew(&mut self, broker: NodeId, metadata_offset: Offset, now: Instant) {
         let handed_over_at = self.get(broker).map_or(Offset::NONE, |session| session.handed_over_at);
+        let expires = now + self.timeout;
         self.by_broker
-            .insert(broker, Session { expires: now + self.timeout, metadata_offset, handed_over_at });
+            .insert(broker, Session { expires, is_predecessor: false, metadata_offset, handed_over_at });
     }
 
     pub fn note_handover(&mut self, broker: NodeId, offset: Offset) {
@@ -69,11 +73,11 @@ impl Sessions {
     }
 
     /// Ends the expired session that has been silent for longest.
-    pub fn pop_expired(&mut self, now: Instant) -> Option<NodeId> {
-        let (&broker, session) = self.by_broker.iter().min_by_key(|(_, session)| session.expires)?;
+    pub fn pop_expired(&mut self, now: Instant) -> Option<(NodeId, Session)> {
+        let (&broker, &session) = self.by_broker.iter().min_by_key(|(_, session)| session.expires)?;
         (session.expires <= now).then(|| {
             self.end(broker);
-            broker
+            (broker, session)
         })
     }
 }

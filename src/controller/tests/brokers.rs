@@ -171,6 +171,23 @@ fn a_fencing_that_touches_thousands_of_partitions_is_one_decision() {
 }
 
 #[test]
+fn a_fencing_too_large_for_a_batch_is_a_transaction_that_a_successor_repeats() {
+    let mut cluster = Cluster::of(1);
+    let topics = (0..8).map(|number| topic(&format!("t{number}"), 9000, 1));
+    topics.for_each(|topic| assert_eq!(cluster.create([topic])[0].error_code, ErrorCode::NONE));
+    let mut torn = cluster.log.clone();
+    cluster.kill(1);
+    let [first, _] = &cluster.log.batches[torn.batches.len()..] else { panic!("it takes two batches") };
+    assert_eq!(cluster.leadership("t7").0, None);
+
+    torn.append(first.clone());
+    let mut successor = Cluster::activate(torn, &[], None, &[]).unwrap();
+    assert_eq!((successor.broker(1).fenced, successor.leadership("t0").0), (false, Some(1)));
+    successor.wait(SESSION);
+    assert_eq!(successor.leadership("t0"), (None, 1, vec![]));
+}
+
+#[test]
 fn blocks_of_producer_ids_never_overlap() {
     let allocate = |cluster: &mut Cluster, broker_epoch| {
         let request = AllocateProducerIdsRequest { broker_id: NodeId(1), broker_epoch };

@@ -77,6 +77,33 @@ fn a_level_needs_every_registered_node() {
 }
 
 #[test]
+fn a_level_waits_for_a_voter_that_has_not_registered() {
+    let mut cluster = Cluster::at(MetadataVersion::OLDEST, 0, &[]);
+    cluster.controller.set_voters(nodes(&[1, 9]));
+    assert!(
+        cluster.objection(&[(METADATA_VERSION, 22, UPGRADE)]).contains("controller 9 has not registered")
+    );
+}
+
+#[test]
+fn a_static_quorum_becomes_dynamic_through_the_quorums_own_records() {
+    let (mut cluster, upgrade) = (Cluster::of(1), [(KRAFT_VERSION, 1, UPGRADE)]);
+    cluster.controller.set_upgrade_obstacle(Some("voter 2 has not fetched".into()));
+    assert!(cluster.objection(&upgrade).contains("voter 2 has not fetched"));
+    assert!(!cluster.controller.take_kraft_upgrade());
+
+    cluster.controller.set_upgrade_obstacle(None);
+    cluster.log.follower.set_kraft_version(1);
+    let end = cluster.log.end;
+    assert_eq!((cluster.update(&upgrade).error_code, cluster.log.end), (ErrorCode::NONE, end));
+    assert_eq!(
+        [cluster.controller.take_kraft_upgrade(), cluster.controller.take_kraft_upgrade()],
+        [true, false]
+    );
+    assert!(cluster.objection(&[(KRAFT_VERSION, 0, DOWNGRADE)]).contains("static again"));
+}
+
+#[test]
 fn a_downgrade_must_be_asked_for_and_must_lose_nothing() {
     let mut cluster = Cluster::at(MetadataVersion::from_level(29).unwrap(), 1, &[]);
     for (update, reason) in [
@@ -85,7 +112,6 @@ fn a_downgrade_must_be_asked_for_and_must_lose_nothing() {
         ((METADATA_VERSION, 22, 3), "metadata would be lost"),
         ((METADATA_VERSION, 31, UPGRADE), "supports levels 21 to 30"),
         ((METADATA_VERSION, 29, 0), "no upgrade type"),
-        ((KRAFT_VERSION, 1, UPGRADE), "static quorum"),
         (("group.version", 1, UPGRADE), "supports levels 0 to 0"),
         (("nonsense", 1, UPGRADE), "no such feature"),
     ] {

@@ -4,6 +4,7 @@ mod elections;
 mod features;
 mod isr;
 mod placement;
+mod report;
 mod topics;
 
 use std::sync::Arc;
