@@ -16,6 +16,7 @@ fn views(config: &NodeConfig) -> String {
         topics,
         limits,
         groups,
+        replication,
         layers: _,
     } = config;
     let logs = (config.log_config(NONE), config.metadata_log_config());
@@ -23,7 +24,20 @@ fn views(config: &NodeConfig) -> String {
     let logs = (logs, internal.map(|name| config.internal_topic(name).unwrap()));
     format!(
         "{:?}",
-        (node_id, roles, listeners, network, quorum, lifecycle, storage, topics, limits, groups, logs)
+        (
+            node_id,
+            roles,
+            listeners,
+            network,
+            quorum,
+            lifecycle,
+            storage,
+            topics,
+            limits,
+            groups,
+            replication,
+            logs
+        )
     )
 }
 
@@ -38,6 +52,7 @@ fn other_values(setting: &Setting) -> Vec<String> {
         _ => Vec::new(),
     };
     values.extend(["true", "false", "5", "0.25", "a:5", "0:1", "PLAINTEXT://a:5"].map(String::from));
+    values.push("org.apache.kafka.common.replica.RackAwareReplicaSelector".to_owned());
     values.retain(|text| setting.parse(text).is_ok_and(|value| Some(value) != default));
     values
 }
