@@ -106,6 +106,19 @@ pub struct QuorumConfig {
     pub fast_failover: bool,
     /// How often the active controller writes a no-op record. `None` is never.
     pub max_idle_interval: Option<Duration>,
+    pub election_timeout: Duration,
+    pub election_backoff_max: Duration,
+    pub fetch_timeout: Duration,
+    pub request_timeout: Duration,
+    pub retry_backoff: Duration,
+    pub fetch_max_bytes: usize,
+    pub fetch_snapshot_max_bytes: usize,
+    /// A snapshot is due after this much log, or after `snapshot_interval` if there is one.
+    pub snapshot_bytes: u64,
+    pub snapshot_interval: Option<Duration>,
+    /// Of the metadata log and its snapshots together. `None` is no limit.
+    pub retention_bytes: Option<u64>,
+    pub retention_ms: Option<i64>,
 }
 
 impl QuorumConfig {
@@ -157,6 +170,19 @@ impl QuorumConfig {
             max_idle_interval: Some(layers.get(METADATA_MAX_IDLE_INTERVAL_MS))
                 .filter(|ms| *ms > 0)
                 .map(millis),
+            election_timeout: millis(layers.get(CONTROLLER_QUORUM_ELECTION_TIMEOUT_MS)),
+            election_backoff_max: millis(layers.get(CONTROLLER_QUORUM_ELECTION_BACKOFF_MAX_MS)),
+            fetch_timeout: millis(layers.get(CONTROLLER_QUORUM_FETCH_TIMEOUT_MS)),
+            request_timeout: millis(layers.get(CONTROLLER_QUORUM_REQUEST_TIMEOUT_MS)),
+            retry_backoff: millis(layers.get(CONTROLLER_QUORUM_RETRY_BACKOFF_MS)),
+            fetch_max_bytes: size(layers.get(CONTROLLER_QUORUM_FETCH_MAX_BYTES)),
+            fetch_snapshot_max_bytes: size(layers.get(CONTROLLER_QUORUM_FETCH_SNAPSHOT_MAX_BYTES)),
+            snapshot_bytes: layers.get(METADATA_SNAPSHOT_BYTES).unsigned_abs(),
+            snapshot_interval: Some(layers.get(METADATA_SNAPSHOT_INTERVAL_MS))
+                .filter(|ms| *ms > 0)
+                .map(millis),
+            retention_bytes: layers.get(METADATA_MAX_RETENTION_BYTES).try_into().ok(),
+            retention_ms: Some(layers.get(METADATA_MAX_RETENTION_MS)).filter(|ms| *ms >= 0),
         })
     }
 }

@@ -55,8 +55,18 @@ impl Client {
     }
 
     pub async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, ClientError> {
-        let shared = self.versions.get(&R::KEY).and_then(|theirs| theirs.newest_shared(R::SCHEMA.versions));
-        self.call_at(request, shared.ok_or(ClientError::Unsupported(R::KEY))?).await
+        self.call_at(request, self.version_of::<R>().ok_or(ClientError::Unsupported(R::KEY))?).await
+    }
+
+    /// The version at which [`Self::call`] sends an `R`.
+    pub fn version_of<R: Request>(&self) -> Option<i16> {
+        self.versions.get(&R::KEY)?.newest_shared(R::SCHEMA.versions)
+    }
+
+    /// Whether an idle connection is still fit for a call, as far as is known without waiting.
+    pub fn is_open(&self) -> bool {
+        let read = self.stream.try_read_buf(&mut &mut [0][..]);
+        !self.awaiting_reply && read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
     /// For requests whose version the cluster's features decide.

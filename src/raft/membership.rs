@@ -1,72 +1,102 @@
 //! Where the voter set comes from: the configuration under `kraft.version` 0, and control records
-//! under `kraft.version` 1 (KIP-853). A voters record counts once it is appended, committed or not.
+//! under `kraft.version` 1 (KIP-853). A record counts once it is appended, committed or not, and stops
+//! counting if it is cut from the log.
 
 use std::ops::RangeInclusive;
 
+use klamm_protocol::Offset;
 use klamm_protocol::records::control::KRaftVersionRecord;
 
-use crate::{ControlRecord, RestoreError, Voter, VoterSet, VoterSetError};
+use crate::{ControlRecord, ReplicaKey, VoterSet, VoterSetError};
 
 /// The levels of `kraft.version` that Klamm speaks.
 pub const KRAFT_VERSIONS: RangeInclusive<i16> = 0..=1;
-
-/// Where a control record was read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    /// The all-zero checkpoint of the formatter, which no other node ever receives.
-    Bootstrap,
-    /// The log, or a snapshot of it.
-    Log,
-}
 
 /// The voters, as the configuration and the records read so far name them.
 #[derive(Clone, Debug)]
 pub struct Membership {
     configured: Option<VoterSet>,
-    recorded: Option<(VoterSet, Source)>,
-    kraft_version: i16,
+    /// Both by the offsets of their records.
+    recorded: Vec<(Offset, VoterSet)>,
+    versions: Vec<(Offset, i16)>,
 }
 
 impl Membership {
     /// `configured` is `controller.quorum.voters`.
     pub fn new(configured: Option<VoterSet>) -> Self {
-        Self { configured, recorded: None, kraft_version: 0 }
+        Self { configured, recorded: Vec::new(), versions: Vec::new() }
     }
 
-    /// Takes note of a control record. They must come in the order of the log.
-    pub fn read(&mut self, record: &ControlRecord, source: Source) -> Result<(), VoterSetError> {
+    /// The configuration alone, for reading a snapshot into.
+    pub fn without_records(&self) -> Self {
+        Self::new(self.configured.clone())
+    }
+
+    /// Takes note of a control record. They must come in the order of the log. A snapshot's records count as
+    /// at its last offset, which is -1 for the formatter's all-zero checkpoint.
+    pub fn read(&mut self, offset: Offset, record: &ControlRecord) -> Result<(), VoterSetError> {
         match record {
-            ControlRecord::KRaftVersion(record) => self.kraft_version = record.kraft_version,
-            ControlRecord::Voters(record) => self.recorded = Some((VoterSet::from_record(record)?, source)),
+            ControlRecord::KRaftVersion(record) => self.versions.push((offset, record.kraft_version)),
+            ControlRecord::Voters(record) => self.recorded.push((offset, VoterSet::from_record(record)?)),
             _ => {}
         }
         Ok(())
     }
 
-    pub(crate) fn kraft_version(&self) -> i16 {
-        self.kraft_version
+    /// 0 for a static quorum, and 1 for a dynamic one.
+    pub fn kraft_version(&self) -> i16 {
+        self.versions.last().map_or(0, |&(_, level)| level)
     }
 
-    pub(crate) fn voters(&self) -> Result<&VoterSet, RestoreError> {
-        if !KRAFT_VERSIONS.contains(&self.kraft_version) {
-            return Err(RestoreError::UnsupportedVersion(self.kraft_version));
-        }
-        let recorded = self.recorded.as_ref().map(|(voters, _)| voters);
-        recorded.or(self.configured.as_ref()).ok_or(RestoreError::NoVoters)
+    /// `kraft.version` for a log that ends at `end`.
+    pub fn kraft_version_at(&self, end: Offset) -> i16 {
+        last_below(&self.versions, end).copied().unwrap_or(0)
     }
 
-    /// The voter set that a new leader has to write, if the log lacks one or has the leader wrong.
-    pub(crate) fn restate(&mut self, leader: &Voter) -> Option<VoterSet> {
-        let (voters, source) = self.recorded.as_mut().filter(|_| self.kraft_version > 0)?;
-        let changed = voters.update(leader);
-        let due = changed || *source == Source::Bootstrap;
-        *source = Source::Log;
-        due.then(|| voters.clone())
+    /// `None` on a node that has yet to fetch the voters of a dynamic quorum.
+    pub fn voters(&self) -> Option<&VoterSet> {
+        self.recorded.last().map(|(_, voters)| voters).or(self.configured.as_ref())
     }
 
-    /// The records that put `voters` in force.
-    pub(crate) fn records(&self, voters: &VoterSet) -> [ControlRecord; 2] {
-        let version = KRaftVersionRecord { kraft_version: self.kraft_version, ..Default::default() };
-        [ControlRecord::KRaftVersion(version), ControlRecord::Voters(voters.to_record())]
+    /// Whether `replica` is the whole quorum, so that all of its log will be committed.
+    pub fn is_only_voter(&self, replica: ReplicaKey) -> bool {
+        self.voters().is_some_and(|voters| voters.majority() == 1 && voters.find(replica).is_some())
     }
+
+    /// What a snapshot that ends at `end` has to say about the voters.
+    pub fn records_at(&self, end: Offset) -> Vec<ControlRecord> {
+        let voters = last_below(&self.recorded, end);
+        voters.map(|voters| records(self.kraft_version_at(end), voters)).unwrap_or_default()
+    }
+
+    /// The offset of the record that named the present voters.
+    pub(crate) fn changed_at(&self) -> Option<Offset> {
+        self.recorded.last().map(|&(offset, _)| offset)
+    }
+
+    /// The voters before the last change.
+    pub(crate) fn previous(&self) -> Option<&VoterSet> {
+        self.recorded.iter().nth_back(1).map(|(_, voters)| voters)
+    }
+
+    pub(crate) fn truncate(&mut self, end: Offset) {
+        self.recorded.retain(|&(offset, _)| offset < end);
+        self.versions.retain(|&(offset, _)| offset < end);
+    }
+
+    /// Forgets the voter sets that were no longer in force at `start`.
+    pub(crate) fn trim(&mut self, start: Offset) {
+        let below = self.recorded.partition_point(|&(offset, _)| offset < start);
+        self.recorded.drain(..below.saturating_sub(1));
+    }
+}
+
+/// The records that put `voters` in force.
+pub(crate) fn records(kraft_version: i16, voters: &VoterSet) -> Vec<ControlRecord> {
+    let version = KRaftVersionRecord { kraft_version, ..Default::default() };
+    vec![ControlRecord::KRaftVersion(version), ControlRecord::Voters(voters.to_record())]
+}
+
+fn last_below<T>(history: &[(Offset, T)], end: Offset) -> Option<&T> {
+    history.iter().rev().find(|&&(offset, _)| offset < end).map(|(_, value)| value)
 }

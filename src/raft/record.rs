@@ -1,6 +1,7 @@
 //! The quorum's own records. The value of each starts with its version.
 
-use klamm_protocol::batch::{BatchBuilder, ControlType, Record, ValidBatch};
+use klamm_protocol::Offset;
+use klamm_protocol::batch::{BatchBuilder, BatchError, ControlType, Record, RecordBatch, ValidBatch};
 use klamm_protocol::codec::{DecodeError, Message};
 use klamm_protocol::records::control::{
     KRaftVersionRecord, LeaderChangeMessage, SnapshotFooterRecord, SnapshotHeaderRecord, VotersRecord,
@@ -21,6 +22,8 @@ pub enum ControlRecordError {
     Type,
     #[error("a control record cannot be read: {0}")]
     Value(#[from] DecodeError),
+    #[error("a control batch cannot be read: {0}")]
+    Batch(#[from] BatchError),
 }
 
 impl ControlRecord {
@@ -38,6 +41,18 @@ impl ControlRecord {
             batch.push_control(timestamp, kind, &value);
         }
         batch.build()
+    }
+
+    /// The control records of `batch`, with their offsets. A batch of data has none.
+    pub fn all_in(batch: &RecordBatch) -> Result<Vec<(Offset, Self)>, ControlRecordError> {
+        if !batch.header().is_control() {
+            return Ok(Vec::new());
+        }
+        let decode = |record: Result<Record, BatchError>| {
+            let record = record?;
+            Ok((record.offset, Self::decode(&record)?))
+        };
+        batch.records().map(decode).collect()
     }
 
     pub fn decode(record: &Record) -> Result<Self, ControlRecordError> {

@@ -12,7 +12,7 @@ use klamm_protocol::{DirectoryId, NodeId};
 use crate::KRAFT_VERSIONS;
 
 /// Who a replica is. The directory id tells a node from its successor on a replaced disk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ReplicaKey {
     pub id: NodeId,
     /// A static quorum does not know it.
@@ -40,16 +40,30 @@ pub struct Endpoint {
     pub port: u16,
 }
 
+impl Endpoint {
+    /// The one of `endpoints` that belongs to `listener`.
+    pub(crate) fn named<'a>(endpoints: &'a [Self], listener: &str) -> Option<&'a Self> {
+        endpoints.iter().find(|endpoint| endpoint.listener.eq_ignore_ascii_case(listener))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Voter {
     pub key: ReplicaKey,
     pub endpoints: Vec<Endpoint>,
-    kraft_versions: RangeInclusive<i16>,
+    pub(crate) kraft_versions: RangeInclusive<i16>,
 }
 
 impl Voter {
     pub fn new(id: NodeId, directory: Option<DirectoryId>, endpoints: Vec<Endpoint>) -> Self {
         Self { key: ReplicaKey { id, directory }, endpoints, kraft_versions: KRAFT_VERSIONS }
+    }
+
+    /// Whether both say the same, in whatever order they list their endpoints.
+    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+        (self.key, &self.kraft_versions) == (other.key, &other.kraft_versions)
+            && self.endpoints.len() == other.endpoints.len()
+            && self.endpoints.iter().all(|endpoint| other.endpoints.contains(endpoint))
     }
 
     fn from_record(voter: &VotersVoter) -> Self {
@@ -123,20 +137,28 @@ impl VoterSet {
         self.0.keys().copied()
     }
 
-    pub(crate) fn majority(&self) -> usize {
+    pub fn majority(&self) -> usize {
         self.0.len() / 2 + 1
     }
 
-    /// Brings a voter's entry up to date, and says whether that changed it. A voter that does not
-    /// know its own endpoints keeps the ones it is listed with.
-    pub(crate) fn update(&mut self, voter: &Voter) -> bool {
-        let listed = self.0.get_mut(&voter.key.id).filter(|listed| listed.key.admits(voter.key));
-        match listed {
-            Some(listed) if listed != voter && !voter.endpoints.is_empty() => {
-                *listed = voter.clone();
-                true
-            }
-            _ => false,
-        }
+    pub(crate) fn get(&self, id: NodeId) -> Option<&Voter> {
+        self.0.get(&id)
+    }
+
+    /// The entry that stands for `replica`.
+    pub(crate) fn find(&self, replica: ReplicaKey) -> Option<&Voter> {
+        self.get(replica.id).filter(|voter| voter.key.admits(replica))
+    }
+
+    /// This set with `voter` in it, in place of any entry with its node id.
+    pub(crate) fn with(&self, voter: Voter) -> Self {
+        let mut voters = self.clone();
+        voters.0.insert(voter.key.id, voter);
+        voters
+    }
+
+    /// This set without node `id`, unless that would empty it.
+    pub(crate) fn without(&self, id: NodeId) -> Option<Self> {
+        Self::new(self.iter().filter(|voter| voter.key.id != id).cloned()).ok()
     }
 }

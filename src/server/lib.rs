@@ -6,7 +6,10 @@ mod api;
 mod broker;
 mod control;
 mod coordinator;
+mod event;
 mod node;
 pub mod storage;
 
+pub use control::Condemned;
+pub use event::Event;
 pub use node::{Error, run};

@@ -11,7 +11,7 @@ use klamm_protocol::messages::{
     DescribeQuorumResponse, DescribeQuorumResponsePartitionData, DescribeQuorumResponseTopicData,
 };
 use klamm_protocol::{DirectoryId, ErrorCode, Offset, frame};
-use klamm_raft::{QuorumDescription, Voter, VoterDescription};
+use klamm_raft::{QuorumDescription, ReplicaDescription, Voter};
 
 use super::forward::{deadline_after, forward};
 use super::{Call, ControllerApis};
@@ -35,7 +35,7 @@ pub(super) async fn handle_on_controller(
     _: Call,
     request: DescribeQuorumRequest,
 ) -> DescribeQuorumResponse {
-    answer(request, node.controller.describe_quorum())
+    answer(request, node.controller.describe_quorum().await)
 }
 
 /// Answers the request when it comes in an envelope.
@@ -48,7 +48,7 @@ pub(super) fn open(
     Box::pin(async move {
         let (call, request) =
             Call::decode(client, payload, version).map_err(|_| ErrorCode::UNSUPPORTED_VERSION)?;
-        let quorum = node.controller.describe_quorum().ok_or(ErrorCode::NOT_CONTROLLER)?;
+        let quorum = node.controller.describe_quorum().await.ok_or(ErrorCode::NOT_CONTROLLER)?;
         let response = answer(request, Some(quorum));
         let frame = frame::encode_response::<DescribeQuorumRequest>(&response, version, call.correlation_id);
         Ok(Bytes::from(frame.bytes).slice(frame::SIZE_PREFIX..))
@@ -68,7 +68,8 @@ fn answer(request: DescribeQuorumRequest, quorum: Option<QuorumDescription>) -> 
         leader_id: quorum.leader,
         leader_epoch: quorum.epoch,
         high_watermark: quorum.high_watermark.unwrap_or(Offset::NONE),
-        current_voters: quorum.voters.iter().map(replica_state).collect(),
+        current_voters: quorum.voters.iter().map(|(_, replica)| replica_state(replica)).collect(),
+        observers: quorum.observers.iter().map(replica_state).collect(),
         ..Default::default()
     };
     DescribeQuorumResponse {
@@ -76,7 +77,7 @@ fn answer(request: DescribeQuorumRequest, quorum: Option<QuorumDescription>) -> 
             topic_name: METADATA_TOPIC.into(),
             partitions: vec![partition],
         }],
-        nodes: quorum.voters.into_iter().map(|described| node(described.voter)).collect(),
+        nodes: quorum.voters.into_iter().map(|(voter, _)| node(voter)).collect(),
         ..Default::default()
     }
 }
@@ -94,15 +95,13 @@ fn refuse(request: DescribeQuorumRequest, error_code: ErrorCode, message: &str) 
     DescribeQuorumResponse { topics: topics.collect(), ..Default::default() }
 }
 
-fn replica_state(described: &VoterDescription) -> DescribeQuorumReplicaState {
-    // The only voter is the leader, which counts as having fetched just now.
-    let caught_up_ms = described.caught_up_ms.unwrap_or(-1);
+fn replica_state(replica: &ReplicaDescription) -> DescribeQuorumReplicaState {
     DescribeQuorumReplicaState {
-        replica_id: described.voter.key.id,
-        replica_directory_id: described.voter.key.directory.unwrap_or(DirectoryId::ZERO),
-        log_end_offset: described.log_end.unwrap_or(Offset::NONE),
-        last_fetch_timestamp: caught_up_ms,
-        last_caught_up_timestamp: caught_up_ms,
+        replica_id: replica.key.id,
+        replica_directory_id: replica.key.directory.unwrap_or(DirectoryId::ZERO),
+        log_end_offset: replica.log_end.unwrap_or(Offset::NONE),
+        last_fetch_timestamp: replica.fetched_ms.unwrap_or(-1),
+        last_caught_up_timestamp: replica.caught_up_ms.unwrap_or(-1),
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod api_versions;
 pub(crate) mod auto_create;
+mod broker_heartbeat;
 mod call;
 mod create_partitions;
 mod create_topics;
@@ -36,8 +37,11 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod operations;
 mod produce;
+mod raft;
 mod sync_group;
 mod topology;
+mod unregister_broker;
+mod update_features;
 
 use std::sync::Arc;
 
@@ -57,7 +61,7 @@ use crate::broker::Broker;
 static TABLE: &[Api] = &[
     // librdkafka before 2.11.1 stops compressing unless version 0 is listed (KAFKA-18659).
     Api::of::<ProduceRequest>().broker(on!(raw ProduceRequest, produce::handle)).pipelined().listed_from(0),
-    Api::of::<FetchRequest>().broker(on!(raw FetchRequest, fetch::handle)),
+    Api::of::<FetchRequest>().broker(on!(raw FetchRequest, fetch::handle)).controller(on!(FetchRequest, raft::handle)),
     Api::of::<ListOffsetsRequest>().broker(on!(ListOffsetsRequest, list_offsets::handle)),
     Api::of::<ApiVersionsRequest>()
         .broker(on!(ApiVersionsRequest, api_versions::handle))
@@ -85,11 +89,32 @@ static TABLE: &[Api] = &[
         .broker(on!(DeleteTopicsRequest, delete_topics::handle))
         .controller(on!(DeleteTopicsRequest, decisions::handle))
         .forwardable(envelope::open::<DeleteTopicsRequest>),
+    Api::of::<UpdateFeaturesRequest>()
+        .broker(on!(UpdateFeaturesRequest, update_features::handle))
+        .controller(on!(UpdateFeaturesRequest, decisions::handle))
+        .forwardable(envelope::open::<UpdateFeaturesRequest>),
+    Api::of::<UnregisterBrokerRequest>()
+        .broker(on!(UnregisterBrokerRequest, unregister_broker::handle))
+        .controller(on!(UnregisterBrokerRequest, decisions::handle))
+        .forwardable(envelope::open::<UnregisterBrokerRequest>),
     Api::of::<InitProducerIdRequest>().broker(on!(InitProducerIdRequest, init_producer_id::handle)),
     Api::of::<DescribeQuorumRequest>()
         .broker(on!(DescribeQuorumRequest, describe_quorum::handle))
         .controller(on!(DescribeQuorumRequest, describe_quorum::handle_on_controller))
         .forwardable(describe_quorum::open),
+    Api::of::<VoteRequest>().controller(on!(VoteRequest, raft::handle)),
+    Api::of::<BeginQuorumEpochRequest>().controller(on!(BeginQuorumEpochRequest, raft::handle)),
+    Api::of::<EndQuorumEpochRequest>().controller(on!(EndQuorumEpochRequest, raft::handle)),
+    Api::of::<FetchSnapshotRequest>().controller(on!(FetchSnapshotRequest, raft::handle)),
+    Api::of::<UpdateRaftVoterRequest>().controller(on!(UpdateRaftVoterRequest, raft::handle)),
+    Api::of::<AddRaftVoterRequest>()
+        .broker(on!(AddRaftVoterRequest, raft::add_voter))
+        .controller(on!(AddRaftVoterRequest, raft::handle))
+        .forwardable(raft::open::<AddRaftVoterRequest>),
+    Api::of::<RemoveRaftVoterRequest>()
+        .broker(on!(RemoveRaftVoterRequest, raft::remove_voter))
+        .controller(on!(RemoveRaftVoterRequest, raft::handle))
+        .forwardable(raft::open::<RemoveRaftVoterRequest>),
     Api::of::<FindCoordinatorRequest>().broker(on!(FindCoordinatorRequest, find_coordinator::handle)),
     Api::of::<JoinGroupRequest>().broker(on!(JoinGroupRequest, join_group::handle)),
     Api::of::<SyncGroupRequest>().broker(on!(SyncGroupRequest, sync_group::handle)),
@@ -103,7 +128,7 @@ static TABLE: &[Api] = &[
     Api::of::<DeleteGroupsRequest>().broker(on!(DeleteGroupsRequest, delete_groups::handle)),
     Api::of::<EnvelopeRequest>().controller(on!(EnvelopeRequest, envelope::handle)),
     Api::of::<BrokerRegistrationRequest>().controller(on!(BrokerRegistrationRequest, decisions::handle)),
-    Api::of::<BrokerHeartbeatRequest>().controller(on!(BrokerHeartbeatRequest, decisions::handle)),
+    Api::of::<BrokerHeartbeatRequest>().controller(on!(BrokerHeartbeatRequest, broker_heartbeat::handle)),
     Api::of::<AlterPartitionRequest>().controller(on!(AlterPartitionRequest, decisions::handle)),
     Api::of::<AssignReplicasToDirsRequest>().controller(on!(AssignReplicasToDirsRequest, decisions::handle)),
     Api::of::<ControllerRegistrationRequest>().controller(on!(ControllerRegistrationRequest, decisions::handle)),

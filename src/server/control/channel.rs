@@ -1,26 +1,30 @@
-//! How a broker reaches the active controller: real requests on the controller listener.
+//! How a node reaches the active controller: real requests to the controller listener of the quorum's leader.
 //!
-//! The leader is this very node, so the channel dials the address that its listener is bound to. The
-//! advertised one is for other nodes, and may be stale or mean nothing from here. The connections
-//! belong to the control thread, whichever thread calls.
+//! If the leader is this very node, the channel dials the address that its listener is bound to. The
+//! advertised one is for other nodes, and may be stale or mean nothing from here. An attempt is given up the
+//! moment that the quorum names another leader. The connections belong to the control thread, whichever
+//! thread calls.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_clock::Instant;
+use klamm_config::{Address, NodeConfig};
 use klamm_hooks::probe;
-use klamm_net::Client;
+use klamm_net::{Client, ClientError};
 use klamm_protocol::codec::Request;
 use klamm_protocol::messages::{
-    AllocateProducerIdsRequest, BrokerHeartbeatRequest, BrokerRegistrationRequest,
-    ControllerRegistrationRequest, EnvelopeRequest,
+    AllocateProducerIdsRequest, AlterPartitionRequest, AssignReplicasToDirsRequest, BrokerHeartbeatRequest,
+    BrokerRegistrationRequest, ControllerRegistrationRequest, EnvelopeRequest,
 };
 use klamm_protocol::{ErrorCode, NodeId, Refusal};
-use klamm_runtime::sync::{Mutex, Semaphore};
+use klamm_runtime::sync::{Mutex, Semaphore, Watch};
 use klamm_runtime::task::Executor;
-use klamm_runtime::time;
+use klamm_runtime::{select, time};
 use tracing::debug;
+
+use super::Leadership;
 
 /// Calls in flight, each on a connection of its own. Further callers wait their turn.
 const MAX_CONNECTIONS: usize = 16;
@@ -44,11 +48,22 @@ macro_rules! to_controller {
 
 to_controller!(
     AllocateProducerIdsRequest,
+    AlterPartitionRequest,
+    AssignReplicasToDirsRequest,
     BrokerHeartbeatRequest,
     BrokerRegistrationRequest,
     ControllerRegistrationRequest,
     EnvelopeRequest
 );
+
+/// A call that the active controller has not answered.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .refusal.message)]
+pub struct Unanswered {
+    /// The request was sent. Even NOT_CONTROLLER leaves open whether the next leader commits it.
+    pub may_have_applied: bool,
+    pub refusal: Refusal,
+}
 
 /// Clones share their connections.
 #[derive(Clone)]
@@ -57,91 +72,191 @@ pub struct ControllerChannel {
     connections: Arc<Connections>,
 }
 
+#[derive(Clone)]
+struct Route {
+    node: NodeId,
+    own_listener: Option<Address>,
+    leadership: Watch<Leadership>,
+    connect_timeout: Duration,
+}
+
 struct Connections {
-    address: SocketAddr,
-    client_id: String,
-    idle: Mutex<Vec<Client>>,
+    route: Route,
+    idle: Mutex<Vec<(Address, Client)>>,
     in_flight: Semaphore,
 }
 
+/// How far a call has come, for whoever stops waiting for it.
+#[derive(Default)]
+struct Attempts {
+    sent: bool,
+    last_failure: Option<String>,
+}
+
 impl ControllerChannel {
-    pub(super) fn new(executor: Executor, node: NodeId, mut bound: SocketAddr) -> Self {
-        match bound.ip() {
-            IpAddr::V4(ip) if ip.is_unspecified() => bound.set_ip(Ipv4Addr::LOCALHOST.into()),
-            IpAddr::V6(ip) if ip.is_unspecified() => bound.set_ip(Ipv6Addr::LOCALHOST.into()),
-            _ => {}
-        }
-        Self { executor, connections: Connections::to(bound, node.to_string()) }
+    pub(super) fn new(
+        executor: Executor,
+        config: &NodeConfig,
+        bound: Option<SocketAddr>,
+        leadership: Watch<Leadership>,
+    ) -> Self {
+        let own_listener = bound.map(|bound| {
+            let ip = match bound.ip() {
+                IpAddr::V4(ip) if ip.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
+                IpAddr::V6(ip) if ip.is_unspecified() => Ipv6Addr::LOCALHOST.into(),
+                ip => ip,
+            };
+            Address { host: ip.to_string(), port: bound.port() }
+        });
+        let route = Route {
+            node: config.node_id,
+            own_listener,
+            leadership,
+            connect_timeout: config.quorum.request_timeout,
+        };
+        Self { executor, connections: Connections::along(route) }
     }
 
     /// A channel with connections of its own, for calls that must not wait behind others.
     pub(super) fn separate(&self) -> Self {
-        let Connections { address, client_id, .. } = &*self.connections;
-        Self { executor: self.executor.clone(), connections: Connections::to(*address, client_id.clone()) }
+        Self {
+            executor: self.executor.clone(),
+            connections: Connections::along(self.connections.route.clone()),
+        }
     }
 
     /// Sends `request` until the active controller answers it. After a lost connection it may have
     /// been carried out more than once, and after `REQUEST_TIMED_OUT` it may have been carried out.
     pub async fn call<R: ToController>(&self, request: R, deadline: Instant) -> Result<R::Response, Refusal> {
-        let last_failure = Arc::new(Mutex::new(None));
-        let (connections, failure) = (Arc::clone(&self.connections), Arc::clone(&last_failure));
-        let attempts = self.executor.spawn(async move { connections.call(&request, &failure).await });
-        time::timeout_at(deadline, attempts).await.map_err(|_| {
-            let cause = last_failure.lock().take().map(|cause| format!(" (last failure: {cause})"));
+        self.send(request, deadline, true).await.map_err(|unanswered| unanswered.refusal)
+    }
+
+    /// Waits for a controller that takes a connection, and sends `request` at most once.
+    pub async fn call_once<R: ToController>(
+        &self,
+        request: R,
+        deadline: Instant,
+    ) -> Result<R::Response, Unanswered> {
+        self.send(request, deadline, false).await
+    }
+
+    async fn send<R: ToController>(
+        &self,
+        request: R,
+        deadline: Instant,
+        may_repeat: bool,
+    ) -> Result<R::Response, Unanswered> {
+        let connections = Arc::clone(&self.connections);
+        let call = self.executor.spawn(async move {
+            let mut attempts = Attempts::default();
+            if let Ok(Some(response)) =
+                time::timeout_at(deadline, connections.call(&request, may_repeat, &mut attempts)).await
+            {
+                return Ok(response);
+            }
+            let cause = attempts.last_failure.map(|cause| format!(" (last failure: {cause})"));
             let message = format!("The controller did not answer in time{}.", cause.unwrap_or_default());
-            Refusal::new(ErrorCode::REQUEST_TIMED_OUT, message)
+            Err(Unanswered {
+                may_have_applied: attempts.sent,
+                refusal: Refusal::new(ErrorCode::REQUEST_TIMED_OUT, message),
+            })
+        });
+        // A task never ends once its thread has stopped.
+        time::timeout_at(deadline + MAX_BACKOFF, call).await.unwrap_or_else(|_| {
+            let refusal =
+                Refusal::new(ErrorCode::REQUEST_TIMED_OUT, "The controller did not answer in time.");
+            Err(Unanswered { may_have_applied: true, refusal })
         })
     }
 }
 
+impl Route {
+    fn address(&self, leadership: &Leadership) -> Option<Address> {
+        if leadership.leader? == self.node {
+            return self.own_listener.clone();
+        }
+        leadership
+            .endpoint
+            .as_ref()
+            .map(|endpoint| Address { host: endpoint.host.clone(), port: endpoint.port })
+    }
+}
+
 impl Connections {
-    fn to(address: SocketAddr, client_id: String) -> Arc<Self> {
-        Arc::new(Self {
-            address,
-            client_id,
-            idle: Mutex::default(),
-            in_flight: Semaphore::new(MAX_CONNECTIONS),
-        })
+    fn along(route: Route) -> Arc<Self> {
+        Arc::new(Self { route, idle: Mutex::default(), in_flight: Semaphore::new(MAX_CONNECTIONS) })
     }
 
-    async fn call<R: ToController>(&self, request: &R, last_failure: &Mutex<Option<String>>) -> R::Response {
+    async fn call<R: ToController>(
+        &self,
+        request: &R,
+        may_repeat: bool,
+        attempts: &mut Attempts,
+    ) -> Option<R::Response> {
         let _turn = self.in_flight.acquire().await;
-        let mut backoff = FIRST_BACKOFF;
+        let (route, mut backoff) = (&self.route, FIRST_BACKOFF);
         loop {
-            let idle = self.idle.lock().pop();
-            let was_idle = idle.is_some();
-            let failure = match self.attempt(idle, request).await {
-                Ok(response) => return response,
-                Err(failure) => failure,
+            let leadership = route.leadership.get();
+            let Some(address) = route.address(&leadership) else {
+                attempts.last_failure = Some("the quorum has no leader that this node knows of".into());
+                route.leadership.changed_since(&leadership).await;
+                continue;
+            };
+            // A leader that is merely suspected may still answer.
+            let is_succeeded = |now: &Leadership| {
+                now.leader.is_some()
+                    && (now.epoch, now.leader, &now.endpoint)
+                        != (leadership.epoch, leadership.leader, &leadership.endpoint)
+            };
+            let failure = select! {
+                outcome = self.attempt(&address, request, &mut attempts.sent) => match outcome {
+                    Ok(response) => return Some(response),
+                    Err(failure) => failure,
+                },
+                _ = route.leadership.wait_for(is_succeeded) => "it no longer leads the quorum".into(),
             };
             probe!("controller_channel.retried");
-            debug!("{} to the controller at {} failed: {failure}", R::SCHEMA.name, self.address);
-            *last_failure.lock() = Some(failure);
-            // The listener closes idle connections, which says nothing about a new one.
-            if !was_idle {
-                time::sleep(backoff).await;
-                backoff = MAX_BACKOFF.min(backoff * 2);
+            debug!("{} to the controller at {address} failed: {failure}", R::SCHEMA.name);
+            attempts.last_failure = Some(format!("{address}: {failure}"));
+            if attempts.sent && !may_repeat {
+                return None;
             }
+            let has_changed =
+                time::timeout(backoff, route.leadership.changed_since(&leadership)).await.is_ok();
+            backoff = if has_changed { FIRST_BACKOFF } else { MAX_BACKOFF.min(backoff * 2) };
         }
     }
 
     /// The connection is kept only after an answer, so a cancelled call leaves no reply behind in it.
     async fn attempt<R: ToController>(
         &self,
-        idle: Option<Client>,
+        address: &Address,
         request: &R,
+        sent: &mut bool,
     ) -> Result<R::Response, String> {
-        let mut client = match idle {
+        let mut client = match self.take_idle(address) {
             Some(client) => client,
-            None => Client::connect(&self.address.ip().to_string(), self.address.port(), &self.client_id)
-                .await
-                .map_err(|error| error.to_string())?,
+            None => self.connect(address).await.map_err(|error| error.to_string())?,
         };
+        *sent = true;
         let response = client.call(request).await.map_err(|error| error.to_string())?;
         if R::error_code(&response) == ErrorCode::NOT_CONTROLLER {
-            return Err("the node is not the active controller".into());
+            return Err("it is not the active controller".into());
         }
-        self.idle.lock().push(client);
+        self.idle.lock().push((address.clone(), client));
         Ok(response)
+    }
+
+    /// The listener closes idle connections, and a request on one of those would be in doubt for nothing.
+    fn take_idle(&self, address: &Address) -> Option<Client> {
+        let mut idle = self.idle.lock();
+        idle.retain(|(to, client)| to == address && client.is_open());
+        idle.pop().map(|(_, client)| client)
+    }
+
+    async fn connect(&self, address: &Address) -> Result<Client, ClientError> {
+        let client_id = self.route.node.to_string();
+        let connecting = Client::connect(&address.host, address.port, &client_id);
+        time::timeout(self.route.connect_timeout, connecting).await.map_err(std::io::Error::from)?
     }
 }

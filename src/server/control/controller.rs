@@ -1,10 +1,12 @@
-//! The controller driver: decide, append, sync, commit, publish, reply, in that order.
+//! The controller's term of office: decide, append, commit, publish, reply, in that order.
 //!
 //! Invariants:
-//! - The controller is activated only after a fresh win, on metadata replayed to the log's end
-//!   (KAFKA-10527).
-//! - No image and no reply depends on a record that is not committed. That includes a refusal, which
-//!   may rest on a decision made a moment earlier.
+//! - The controller is activated only after a fresh win, on metadata that is committed to the end of what
+//!   earlier leaders wrote (KAFKA-10527).
+//! - No reply depends on a record that is not committed. That includes a refusal, which may rest on a
+//!   decision made a moment earlier.
+//! - The controller's own metadata, which runs ahead of the commit, is never published. Dropping an
+//!   [`Active`] is therefore all that it takes to roll back.
 //!
 //! Requests that arrive during a sync are decided together afterwards and share the next one.
 
@@ -12,60 +14,151 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use klamm_clock::Instant;
 use klamm_config::NodeConfig;
 use klamm_controller::{Controller, Decision, Identity, Turn};
-use klamm_hooks::probe;
-use klamm_metadata::{Image, Replay};
+use klamm_hooks::{observe, probe};
 use klamm_protocol::batch::BatchBuilder;
 use klamm_protocol::records::metadata::MetadataRecord;
-use klamm_protocol::{ErrorCode, NodeId, Offset, Refusal};
-use klamm_raft::{QuorumDescription, Raft};
-use klamm_runtime::sync::{Latch, Watch, mpsc, oneshot};
-use klamm_runtime::{random, select, time};
+use klamm_protocol::{LeaderEpoch, NodeId, Offset};
+use klamm_raft::{Raft, RoleName, VoterSet};
+use klamm_runtime::{random, time};
+use tracing::info;
 
 use super::ControlError;
-use super::quorum::Quorum;
+use super::store::Replayed;
+use crate::Event;
 
 /// Requests that wait for the controller. When it is full their connections wait, and read no more.
-const MAX_QUEUED: usize = 256;
+pub(super) const MAX_QUEUED: usize = 256;
 /// A round takes no further request once it has this much to write.
 const ROUND_BYTES: usize = 1 << 20;
+/// Rounds that wait for their commit. At the bound, nothing more is decided.
+const MAX_UNCOMMITTED: usize = 1024;
 
 type Reply = Box<dyn FnOnce() + Send>;
-type Job = Box<dyn FnOnce(&mut Controller, Turn) -> Decision<Reply> + Send>;
+/// Dropping it, or its reply, tells the caller that this is not the controller.
+pub(super) type Job = Box<dyn FnOnce(&mut Controller, Turn) -> Decision<Reply> + Send>;
 
-/// The way to the controller of this node.
-#[derive(Clone)]
-pub struct ControllerHandle {
-    queue: mpsc::Sender<Job>,
-    raft: Watch<Raft>,
+/// What it takes to activate this node's controller, whenever it wins.
+pub(super) struct Candidacy {
+    pub config: Arc<NodeConfig>,
+    pub identity: Identity,
+    pub bootstrap: Result<Vec<MetadataRecord>, ControlError>,
 }
 
-impl ControllerHandle {
-    /// Runs a decision on the active controller, and replies once it is committed and published.
-    /// A decision that has been queued is carried out even if the caller stops waiting.
-    pub async fn decide<T: Send + 'static>(
-        &self,
-        decide: impl FnOnce(&mut Controller, Turn) -> Decision<T> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let (sender, receiver) = oneshot::channel();
-        let job: Job = Box::new(move |controller, turn| {
-            let Decision { batches, reply } = decide(controller, turn);
-            Decision { batches, reply: Box::new(move || drop(sender.send(reply))) }
-        });
-        let inactive = || Refusal::new(ErrorCode::NOT_CONTROLLER, "This node is not the active controller.");
-        self.queue.send(job).await.map_err(|_| inactive())?;
-        receiver.await.map_err(|_| inactive())
+/// The controller of a node that leads the quorum.
+pub(super) struct Active {
+    node: NodeId,
+    epoch: LeaderEpoch,
+    controller: Controller,
+    /// Replies, each held until the log is committed up to its offset.
+    uncommitted: VecDeque<(Offset, Vec<Reply>)>,
+}
+
+impl Candidacy {
+    /// Beyond `committed`, the log holds nothing but this leader's own control records.
+    pub fn activate(&self, raft: &mut Raft, committed: &Replayed) -> Result<Active, ControlError> {
+        assert_eq!(raft.high_watermark_as_leader(), Some(committed.end.offset), "a controller has caught up");
+        let (node, epoch) = (self.config.node_id, raft.epoch());
+        let bootstrap = if committed.is_seeded() { Vec::new() } else { self.bootstrap.clone()? };
+        let mut seed = [0; 32];
+        random::fill(&mut seed);
+        let mut round = Round::new(raft);
+        let (config, identity) = (Arc::clone(&self.config), self.identity.clone());
+        observe!(Event::Activated { image: committed.replay.pending().clone(), next_offset: round.end });
+        let (controller, first) =
+            Controller::activate(config, identity, committed.replay.clone(), &bootstrap, seed, round.turn())
+                .map_err(|error| ControlError::Activation(error.to_string()))?;
+        info!("node {node} is the active controller in epoch {epoch}, from offset {}", round.end);
+        round.add(first.batches);
+        let mut active = Active { node, epoch, controller, uncommitted: VecDeque::new() };
+        active.propose(round, raft);
+        Ok(active)
+    }
+}
+
+impl Active {
+    pub fn is_in_office(&self, raft: &Raft) -> bool {
+        raft.role() == RoleName::Leader && raft.epoch() == self.epoch
     }
 
-    /// The quorum's leader, which is the active controller.
-    pub fn leader(&self) -> Option<NodeId> {
-        self.raft.get().leader()
+    pub fn has_room(&self) -> bool {
+        self.uncommitted.len() < MAX_UNCOMMITTED
     }
 
-    /// The quorum as its leader sees it, if this node is the leader.
-    pub fn describe_quorum(&self) -> Option<QuorumDescription> {
-        self.raft.get().describe(time::now())
+    /// Whether every decision has been committed and answered.
+    pub fn is_settled(&self) -> bool {
+        self.uncommitted.is_empty()
+    }
+
+    /// When [`Self::decide`] has work even without a request.
+    pub fn next_deadline(&self) -> Instant {
+        self.controller.next_deadline()
+    }
+
+    /// Decides one round of `jobs`, and whatever has fallen due.
+    pub fn decide(&mut self, raft: &mut Raft, mut jobs: impl Iterator<Item = Job>) {
+        let mut round = Round::new(raft);
+        while !round.is_full()
+            && let Some(job) = jobs.next()
+        {
+            if round.replies.is_empty() {
+                self.controller
+                    .set_voters(raft.membership().voters().into_iter().flat_map(VoterSet::ids).collect());
+                self.controller.set_upgrade_obstacle(raft.upgrade_obstacle());
+            }
+            let decision = job(&mut self.controller, round.turn());
+            round.add(decision.batches);
+            round.replies.push(decision.reply);
+            round.upgrades = self.controller.take_kraft_upgrade();
+        }
+        if round.replies.len() > 1 && round.bytes > 0 {
+            probe!("controller.group_commit");
+        }
+        // After the requests: a heartbeat that waited out a slow sync still counts.
+        let turn = round.turn();
+        if !round.upgrades && self.controller.next_deadline() <= turn.now {
+            round.add(self.controller.expire_sessions(turn).batches);
+        }
+        self.propose(round, raft);
+    }
+
+    fn propose(&mut self, round: Round, raft: &mut Raft) {
+        let base = raft.log().end().offset;
+        if base == round.end && round.replies.is_empty() {
+            return;
+        }
+        raft.append(round.batches.into_iter().map(|mut batch| batch.build()).collect());
+        assert_eq!(
+            raft.log().end().offset,
+            round.end,
+            "records land at the offsets that they were decided for"
+        );
+        if round.upgrades {
+            raft.upgrade();
+        }
+        let end = raft.log().end().offset;
+        if end > base {
+            observe!(Event::Proposed { base, end });
+        }
+        self.uncommitted.push_back((end, round.replies));
+    }
+
+    /// Sends the replies that rest on the log below `committed`, whose image has been published.
+    pub fn release(&mut self, committed: Offset) {
+        while let Some((_, replies)) = self.uncommitted.pop_front_if(|(end, _)| *end <= committed) {
+            replies.into_iter().for_each(|reply| reply());
+        }
+    }
+
+    /// Whoever still waits is told that this is not the controller.
+    pub fn depose(self, committed: Offset) {
+        if !self.is_settled() {
+            probe!("controller.rolled_back");
+        }
+        info!("node {} is no longer the active controller", self.node);
+        observe!(Event::Deposed(committed));
     }
 }
 
@@ -78,11 +171,14 @@ struct Round {
     timestamp: i64,
     bytes: usize,
     replies: Vec<Reply>,
+    /// The last decision raises `kraft.version`, whose records the quorum writes after the others.
+    upgrades: bool,
 }
 
 impl Round {
-    fn new(end: Offset) -> Self {
-        Self { end, batches: Vec::new(), timestamp: time::wall_ms(), bytes: 0, replies: Vec::new() }
+    fn new(raft: &Raft) -> Self {
+        let (end, timestamp) = (raft.log().end().offset, time::wall_ms());
+        Self { end, batches: Vec::new(), timestamp, bytes: 0, replies: Vec::new(), upgrades: false }
     }
 
     fn turn(&self) -> Turn {
@@ -90,7 +186,7 @@ impl Round {
     }
 
     fn is_full(&self) -> bool {
-        self.bytes >= ROUND_BYTES || self.replies.len() >= MAX_QUEUED
+        self.bytes >= ROUND_BYTES || self.replies.len() >= MAX_QUEUED || self.upgrades
     }
 
     /// Small batches are joined. None is ever split, because a batch is all or nothing in a crash.
@@ -106,106 +202,6 @@ impl Round {
             }
             self.bytes += bytes;
             self.end += values.len() as i64;
-        }
-    }
-}
-
-/// What is held back until the log is committed up to `end`.
-struct Uncommitted {
-    end: Offset,
-    /// `None` if nothing has changed.
-    image: Option<Image>,
-    replies: Vec<Reply>,
-}
-
-pub(super) struct Driver {
-    quorum: Quorum,
-    controller: Controller,
-    queue: mpsc::Receiver<Job>,
-    uncommitted: VecDeque<Uncommitted>,
-    images: Watch<Image>,
-}
-
-impl Driver {
-    /// Makes the quorum's new leader the active controller, and publishes the first image.
-    /// `replay` is the log as it was before the leader opened its epoch.
-    pub(super) async fn activate(
-        quorum: Quorum,
-        (mut replay, bootstrap): (Replay, Vec<MetadataRecord>),
-        config: Arc<NodeConfig>,
-        identity: Identity,
-        images: Watch<Image>,
-    ) -> Result<(Self, ControllerHandle), ControlError> {
-        assert!(quorum.has_committed(quorum.end()), "a controller starts on committed metadata");
-        replay.skip_to(quorum.end() - 1);
-        replay.set_kraft_version(quorum.view().get().kraft_version());
-        let mut seed = [0; 32];
-        random::fill(&mut seed);
-        let mut round = Round::new(quorum.end());
-        let (controller, first) =
-            Controller::activate(config, identity, replay, &bootstrap, seed, round.turn())
-                .map_err(|error| ControlError::Activation(error.to_string()))?;
-        round.add(first.batches);
-
-        let (sender, queue) = mpsc::channel(MAX_QUEUED);
-        let handle = ControllerHandle { queue: sender, raft: quorum.view().clone() };
-        let mut driver = Self { quorum, controller, queue, uncommitted: VecDeque::new(), images };
-        driver.write(round).await?;
-        Ok((driver, handle))
-    }
-
-    /// Serves until `stop`. Whoever still waits then is told that this is not the controller.
-    pub(super) async fn run(mut self, stop: Latch) -> Result<(), ControlError> {
-        loop {
-            let first = select! {
-                () = stop.wait() => return self.quorum.close().await,
-                Some(job) = self.queue.recv() => Some(job),
-                () = time::sleep_until(self.controller.next_deadline()) => None,
-            };
-            let round = self.decide(first);
-            self.write(round).await?;
-        }
-    }
-
-    fn decide(&mut self, first: Option<Job>) -> Round {
-        let mut round = Round::new(self.quorum.end());
-        let mut next = first;
-        while let Some(job) = next {
-            let decision = job(&mut self.controller, round.turn());
-            round.add(decision.batches);
-            round.replies.push(decision.reply);
-            next = if round.is_full() { None } else { self.queue.try_recv().ok() };
-        }
-        if round.replies.len() > 1 && round.bytes > 0 {
-            probe!("controller.group_commit");
-        }
-        // After the requests: a heartbeat that waited out a slow sync still counts.
-        let turn = round.turn();
-        if self.controller.next_deadline() <= turn.now {
-            round.add(self.controller.expire_sessions(turn).batches);
-        }
-        round
-    }
-
-    async fn write(&mut self, round: Round) -> Result<(), ControlError> {
-        for mut batch in round.batches {
-            self.quorum.append(batch.build()).await?;
-        }
-        assert_eq!(self.quorum.end(), round.end, "records land at the offsets that they were decided for");
-        let image = self.controller.image();
-        let image = (image.offset() != self.images.get().offset()).then(|| image.clone());
-        self.uncommitted.push_back(Uncommitted { end: round.end, image, replies: round.replies });
-        self.release();
-        Ok(())
-    }
-
-    fn release(&mut self) {
-        while let Some(committed) = self.uncommitted.pop_front_if(|held| self.quorum.has_committed(held.end))
-        {
-            if let Some(image) = committed.image {
-                self.images.set(image);
-            }
-            committed.replies.into_iter().for_each(|reply| reply());
         }
     }
 }

@@ -13,11 +13,12 @@ use klamm_raft::RestoreError;
 pub enum ControlError {
     #[error(transparent)]
     Quorum(#[from] RestoreError),
-    #[error(
-        "process.roles has no controller, and this release of Klamm runs one node: set \
-         process.roles=broker,controller and make the node its own only voter"
-    )]
-    BrokerOnly,
+    /// The quorum will not have this node.
+    #[error("{0}")]
+    Outsider(String),
+    /// The cluster no longer counts this process as its broker.
+    #[error("{0}")]
+    Expelled(String),
     /// The metadata is sound, but asks for something that Klamm does not do.
     #[error("{}: {problem}", .path.display())]
     Unsupported { path: PathBuf, problem: String },
@@ -48,15 +49,7 @@ pub enum ControlError {
 impl ControlError {
     /// Whether the fix lies in the node's settings.
     pub fn is_configuration(&self) -> bool {
-        matches!(
-            self,
-            Self::BrokerOnly
-                | Self::Quorum(
-                    RestoreError::NoVoters
-                        | RestoreError::SeveralVoters(_)
-                        | RestoreError::NotTheVoter { .. }
-                )
-        )
+        matches!(self, Self::Outsider(_) | Self::Quorum(RestoreError::NoVoters))
     }
 
     pub(super) fn unreadable(path: &Path, problem: impl Display) -> Self {

@@ -7,7 +7,9 @@
 mod channel;
 mod controller;
 mod error;
+mod handle;
 mod lifecycle;
+mod liveness;
 mod producer_ids;
 mod quorum;
 mod registration;
@@ -19,26 +21,23 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use channel::ControllerChannel;
-pub use controller::ControllerHandle;
 pub use error::ControlError;
+pub use handle::{ControllerHandle, Leadership};
 use klamm_config::NodeConfig;
-use klamm_controller::Identity;
 use klamm_log::Storage;
 use klamm_metadata::Image;
 use klamm_protocol::Uuid;
-use klamm_raft::Raft;
 use klamm_runtime::fs::Disk;
 use klamm_runtime::random;
 use klamm_runtime::sync::{Latch, Watch};
 use klamm_runtime::task::{Executor, Pool, Task};
 pub use lifecycle::Lifecycle;
+pub use liveness::{Condemned, Liveness};
 pub use producer_ids::ProducerIds;
 pub use registration::Registration;
 pub use store::checkpoint;
 
-use controller::Driver;
 use quorum::Quorum;
-use store::Survey;
 
 /// The metadata log is written one batch at a time.
 const QUORUM_THREADS: usize = 1;
@@ -53,14 +52,17 @@ pub struct Control {
     images: Watch<Image>,
     controller: ControllerHandle,
     failure: Watch<Option<ControlError>>,
+    /// The controller listeners are bound, if the node has any.
+    reachable: Latch,
     stop: Latch,
-    driver: Task<()>,
+    stopped: Latch,
+    _driver: Task<()>,
     controller_registration: Option<Task<()>>,
 }
 
 impl Control {
-    /// Checks the metadata without changing it, and only then recovers the log, wins the election and
-    /// activates the controller. The first image is published on return.
+    /// Checks the metadata without changing it, and only then recovers the log. It waits for no other
+    /// node. If this is the only voter, its controller is active and the first image published on return.
     pub async fn start(config: Arc<NodeConfig>, storage: &Storage) -> Result<Self, ControlError> {
         let no_threads = |error: std::io::Error| ControlError::Threads(error.to_string());
         let disk = Disk::new(Pool::start("quorum", QUORUM_THREADS).map_err(no_threads)?);
@@ -68,18 +70,24 @@ impl Control {
         let incarnation = Uuid::from_random(random::u128());
         let images = Watch::new(Image::default());
 
-        let activation = activate(Arc::clone(&config), storage.clone(), disk, incarnation, images.clone());
-        let (driver, controller) = match executor.spawn(activation).await {
-            Ok(active) => active,
+        let opening = Quorum::open(Arc::clone(&config), storage.clone(), disk, incarnation, images.clone());
+        let (quorum, controller) = match executor.spawn(opening).await {
+            Ok(opened) => opened,
             Err(error) => {
                 executor.stop().await;
                 return Err(error);
             }
         };
-        let (stop, failure) = (Latch::new(), Watch::new(None));
-        let (running, failed) = (driver.run(stop.clone()), failure.clone());
+        let (reachable, stop, stopped, failure) =
+            (Latch::new(), Latch::new(), Latch::new(), Watch::new(None));
+        let (running, failed, ended) =
+            (quorum.run(reachable.clone(), stop.clone()), failure.clone(), stopped.clone());
+        let driver = async move {
+            failed.set(running.await.err());
+            ended.set();
+        };
         Ok(Self {
-            driver: executor.spawn(async move { failed.set(running.await.err()) }),
+            _driver: executor.spawn(driver),
             cluster_id: storage.cluster_id().to_owned(),
             controller_registration: None,
             config,
@@ -88,7 +96,9 @@ impl Control {
             images,
             controller,
             failure,
+            reachable,
             stop,
+            stopped,
         })
     }
 
@@ -106,55 +116,39 @@ impl Control {
         self.controller.clone()
     }
 
-    /// Opens the way to the controller, whose first listener is now `bound`, and registers this node
-    /// as a controller through it.
-    pub fn connect(&mut self, bound: SocketAddr) -> ControllerChannel {
-        let channel = ControllerChannel::new(self.executor.clone(), self.config.node_id, bound);
-        let request = registration::controller_request(&self.config, self.incarnation, bound.port());
-        let registering = registration::register_controller(channel.clone(), request);
-        self.controller_registration = Some(self.executor.spawn(registering));
+    pub fn leadership(&self) -> Watch<Leadership> {
+        self.controller.leadership()
+    }
+
+    /// Joins the quorum, and opens the way to the active controller. A node that is a controller itself has its
+    /// first listener `bound`, and registers as one.
+    pub fn connect(&mut self, bound: Option<SocketAddr>) -> ControllerChannel {
+        self.reachable.set();
+        let channel = ControllerChannel::new(self.executor.clone(), &self.config, bound, self.leadership());
+        self.controller_registration = bound.map(|bound| {
+            let request = registration::controller_request(&self.config, self.incarnation, bound.port());
+            self.executor.spawn(registration::register_controller(channel.clone(), request))
+        });
         channel
     }
 
-    /// Ends only if the metadata log fails, after which the node has to stop.
+    /// Ends only if the metadata log fails or the quorum will not have this node, after which the node has to stop.
     pub async fn failed(&self) -> ControlError {
         failure_of(&self.failure).await
     }
 
-    /// Finishes the write in hand, closes the metadata log and ends the control thread.
-    pub async fn stop(self) -> Result<(), ControlError> {
+    /// Hands over the quorum's leadership if this node has it, and closes the metadata log.
+    pub async fn retire(&self) {
         self.stop.set();
-        self.driver.await;
+        self.stopped.wait().await;
+    }
+
+    /// Retires, and ends the control thread.
+    pub async fn stop(self) -> Result<(), ControlError> {
+        self.retire().await;
         self.executor.stop().await;
         Option::clone(&self.failure.get()).map_or(Ok(()), Err)
     }
-}
-
-async fn activate(
-    config: Arc<NodeConfig>,
-    storage: Storage,
-    disk: Disk,
-    incarnation: Uuid,
-    images: Watch<Image>,
-) -> Result<(Driver, ControllerHandle), ControlError> {
-    if !config.roles.controller {
-        return Err(ControlError::BrokerOnly);
-    }
-    let (on_disk, dir) = (disk.clone(), storage.metadata_dir().to_owned());
-    let configured = registration::configured_membership(&config);
-    let Survey { membership, election, log_end, replay, bootstrap, repairs } =
-        disk.drive(async move { Survey::take(&on_disk, &dir, configured).await }).await?;
-    let local = registration::local_voter(&config, storage.metadata_directory_id());
-    let raft = Raft::restore(local, membership, election, log_end)?;
-
-    // Nothing on disk has changed up to here.
-    let identity = Identity {
-        cluster_id: storage.cluster_id().to_owned(),
-        local_broker: config.roles.broker.then_some((config.node_id, incarnation)),
-    };
-    let log_config = Arc::new(config.metadata_log_config());
-    let quorum = Quorum::open(raft, (repairs, log_end), storage, log_config, disk).await?;
-    Driver::activate(quorum, (replay, bootstrap), config, identity, images).await
 }
 
 async fn failure_of(failure: &Watch<Option<ControlError>>) -> ControlError {

@@ -68,12 +68,13 @@ impl Node {
         let (storage, control) = open(dir, settings).await;
         let mut control = control.unwrap();
         let socket = TcpListener::bind("127.0.0.1", 0).await.unwrap();
-        let channel = control.connect(socket.local_addr());
+        let channel = control.connect(Some(socket.local_addr()));
         let apis = ControllerApis {
             config: Arc::clone(&control.config),
             cluster_id: control.cluster_id.clone(),
             controller: control.controller(),
             images: control.images(),
+            liveness: Liveness::start(&control),
         };
         let listener = Listener::start(
             "CONTROLLER",
@@ -150,7 +151,7 @@ fn a_restart_keeps_the_topics_and_reuses_no_epoch_and_no_producer_id() {
             assert_eq!(create(&controller, "kept".into()).await, Ok(expected));
             let ids = ProducerIds::new(node.channel.clone(), node.lifecycle.clone());
             let (quorum, broker) =
-                (controller.describe_quorum().unwrap().epoch, node.lifecycle.epoch().unwrap());
+                (controller.describe_quorum().await.unwrap().epoch, node.lifecycle.epoch().unwrap());
             seen.push((quorum.0, broker, ids.next().await.unwrap().0));
             // No controlled shutdown, so its session has not lapsed when it returns.
             node.control.stop().await.unwrap();
@@ -244,15 +245,5 @@ fn a_failed_write_stops_the_controller_and_publishes_nothing() {
         assert!(failure.to_string().contains(METADATA_FOLDER), "{failure}");
         node.lifecycle.shut_down().await;
         assert_eq!(node.control.stop().await, Err(failure));
-    });
-}
-
-#[test]
-fn a_quorum_of_three_is_refused_before_anything_is_written() {
-    story(async |dir| {
-        let three = ("controller.quorum.voters", "1@127.0.0.1:1,2@127.0.0.1:2,3@127.0.0.1:3");
-        let refusal = open(dir, &[three]).await.1.err().unwrap();
-        assert!(refusal.is_configuration() && refusal.to_string().contains("runs one node"));
-        assert!(!dir.path().join(METADATA_FOLDER).exists());
     });
 }

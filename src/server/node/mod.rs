@@ -3,7 +3,7 @@
 //! | Starting | Stopping |
 //! |---|---|
 //! | 1. Check and lock the directories | 6. Release them |
-//! | 2. Recover the metadata log, lead the quorum, serve the controller listeners | 5. Close the metadata log |
+//! | 2. Recover the metadata log, join the quorum, serve the controller listeners | 5. Resign from leading the quorum, and close its log |
 //! | 3. Register the broker, and catch up with the metadata | 4. Write the checkpoints and the clean marker |
 //! | 4. Recover the logs | 3. Sync and close the logs |
 //! | 5. Get unfenced, and take up the partitions' roles | 2. Close the broker listeners |
@@ -17,19 +17,23 @@ mod error;
 mod listeners;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use descriptors::Descriptors;
 pub use error::Error;
 use klamm_config::NodeConfig;
 use klamm_log::{Storage, StorageSettings};
-use klamm_runtime::select;
 use klamm_runtime::sync::Latch;
 use klamm_runtime::task::Pool;
+use klamm_runtime::{select, time};
 use listeners::Bound;
 use tracing::info;
 
 use crate::api::{ControllerApis, Dispatcher};
-use crate::control::Control;
+use crate::control::{Control, Liveness};
+
+/// How often a node that is only a controller removes the files that it has trimmed off its log.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What both roles of a node share.
 struct Node {
@@ -70,23 +74,28 @@ impl Node {
         for listener in &self.config.listeners.controller {
             sockets.push(Bound::bind(listener, &self.config.network).await?);
         }
-        let channel = control.connect(sockets.first().expect("a controller has a listener").address());
-        let apis = ControllerApis {
-            config: Arc::clone(&self.config),
-            cluster_id: self.storage.cluster_id().to_owned(),
-            controller: control.controller(),
-            images: control.images(),
-        };
-        let gate = listeners::controller_gate(self.descriptors.controller_connections);
-        let threads = [control.executor().clone()];
-        let _listeners =
-            listeners::serve(sockets, Dispatcher(Arc::new(apis)), &threads, &gate, &self.config.network);
+        let channel = control.connect(sockets.first().map(Bound::address));
+        let _listeners = self.config.roles.controller.then(|| {
+            let apis = ControllerApis {
+                config: Arc::clone(&self.config),
+                cluster_id: self.storage.cluster_id().to_owned(),
+                controller: control.controller(),
+                images: control.images(),
+                liveness: Liveness::start(control),
+            };
+            let gate = listeners::controller_gate(self.descriptors.controller_connections);
+            let threads = [control.executor().clone()];
+            listeners::serve(sockets, Dispatcher(Arc::new(apis)), &threads, &gate, &self.config.network)
+        });
 
         let roles = async {
             if self.config.roles.broker {
                 return broker_role::run(self, control, channel).await;
             }
-            self.stop.wait().await;
+            // A broker's housekeeping does this too.
+            while time::timeout(SWEEP_INTERVAL, self.stop.wait()).await.is_err() {
+                self.storage.sweep(time::instant()).await;
+            }
             Ok(())
         };
         // `Control::stop` reports the failure. Here it only starts the orderly stop.
@@ -95,9 +104,12 @@ impl Node {
             self.stop.set();
             std::future::pending().await
         };
-        select! {
+        let outcome = select! {
             outcome = roles => outcome,
             never = watch_quorum => never,
-        }
+        };
+        // While the listeners are open, so that the last decisions can still be committed.
+        control.retire().await;
+        outcome
     }
 }

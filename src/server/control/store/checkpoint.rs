@@ -24,8 +24,10 @@ use super::scan::{Scan, Scanned};
 use crate::control::ControlError;
 
 pub(super) const BOOTSTRAP_FILE: &str = "bootstrap.checkpoint";
+/// A batch takes no further record once it is this large.
+const BATCH_BYTES: usize = 1 << 20;
 
-/// A record of the metadata log or of a checkpoint.
+/// A record of a checkpoint.
 pub(super) enum Entry {
     Control(ControlRecord),
     /// The value of a metadata record.
@@ -33,7 +35,7 @@ pub(super) enum Entry {
 }
 
 impl Entry {
-    pub(super) fn of(record: Record, is_control: bool) -> Result<Self, ControlRecordError> {
+    fn of(record: Record, is_control: bool) -> Result<Self, ControlRecordError> {
         if is_control {
             ControlRecord::decode(&record).map(Self::Control)
         } else {
@@ -48,15 +50,11 @@ pub async fn write_bootstrap(
     dir: &Path,
     records: &[MetadataRecord],
 ) -> Result<(), ControlError> {
-    let now_ms = time::wall_ms();
-    let mut data = BatchBuilder::new();
-    for record in records {
-        // The records that seed a cluster have the same version at every level.
-        data.push(now_ms, None, Some(&MetadataVersion::OLDEST.encode(record)));
-    }
-    let data = (!data.is_empty()).then(|| data.build());
+    let mut encoder = Encoder::new(LeaderEpoch(0), time::wall_ms(), Vec::new());
+    // The records that seed a cluster have the same version at every level.
+    records.iter().for_each(|record| encoder.push(&MetadataVersion::OLDEST.encode(record)));
     disk.create_dir_all(dir).await?;
-    Ok(replace_file(disk, &dir.join(BOOTSTRAP_FILE), contents(Vec::new(), data, now_ms)).await?)
+    Ok(replace_file(disk, &dir.join(BOOTSTRAP_FILE), encoder.finish()).await?)
 }
 
 /// Writes the all-zero checkpoint, which makes the quorum a dynamic one, atomically and durably.
@@ -71,24 +69,58 @@ pub async fn write_first_voters(
     ];
     let folder = metadata_dir.join(METADATA_FOLDER);
     disk.create_dir_all(&folder).await?;
-    replace_file(disk, &snapshot_path(&folder, LogEnd::EMPTY), contents(quorum, None, time::wall_ms()))
-        .await?;
+    let contents = Encoder::new(LeaderEpoch(0), time::wall_ms(), quorum).finish();
+    replace_file(disk, &snapshot_path(&folder, LogEnd::EMPTY), contents).await?;
     Ok(disk.sync_dir(metadata_dir).await?)
 }
 
-pub(super) fn contents(quorum: Vec<ControlRecord>, data: Option<ValidBatch>, now_ms: i64) -> Bytes {
-    let header = SnapshotHeaderRecord { last_contained_log_timestamp: now_ms, ..Default::default() };
-    let opening = [vec![ControlRecord::SnapshotHeader(header)], quorum].concat();
-    let closing = [ControlRecord::SnapshotFooter(SnapshotFooterRecord::default())];
-    let batches =
-        [Some(ControlRecord::batch(&opening, now_ms)), data, Some(ControlRecord::batch(&closing, now_ms))];
-    let (mut bytes, mut next) = (Vec::new(), Offset(0));
-    for mut batch in batches.into_iter().flatten() {
-        batch.assign(next, LeaderEpoch(0));
-        next = batch.header().next_offset();
-        bytes.extend(batch.to_bytes());
+/// Lays out the bytes of a checkpoint.
+pub(super) struct Encoder {
+    bytes: Vec<u8>,
+    open: BatchBuilder,
+    next: Offset,
+    epoch: LeaderEpoch,
+    timestamp: i64,
+}
+
+impl Encoder {
+    /// `epoch` and `timestamp` are those of the last record covered, and `quorum` tells of the voters.
+    pub(super) fn new(epoch: LeaderEpoch, timestamp: i64, quorum: Vec<ControlRecord>) -> Self {
+        let header = SnapshotHeaderRecord { last_contained_log_timestamp: timestamp, ..Default::default() };
+        let opening = [vec![ControlRecord::SnapshotHeader(header)], quorum].concat();
+        let mut encoder =
+            Self { bytes: Vec::new(), open: BatchBuilder::new(), next: Offset(0), epoch, timestamp };
+        encoder.add(ControlRecord::batch(&opening, timestamp));
+        encoder
     }
-    bytes.into()
+
+    /// Adds the value of a metadata record.
+    pub(super) fn push(&mut self, value: &[u8]) {
+        if self.open.size() + value.len() > BATCH_BYTES {
+            self.close_batch();
+        }
+        self.open.push(self.timestamp, None, Some(value));
+    }
+
+    pub(super) fn finish(mut self) -> Bytes {
+        self.close_batch();
+        let footer = ControlRecord::SnapshotFooter(SnapshotFooterRecord::default());
+        self.add(ControlRecord::batch(&[footer], self.timestamp));
+        self.bytes.into()
+    }
+
+    fn close_batch(&mut self) {
+        if !self.open.is_empty() {
+            let batch = std::mem::replace(&mut self.open, BatchBuilder::new()).build();
+            self.add(batch);
+        }
+    }
+
+    fn add(&mut self, mut batch: ValidBatch) {
+        batch.assign(self.next, self.epoch);
+        self.next = batch.header().next_offset();
+        batch.slices().into_iter().for_each(|slice| self.bytes.extend_from_slice(slice));
+    }
 }
 
 /// The records that `bootstrap.checkpoint` in `dir` seeds a cluster with, if there is such a file.

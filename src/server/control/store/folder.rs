@@ -71,7 +71,7 @@ pub(super) enum Tail {
     Whole,
     /// The last segment ends in an unfinished write, from this byte on.
     TornAt(u64),
-    /// A snapshot reaches further than the log, which therefore starts afresh at this offset.
+    /// A snapshot reaches further than the log or contradicts it, so the log starts afresh at this offset.
     Overtaken(Offset),
 }
 
@@ -81,13 +81,20 @@ pub(super) enum Tail {
 pub struct Repairs {
     pub(super) folder: Folder,
     pub(super) tail: Tail,
+    /// The segments beyond the log's end, which an unfinished write has left.
+    pub(super) unread: Vec<Offset>,
 }
 
 impl Repairs {
     pub async fn carry_out(self, disk: &Disk) -> io::Result<()> {
-        let Self { folder, tail } = self;
+        let Self { folder, tail, unread } = self;
         for name in &folder.leftovers {
             disk.remove(&folder.path.join(name)).await?;
+        }
+        for &base in unread.iter().rev() {
+            warn!("removing {}, which an unfinished write has left", folder.segment(base).display());
+            disk.remove(&folder.segment(base)).await?;
+            disk.sync_dir(&folder.path).await?;
         }
         match tail {
             Tail::Whole => Ok(()),
@@ -111,10 +118,12 @@ async fn start_afresh(disk: &Disk, folder: &Folder, start: Offset) -> io::Result
     for name in &folder.derived {
         disk.remove(&folder.path.join(name)).await?;
     }
-    for &base in &folder.segments {
-        disk.remove(&folder.segment(base)).await?;
-    }
     disk.sync_dir(&folder.path).await?;
+    // Newest first, so that what a crash leaves is still a log that the snapshot has overtaken.
+    for &base in folder.segments.iter().rev() {
+        disk.remove(&folder.segment(base)).await?;
+        disk.sync_dir(&folder.path).await?;
+    }
     disk.create(&folder.segment(start)).await?.sync().await?;
     disk.sync_dir(&folder.path).await
 }

@@ -5,11 +5,19 @@
 
 pub mod checkpoint;
 mod folder;
+mod log;
 pub(super) mod quorum_state;
+mod replayed;
 mod scan;
+mod snapshots;
+mod support;
 mod survey;
 #[cfg(test)]
 mod tests;
 
 pub(super) use folder::Repairs;
+pub(super) use log::MetadataLog;
+pub(super) use replayed::Replayed;
+pub(super) use snapshots::{SnapshotFile, Snapshots};
+pub(super) use support::{check_supported, unenforced};
 pub(super) use survey::Survey;

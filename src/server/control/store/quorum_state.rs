@@ -5,7 +5,7 @@ use std::path::Path;
 
 use klamm_log::replace_file;
 use klamm_protocol::{DirectoryId, LeaderEpoch, NodeId};
-use klamm_raft::{ElectionState, Raft, ReplicaKey, Synced, Unsynced};
+use klamm_raft::{ElectionState, Membership, ReplicaKey, Synced, Unsynced, VoterSet};
 use klamm_runtime::fs::Disk;
 use serde::{Deserialize, Serialize};
 
@@ -46,7 +46,8 @@ pub(super) async fn read(disk: &Disk, folder: &Path) -> Result<Option<ElectionSt
         text => text?,
     };
     parse(&text).map(Some).map_err(|problem| {
-        let fix = "A quorum's only voter can do without the file: delete it and start again";
+        let fix = "A broker, or a quorum's only voter, can do without the file: delete it and start again. \
+                   Any other voter must not, until the rest have elected a new leader";
         ControlError::unreadable(&path, format!("{problem}. {fix}"))
     })
 }
@@ -78,8 +79,9 @@ pub async fn store(
 }
 
 /// The file's contents for `state`, in the version that the quorum's `kraft.version` calls for.
-pub fn render(state: &ElectionState, raft: &Raft) -> Vec<u8> {
-    let is_static = raft.kraft_version() == 0;
+pub fn render(state: &ElectionState, membership: &Membership) -> Vec<u8> {
+    let is_static = membership.kraft_version() == 0;
+    let voters = membership.voters().into_iter().flat_map(VoterSet::ids);
     let voted_directory = state.vote.and_then(|vote| vote.directory).unwrap_or(DirectoryId::ZERO);
     let stored = Stored {
         // Kafka never reads these two, and writes exactly this.
@@ -89,9 +91,8 @@ pub fn render(state: &ElectionState, raft: &Raft) -> Vec<u8> {
         leader_epoch: state.epoch.0,
         voted_id: state.vote.map_or(NodeId::NONE, |vote| vote.id).0,
         voted_directory_id: (!is_static).then(|| voted_directory.to_string()),
-        current_voters: is_static
-            .then(|| raft.voters().ids().map(|id| StoredVoter { voter_id: id.0 }).collect()),
-        data_version: raft.kraft_version(),
+        current_voters: is_static.then(|| voters.map(|id| StoredVoter { voter_id: id.0 }).collect()),
+        data_version: (!is_static).into(),
     };
     serde_json::to_vec(&stored).expect("numbers and strings always serialise")
 }

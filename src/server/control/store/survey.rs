@@ -1,166 +1,155 @@
 //! Reading the whole metadata folder without changing it.
 //!
-//! A torn tail has to be told from damage, because cutting the log at damage would silently drop
-//! topics. The raft driver syncs each batch before it appends the next, so only the very last batch
-//! can be unfinished. A bad batch with anything after it had been synced, and stops the start.
+//! An unfinished write has to be told from damage, because cutting the log at damage drops what was
+//! committed. A leader syncs each batch before it appends the next, so in the log of a quorum's only voter
+//! nothing but the very last batch can be unfinished. A follower syncs many batches at once, and a power
+//! loss may keep any of them. Its log is cut at the first flaw, unless a snapshot shows that it had been
+//! synced beyond there.
 
 use std::fmt::Display;
 use std::path::Path;
 
 use klamm_log::METADATA_FOLDER;
-use klamm_metadata::{MetadataVersion, Replay};
 use klamm_protocol::Offset;
 use klamm_protocol::batch::{BatchHeader, RecordBatch};
 use klamm_protocol::records::metadata::MetadataRecord;
-use klamm_raft::{ControlRecord, ElectionState, LogEnd, Membership, Source};
+use klamm_raft::{ControlRecord, ElectionState, LogEnd, Membership, Outline, ReplicaKey};
 use klamm_runtime::fs::Disk;
+use tracing::warn;
 
-use super::checkpoint::{self, BOOTSTRAP_FILE, Entry};
+use super::checkpoint::{self, Entry};
 use super::folder::{Folder, Repairs, Tail, snapshot_path};
-use super::quorum_state;
 use super::scan::{Scan, Scanned};
+use super::support::{check_supported, seed};
+use super::{Replayed, quorum_state};
 use crate::control::ControlError;
 
 /// What the metadata folder holds.
 pub struct Survey {
     pub membership: Membership,
     pub election: Option<ElectionState>,
-    pub log_end: LogEnd,
-    /// The metadata at the log's end. It is committed only once a new epoch has begun.
-    pub replay: Replay,
-    /// What to seed the log with. Empty if it has been seeded.
-    pub bootstrap: Vec<MetadataRecord>,
+    pub log: Outline,
+    /// The newest snapshot, which is all that is known to be committed.
+    pub snapshot: Replayed,
+    /// The metadata at the log's end.
+    pub latest: Replayed,
+    /// What to seed the log with, or why this node could not. Empty if the log is seeded for good.
+    pub bootstrap: Result<Vec<MetadataRecord>, ControlError>,
     pub repairs: Repairs,
 }
 
 impl Survey {
-    /// Refuses metadata that is damaged, or that asks for what Klamm does not do.
+    /// Refuses metadata that is damaged. If `local` is the only voter, it also refuses metadata that asks
+    /// for what Klamm does not do. Any other node leaves that verdict until it has caught up.
     pub async fn take(
         disk: &Disk,
         metadata_dir: &Path,
-        membership: Membership,
+        mut membership: Membership,
+        local: ReplicaKey,
     ) -> Result<Self, ControlError> {
-        let folder = Folder::list(disk, metadata_dir.join(METADATA_FOLDER)).await?;
+        let mut folder = Folder::list(disk, metadata_dir.join(METADATA_FOLDER)).await?;
         let election = quorum_state::read(disk, &folder.path).await?;
-        let snapshot = folder.snapshots.last().copied();
+        let (snapshot, from_formatter) = read_snapshot(disk, &folder, &mut membership).await?;
         let mut reader = Reader {
+            folder: &folder,
+            local,
             membership,
-            replay: Replay::default(),
-            bootstrap: Vec::new(),
-            snapshot: snapshot.unwrap_or(LogEnd::EMPTY),
+            snapshot: snapshot.end,
+            latest: snapshot.clone(),
             end: LogEnd::EMPTY,
+            outline: None,
         };
-        if let Some(id) = snapshot {
-            reader.read_snapshot(disk, &snapshot_path(&folder.path, id)).await?;
+        let (tail, segments_read) = reader.read_log(disk).await?;
+        let Reader { membership, latest, outline, .. } = reader;
+        let mut log = outline.unwrap_or_else(|| Outline::starting_at(snapshot.end));
+        if snapshot.end != LogEnd::EMPTY {
+            log.note_snapshot(snapshot.end);
         }
-        let tail = reader.read_log(disk, &folder).await?;
-        let Reader { membership, replay, bootstrap, end, .. } = reader;
 
-        check_supported(&replay, &folder.path)?;
-        let bootstrap = match replay.image().features().metadata_version() {
-            Some(_) => Vec::new(),
-            None => seed(disk, metadata_dir, bootstrap).await?,
+        let is_alone = membership.is_only_voter(local);
+        match check_supported(latest.image(), &folder.path) {
+            Err(error) if is_alone => return Err(error),
+            Err(error) => warn!("unless the quorum has newer metadata, this node will stop: {error}"),
+            Ok(()) => {}
+        }
+        // In a larger quorum, the seed at the log's end may yet be cut off.
+        let bootstrap = if snapshot.is_seeded() || (is_alone && latest.is_seeded()) {
+            Ok(Vec::new())
+        } else {
+            seed(disk, metadata_dir, from_formatter).await
         };
-        Ok(Self { membership, election, log_end: end, replay, bootstrap, repairs: Repairs { folder, tail } })
+        let bootstrap = if is_alone { Ok(bootstrap?) } else { bootstrap };
+        let unread = folder.segments.split_off(segments_read);
+        let repairs = Repairs { folder, tail, unread };
+        Ok(Self { membership, election, log, snapshot, latest, bootstrap, repairs })
     }
 }
 
-fn check_supported(replay: &Replay, path: &Path) -> Result<(), ControlError> {
-    let image = replay.image();
-    image.features().check().map_err(|error| ControlError::unsupported(path, error))?;
-    // Credentials and tokens need no check: without a SASL listener they let nobody in.
-    let unenforced = [
-        (image.acls().count(), "ACLs", "kafka-acls.sh --remove"),
-        (image.quotas().count(), "client quotas", "kafka-configs.sh --alter --delete-config"),
-    ];
-    match unenforced.into_iter().find(|(count, ..)| *count > 0) {
-        Some((count, what, tool)) => {
-            let problem = format!(
-                "the cluster has {what} ({count}), and this release of Klamm cannot enforce them. To run \
-                 without them, remove them with `{tool}` while Kafka runs the cluster"
-            );
-            Err(ControlError::unsupported(path, problem))
-        }
-        None => Ok(()),
-    }
-}
-
-/// The formatter's records: from the all-zero checkpoint, or else from `bootstrap.checkpoint`.
-async fn seed(
+/// The newest snapshot. The all-zero checkpoint is not state: it says what the first leader has to write.
+async fn read_snapshot(
     disk: &Disk,
-    metadata_dir: &Path,
-    from_snapshot: Vec<MetadataRecord>,
-) -> Result<Vec<MetadataRecord>, ControlError> {
-    let (path, records) = if from_snapshot.is_empty() {
-        let records = checkpoint::read_bootstrap(disk, metadata_dir).await?;
-        (
-            metadata_dir.join(BOOTSTRAP_FILE),
-            records.unwrap_or_else(|| MetadataVersion::LATEST.bootstrap_records()),
-        )
-    } else {
-        (snapshot_path(&metadata_dir.join(METADATA_FOLDER), LogEnd::EMPTY), from_snapshot)
-    };
-    let mut trial = Replay::default();
-    for (offset, record) in (0..).zip(&records) {
-        trial.apply(Offset(offset), record).map_err(|error| ControlError::unreadable(&path, error))?;
+    folder: &Folder,
+    membership: &mut Membership,
+) -> Result<(Replayed, Vec<MetadataRecord>), ControlError> {
+    let mut from_formatter = Vec::new();
+    let Some(&id) = folder.snapshots.last() else { return Ok((Replayed::nothing(), from_formatter)) };
+    let path = snapshot_path(&folder.path, id);
+    if id.offset > Offset(0) {
+        return Ok((Replayed::from_snapshot(disk, &path, id, membership).await?, from_formatter));
     }
-    if trial.image().features().metadata_version().is_none() || trial.image().features().check().is_err() {
-        let levels: Vec<_> =
-            trial.image().features().finalized().map(|(name, level)| format!("{name:?} = {level}")).collect();
-        let problem = format!(
-            "Klamm cannot start a cluster with the feature levels [{}]. The cluster has never run, so \
-             empty its directories and format them with `klamm storage format`",
-            levels.join(", ")
-        );
-        return Err(ControlError::unsupported(&path, problem));
-    }
-    check_supported(&trial, &path)?;
-    Ok(records)
+    checkpoint::read(disk, &path, |entry| match entry {
+        Entry::Control(record) => membership.read(Offset::NONE, &record).map_err(|error| error.to_string()),
+        Entry::Data(value) => checkpoint::decode(value).map(|record| from_formatter.push(record)),
+    })
+    .await?;
+    Ok((Replayed::nothing(), from_formatter))
 }
 
-struct Reader {
+struct Reader<'a> {
+    folder: &'a Folder,
+    local: ReplicaKey,
     membership: Membership,
-    replay: Replay,
-    bootstrap: Vec<MetadataRecord>,
     /// The newest snapshot. The log below it is checked, but not replayed.
     snapshot: LogEnd,
+    latest: Replayed,
     /// How far the log has been read.
     end: LogEnd,
+    /// It starts at offset 0, or else at the oldest snapshot that the log reaches back to.
+    outline: Option<Outline>,
 }
 
-impl Reader {
-    async fn read_snapshot(&mut self, disk: &Disk, path: &Path) -> Result<(), ControlError> {
-        let last_offset = self.snapshot.offset - 1;
-        checkpoint::read(disk, path, |entry| match (last_offset.known(), entry) {
-            (Some(offset), entry) => self.apply(offset, entry),
-            // The all-zero checkpoint is not state: it says what the first leader has to write.
-            (None, Entry::Control(record)) => self.note(&record, Source::Bootstrap),
-            (None, Entry::Data(value)) => checkpoint::decode(value).map(|record| self.bootstrap.push(record)),
-        })
-        .await
-    }
-
-    async fn read_log(&mut self, disk: &Disk, folder: &Folder) -> Result<Tail, ControlError> {
-        let mut tail = Tail::Whole;
+impl Reader<'_> {
+    /// Also says how many segments the log consists of.
+    async fn read_log(&mut self, disk: &Disk) -> Result<(Tail, usize), ControlError> {
+        let folder = self.folder;
+        let (mut tail, mut count) = (Tail::Whole, 0);
         let mut last_read = (folder.segment(self.snapshot.offset), 0);
-        for &base in &folder.segments {
+        while let (Tail::Whole, Some(&base)) = (&tail, folder.segments.get(count)) {
             let path = folder.segment(base);
             // What the snapshot covers may have been trimmed away.
             if base < self.end.offset || base > self.end.offset.max(self.snapshot.offset) {
-                let problem = format!("this segment starts at offset {base} instead");
-                return Err(self.damage(&path, 0, problem));
+                if count > 0 && base > self.end.offset && self.may_be_unsynced() {
+                    break;
+                }
+                return Err(self.damage(&path, 0, format!("this segment starts at offset {base} instead")));
             }
-            self.end.offset = base;
-            let is_last = folder.segments.last() == Some(&base);
+            if count == 0 || base > self.end.offset {
+                let starts = folder.snapshots.iter().copied().chain([LogEnd::EMPTY]);
+                self.outline = starts.rev().find(|id| id.offset == base).map(Outline::starting_at);
+                self.end = self.outline.as_ref().map_or(LogEnd { offset: base, ..self.end }, Outline::end);
+            }
+            count += 1;
             let sound_bytes;
-            (tail, sound_bytes) = self.read_segment(disk, &path, is_last).await?;
+            (tail, sound_bytes) = self.read_segment(disk, &path, count == folder.segments.len()).await?;
             last_read = (path, sound_bytes);
         }
-        if self.end.offset < self.snapshot.offset {
-            tail = Tail::Overtaken(self.snapshot.offset);
+        if matches!(tail, Tail::Overtaken(_)) {
+            self.outline = None;
+            return Ok((tail, folder.segments.len()));
         }
-        if self.end.offset <= self.snapshot.offset {
-            self.end = self.snapshot;
+        if self.end.offset < self.snapshot.offset {
+            (tail, count) = (Tail::Overtaken(self.snapshot.offset), folder.segments.len());
+            (self.end, self.outline) = (self.snapshot, None);
         }
         match folder.witness.filter(|&reached| reached > self.end.offset) {
             Some(reached) => {
@@ -168,7 +157,7 @@ impl Reader {
                     format!("it ends here, but {:020}.snapshot shows that it was longer", reached.0);
                 Err(self.damage(&last_read.0, last_read.1, problem))
             }
-            None => Ok(tail),
+            None => Ok((tail, count)),
         }
     }
 
@@ -187,23 +176,27 @@ impl Reader {
                 Scanned::Bad(error) => error.to_string(),
                 Scanned::Batch(batch) => match self.misfit(batch.header()) {
                     Some(flaw) => flaw,
+                    None if self.contradicts_snapshot(batch.header()) => {
+                        return Ok((Tail::Overtaken(self.snapshot.offset), position));
+                    }
                     None => {
-                        self.replay_batch(&batch).map_err(|problem| {
-                            let offset = batch.header().base_offset;
-                            ControlError::unreadable(
-                                path,
-                                format!("in the batch at offset {offset}, {problem}"),
-                            )
-                        })?;
+                        self.take(&batch).map_err(|problem| ControlError::unreadable(path, problem))?;
                         continue;
                     }
                 },
             };
-            if is_last && !scan.continues_after(position, self.end.offset).await? {
+            if self.may_be_unsynced() || (is_last && !scan.continues_after(position, self.end.offset).await?)
+            {
                 return Ok((Tail::TornAt(position), position));
             }
             return Err(self.damage(path, position, flaw));
         }
+    }
+
+    /// Whether what follows could be a follower's last write.
+    fn may_be_unsynced(&self) -> bool {
+        let known_synced = self.folder.witness.unwrap_or_default().max(self.snapshot.offset);
+        !self.membership.is_only_voter(self.local) && self.end.offset >= known_synced
     }
 
     /// No checksum covers a batch's offset and epoch, so they are held against the batch before.
@@ -217,36 +210,33 @@ impl Reader {
         }
     }
 
-    fn replay_batch(&mut self, batch: &RecordBatch) -> Result<(), String> {
-        let header = batch.header();
-        if header.next_offset() > self.snapshot.offset {
-            for record in batch.records() {
-                let record = record.map_err(|error| error.to_string())?;
-                let offset = record.offset;
-                if offset >= self.snapshot.offset {
-                    self.apply(
-                        offset,
-                        Entry::of(record, header.is_control()).map_err(|error| error.to_string())?,
-                    )?;
-                }
+    /// The snapshot was fetched to replace a log that had diverged, and the node stopped before it could.
+    fn contradicts_snapshot(&self, header: &BatchHeader) -> bool {
+        (header.base_offset..header.next_offset()).contains(&(self.snapshot.offset - 1))
+            && header.leader_epoch != self.snapshot.epoch
+            && !self.membership.is_only_voter(self.local)
+    }
+
+    fn take(&mut self, batch: &RecordBatch) -> Result<(), String> {
+        self.end = LogEnd { offset: batch.header().next_offset(), epoch: batch.header().leader_epoch };
+        if self.end.offset > self.snapshot.offset {
+            if self.end.epoch < self.snapshot.epoch {
+                return Err(format!("the epoch falls to {} after the snapshot", self.end.epoch));
+            }
+            for (offset, record) in ControlRecord::all_in(batch).map_err(|error| error.to_string())? {
+                self.membership.read(offset, &record).map_err(|error| error.to_string())?;
+            }
+            self.latest.apply(batch, &self.membership)?;
+            self.outline.get_or_insert_with(|| Outline::starting_at(self.snapshot));
+        }
+        match &mut self.outline {
+            Some(outline) => outline.extend(self.end),
+            None => {
+                self.outline =
+                    self.folder.snapshots.contains(&self.end).then(|| Outline::starting_at(self.end))
             }
         }
-        self.end = LogEnd { offset: header.next_offset(), epoch: header.leader_epoch };
         Ok(())
-    }
-
-    fn apply(&mut self, offset: Offset, entry: Entry) -> Result<(), String> {
-        match entry {
-            Entry::Data(value) => self.replay.apply_bytes(offset, value).map_err(|error| error.to_string()),
-            Entry::Control(record) => {
-                self.replay.skip_to(offset);
-                self.note(&record, Source::Log)
-            }
-        }
-    }
-
-    fn note(&mut self, record: &ControlRecord, source: Source) -> Result<(), String> {
-        self.membership.read(record, source).map_err(|error| error.to_string())
     }
 
     fn damage(&self, path: &Path, position: u64, problem: impl Display) -> ControlError {

@@ -12,7 +12,7 @@ use klamm_protocol::records::metadata::{
     AccessControlEntryRecord, FeatureLevelRecord, MetadataRecord, TopicRecord,
 };
 use klamm_protocol::{DirectoryId, LeaderEpoch, NodeId, Offset, TopicId, Uuid};
-use klamm_raft::{ElectionState, LogEnd, Membership, Raft, ReplicaKey, Voter, VoterSet};
+use klamm_raft::{ElectionState, LogEnd, Membership, ReplicaKey, Voter, VoterSet};
 use klamm_runtime::block_on;
 use klamm_runtime::fs::Disk;
 use tempfile::TempDir;
@@ -49,7 +49,9 @@ impl Directory {
 
     fn snapshot(&self, id: LogEnd, records: &[MetadataRecord]) -> PathBuf {
         let path = snapshot_path(&self.file(""), id);
-        fs::write(&path, checkpoint::contents(Vec::new(), Some(batch(records)), 0)).unwrap();
+        let mut encoder = checkpoint::Encoder::new(id.epoch, 0, Vec::new());
+        records.iter().for_each(|record| encoder.push(&MetadataVersion::LATEST.encode(record)));
+        fs::write(&path, encoder.finish()).unwrap();
         path
     }
 
@@ -66,10 +68,17 @@ impl Directory {
             .collect()
     }
 
-    /// Also checks that the survey changed nothing.
     fn survey(&self) -> Result<Survey, ControlError> {
+        self.survey_among(1)
+    }
+
+    /// As node 1 of so many voters. Also checks that the survey changed nothing.
+    fn survey_among(&self, voters: i32) -> Result<Survey, ControlError> {
+        let voters = VoterSet::new((1..=voters).map(|id| Voter::new(NodeId(id), None, Vec::new())));
+        let local = ReplicaKey { id: NodeId(1), directory: Some(DirectoryId(Uuid(1001))) };
         let before = self.contents();
-        let survey = block_on(Survey::take(&Disk::inline(), self.0.path(), Membership::new(None)));
+        let survey =
+            block_on(Survey::take(&Disk::inline(), self.0.path(), Membership::new(voters.ok()), local));
         assert!(before == self.contents(), "a survey only reads");
         survey
     }
@@ -102,7 +111,7 @@ fn history() -> Vec<MetadataRecord> {
 }
 
 fn topics(survey: &Survey) -> Vec<&str> {
-    survey.replay.image().topics().map(|topic| &*topic.name).collect()
+    survey.latest.image().topics().map(|topic| &*topic.name).collect()
 }
 
 fn end(offset: i64, epoch: i32) -> LogEnd {
@@ -116,7 +125,7 @@ fn a_last_batch_cut_at_any_byte_is_a_torn_tail() {
     for len in (last + 1..dir.contents()[FIRST].len()).rev() {
         dir.edit(FIRST, |bytes| bytes.truncate(len));
         let survey = dir.survey().unwrap();
-        assert_eq!((topics(&survey), survey.log_end), (vec!["t1", "t2"], end(3, 1)));
+        assert_eq!((topics(&survey), survey.log.end()), (vec!["t1", "t2"], end(3, 1)));
         assert_eq!(survey.repairs.tail, Tail::TornAt(last as u64));
     }
     block_on(dir.survey().unwrap().repairs.carry_out(&Disk::inline())).unwrap();
@@ -172,7 +181,7 @@ fn batches_are_read_across_chunks() {
     records.push(topic(4));
     dir.segment(0, &records);
     let survey = dir.survey().unwrap();
-    assert_eq!((topics(&survey).len(), survey.log_end), (4, end(105, 1)));
+    assert_eq!((topics(&survey).len(), survey.log.end()), (4, end(105, 1)));
 }
 
 #[test]
@@ -183,7 +192,7 @@ fn the_newest_snapshot_stands_in_for_the_log_below_it() {
     dir.segment(2, &history()[2..]);
     fs::write(dir.file("00000000000000000004-0000000001123.checkpoint.part"), "half").unwrap();
     let survey = dir.survey().unwrap();
-    assert_eq!((topics(&survey), survey.log_end), (vec!["t1", "t2", "t3"], end(4, 1)));
+    assert_eq!((topics(&survey), survey.log.end()), (vec!["t1", "t2", "t3"], end(4, 1)));
 
     block_on(survey.repairs.carry_out(&Disk::inline())).unwrap();
     assert!(!dir.contents().keys().any(|name| name.ends_with(".part")));
@@ -195,12 +204,12 @@ fn a_snapshot_ahead_of_the_log_replaces_it() {
     dir.segment(0, &history()[..2]);
     dir.snapshot(end(50, 3), &history());
     let survey = dir.survey().unwrap();
-    assert_eq!((topics(&survey).len(), survey.log_end), (3, end(50, 3)));
+    assert_eq!((topics(&survey).len(), survey.log.end()), (3, end(50, 3)));
 
     block_on(survey.repairs.carry_out(&Disk::inline())).unwrap();
     let names: Vec<_> = dir.contents().into_keys().collect();
     assert_eq!(names, ["00000000000000000050-0000000003.checkpoint", "00000000000000000050.log"]);
-    assert_eq!(dir.survey().unwrap().log_end, end(50, 3));
+    assert_eq!(dir.survey().unwrap().log.end(), end(50, 3));
 }
 
 #[test]
@@ -216,19 +225,19 @@ fn a_snapshot_without_its_footer_is_refused() {
 #[test]
 fn the_seed_comes_from_either_layout_and_only_for_an_empty_log() {
     let dir = Directory::new();
-    assert_eq!(dir.survey().unwrap().bootstrap, MetadataVersion::LATEST.bootstrap_records());
+    assert_eq!(dir.survey().unwrap().bootstrap.unwrap(), MetadataVersion::LATEST.bootstrap_records());
 
     let old = [feature("metadata.version", 21)];
     block_on(checkpoint::write_bootstrap(&Disk::inline(), dir.0.path(), &old)).unwrap();
-    assert_eq!(dir.survey().unwrap().bootstrap, old);
+    assert_eq!(dir.survey().unwrap().bootstrap.unwrap(), old);
 
     let newer = [feature("metadata.version", 25)];
     dir.snapshot(LogEnd::EMPTY, &newer);
     let survey = dir.survey().unwrap();
-    assert_eq!((survey.bootstrap, survey.replay.image().offset()), (newer.to_vec(), Offset::NONE));
+    assert_eq!((survey.bootstrap.unwrap(), survey.latest.image().offset()), (newer.to_vec(), Offset::NONE));
 
     dir.segment(0, &history());
-    assert_eq!(dir.survey().unwrap().bootstrap, []);
+    assert_eq!(dir.survey().unwrap().bootstrap.unwrap(), []);
 }
 
 #[test]
@@ -243,7 +252,7 @@ fn only_final_feature_levels_count() {
 
     records.push(feature("share.version", 0));
     dir.segment(0, &records);
-    assert_eq!(dir.survey().unwrap().log_end, end(3, 1));
+    assert_eq!(dir.survey().unwrap().log.end(), end(3, 1));
 }
 
 #[test]
@@ -259,8 +268,7 @@ fn quorum_state_is_written_as_kafka_writes_it() {
     let voters = VoterSet::new([local.clone()]).unwrap();
     let state = ElectionState { epoch: LeaderEpoch(5), leader: Some(NodeId(1)), vote: None };
     let written = |membership| {
-        let raft = Raft::restore(local.clone(), membership, None, LogEnd::EMPTY).unwrap();
-        let text = quorum_state::render(&state, &raft);
+        let text = quorum_state::render(&state, &membership);
         assert_eq!(quorum_state::parse(&text), Ok(state));
         String::from_utf8(text).unwrap()
     };
@@ -293,4 +301,46 @@ fn quorum_state_reads_the_same_after_an_editor_and_junk_is_named() {
     assert!(
         matches!(dir.refusal(), ControlError::Unreadable { path, .. } if path == dir.file("quorum-state"))
     );
+}
+
+#[test]
+fn a_follower_whose_last_write_has_a_hole_is_cut_there_with_all_that_follows() {
+    let dir = Directory::new();
+    let positions = dir.segment(0, &history());
+    dir.segment(4, &[topic(4)]);
+    dir.edit(FIRST, |bytes| bytes[positions[2]..positions[3]].fill(0));
+    let survey = dir.survey_among(3).unwrap();
+    assert_eq!((topics(&survey), survey.log.end()), (vec!["t1"], end(2, 1)));
+
+    block_on(survey.repairs.carry_out(&Disk::inline())).unwrap();
+    let lengths: Vec<_> = dir.contents().into_iter().map(|(name, bytes)| (name, bytes.len())).collect();
+    assert_eq!(lengths, [(FIRST.to_owned(), positions[2])]);
+}
+
+#[test]
+fn a_follower_is_not_cut_where_a_snapshot_shows_that_it_had_synced() {
+    let dir = Directory::new();
+    let positions = dir.segment(0, &history());
+    dir.edit(FIRST, |bytes| bytes[positions[1]..positions[2]].fill(0));
+    dir.snapshot(end(3, 1), &history()[..3]);
+    assert!(matches!(dir.survey_among(3), Err(ControlError::DamagedLog { offset: Offset(1), .. })));
+}
+
+#[test]
+fn a_fetched_snapshot_replaces_a_longer_log_that_had_diverged() {
+    let dir = Directory::new();
+    dir.segment(0, &history());
+    dir.snapshot(end(2, 2), &[feature("metadata.version", 30), topic(9)]);
+    let survey = dir.survey_among(3).unwrap();
+    assert_eq!((topics(&survey), survey.log.end()), (vec!["t9"], end(2, 2)));
+    assert_eq!(survey.repairs.tail, Tail::Overtaken(Offset(2)));
+}
+
+#[test]
+fn one_of_several_voters_trusts_only_its_snapshot_and_leaves_feature_levels_to_the_quorum() {
+    let dir = Directory::new();
+    dir.segment(0, &[feature("metadata.version", 30), topic(1), feature("share.version", 1)]);
+    let survey = dir.survey_among(3).unwrap();
+    assert_eq!((survey.snapshot.end, survey.latest.end), (LogEnd::EMPTY, end(3, 1)));
+    assert!(!survey.bootstrap.unwrap().is_empty(), "the seed in the log may yet be cut off");
 }

@@ -1,0 +1,85 @@
+//! The quorum's own APIs (KIP-595, KIP-630, KIP-853). A broker passes changes of the voters on to the leader.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use klamm_net::Peer;
+use klamm_protocol::messages::{
+    AddRaftVoterRequest, AddRaftVoterResponse, RemoveRaftVoterRequest, RemoveRaftVoterResponse,
+};
+use klamm_protocol::{ErrorCode, Refusal, frame};
+use klamm_raft::wire::Inbound;
+use klamm_raft::{Body, Response};
+
+use super::forward::{ask, deadline_after};
+use super::{Call, ControllerApis};
+use crate::broker::Broker;
+
+pub(super) async fn handle<R: Inbound>(node: Arc<ControllerApis>, call: Call, request: R) -> R::Response {
+    submit(&node, request).await.map_or_else(R::refuse, |response| R::respond(response, &call.peer.listener))
+}
+
+/// Answers a request that came in an envelope. A node that does not lead has the broker try again.
+pub(super) fn open<R: Inbound + Send + 'static>(
+    node: Arc<ControllerApis>,
+    client: Arc<Peer>,
+    payload: Bytes,
+    version: i16,
+) -> BoxFuture<'static, Result<Bytes, ErrorCode>> {
+    Box::pin(async move {
+        let (call, request) =
+            Call::decode::<R>(client, payload, version).map_err(|_| ErrorCode::UNSUPPORTED_VERSION)?;
+        let response = match submit(&node, request).await {
+            Ok(Response { error: ErrorCode::NOT_LEADER_OR_FOLLOWER, .. }) => {
+                return Err(ErrorCode::NOT_CONTROLLER);
+            }
+            Ok(response) => R::respond(response, &call.peer.listener),
+            Err(error) => R::refuse(error),
+        };
+        let frame = frame::encode_response::<R>(&response, version, call.correlation_id);
+        Ok(Bytes::from(frame.bytes).slice(frame::SIZE_PREFIX..))
+    })
+}
+
+/// A node of another cluster never gets as far as the quorum.
+async fn submit<R: Inbound>(node: &ControllerApis, request: R) -> Result<Response, ErrorCode> {
+    if request.cluster_id().is_some_and(|id| id != node.cluster_id) {
+        return Err(ErrorCode::INCONSISTENT_CLUSTER_ID);
+    }
+    Ok(node.controller.ask_quorum(request.read()?).await)
+}
+
+pub(super) async fn add_voter(
+    broker: Arc<Broker>,
+    call: Call,
+    request: AddRaftVoterRequest,
+) -> AddRaftVoterResponse {
+    match ask(&broker, Some(&call), &request, call.version, deadline_after(request.timeout_ms)).await {
+        Ok(mut answer) => {
+            answer
+                .doubt(&[ErrorCode::DUPLICATE_VOTER], |it| vec![(&mut it.error_code, &mut it.error_message)]);
+            answer.response
+        }
+        Err(refusal) => refuse::<AddRaftVoterRequest>(refusal),
+    }
+}
+
+pub(super) async fn remove_voter(
+    broker: Arc<Broker>,
+    call: Call,
+    request: RemoveRaftVoterRequest,
+) -> RemoveRaftVoterResponse {
+    match ask(&broker, Some(&call), &request, call.version, deadline_after(0)).await {
+        Ok(mut answer) => {
+            answer
+                .doubt(&[ErrorCode::VOTER_NOT_FOUND], |it| vec![(&mut it.error_code, &mut it.error_message)]);
+            answer.response
+        }
+        Err(refusal) => refuse::<RemoveRaftVoterRequest>(refusal),
+    }
+}
+
+fn refuse<R: Inbound>(refusal: Refusal) -> R::Response {
+    R::respond(Response::bare(refusal.code, Body::Reason(refusal.message)), "")
+}
