@@ -9,12 +9,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use klamm_protocol::Offset;
 use klamm_runtime::fs::{Disk, File};
 use klamm_runtime::sync::{AsyncMutex, Mutex};
 
 use super::{Descriptors, Trash};
 use crate::error::if_present;
-use crate::formats::names::TEMPORARY;
+use crate::formats::names::{TEMPORARY, cut_notice};
 
 /// What the folders of one log directory share.
 pub(crate) struct Volume {
@@ -84,14 +85,38 @@ impl Folder {
 
     /// Replaces a file in one step. The change is durable after the next [`Self::sync`].
     pub async fn replace(&self, name: &str, contents: &[u8]) -> io::Result<()> {
-        let temporary = format!("{name}{TEMPORARY}");
-        let file = {
-            let _naming = self.naming.lock().await;
-            self.disk().create(&self.path_of(&temporary)).await?
-        };
+        self.draft(name, contents).await?.sync().await?;
+        self.adopt_draft(name).await
+    }
+
+    /// Writes the next contents of `name` beside it. They must be durable before [`Self::adopt_draft`].
+    pub async fn draft(&self, name: &str, contents: &[u8]) -> io::Result<File> {
+        let file = self.create(&format!("{name}{TEMPORARY}")).await?;
         file.write_at(0, &[contents]).await?;
-        file.sync().await?;
-        self.rename(&temporary, name).await
+        Ok(file)
+    }
+
+    pub async fn adopt_draft(&self, name: &str) -> io::Result<()> {
+        self.rename(&format!("{name}{TEMPORARY}"), name).await
+    }
+
+    /// Leaves word that the log is being cut, in the segment at `base` and after it.
+    ///
+    /// A kill can come between a removal and its sync. The next process would see a shorter log and write on,
+    /// and a power loss would then bring old records back among the new. The word tells it to sync first.
+    /// It need not be durable itself, and has a name that Kafka clears away.
+    pub async fn begin_cut(&self, base: Offset) -> io::Result<()> {
+        self.create(&cut_notice(base)).await.map(drop)
+    }
+
+    /// For when all that was cut is durably gone.
+    pub async fn end_cut(&self, base: Offset) -> io::Result<()> {
+        self.remove(&cut_notice(base)).await
+    }
+
+    async fn create(&self, name: &str) -> io::Result<File> {
+        let _naming = self.naming.lock().await;
+        self.disk().create(&self.path_of(name)).await
     }
 
     /// Makes the folder's names durable.

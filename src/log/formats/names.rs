@@ -55,6 +55,11 @@ impl Kind {
     }
 }
 
+/// The empty file that stands beside a segment while the log is cut there.
+pub(crate) fn cut_notice(base: Offset) -> String {
+    Kind::OffsetIndex.file_name(base) + DELETED
+}
+
 /// What a folder at the root of a log directory is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Role {

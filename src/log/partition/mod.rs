@@ -5,6 +5,7 @@
 //! - An operation that fails changes nothing, or else takes the log offline.
 
 mod append;
+mod close;
 mod flush;
 mod marks;
 mod read;
@@ -22,6 +23,7 @@ use klamm_protocol::{DirectoryId, LeaderEpoch, Offset, TopicId, TopicPartition};
 
 pub use append::Appended;
 use append::Tenure;
+pub(crate) use close::Staged;
 use flush::Durability;
 pub use flush::{Flush, Flushed};
 pub(crate) use marks::{Mark, Marks};

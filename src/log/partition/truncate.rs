@@ -8,6 +8,7 @@
 //! 3. The producer snapshots beyond the cut go, then the segments, newest first.
 //! 4. The segment that holds the cut is shortened, and is active again.
 //!
+//! A notice in the folder spans the last two, for a start that follows a kill between a removal and its sync.
 //! After a failure in the first two steps the log is as it was. A later one takes it offline.
 
 use std::io;
@@ -80,7 +81,7 @@ impl Log {
         let claimable = (end - 1).max(segment.base);
         let epochs = (saved.epochs.before(end) != saved.epochs.entries()).then(|| self.epochs.truncated(end));
         saved.epochs = epochs.clone().unwrap_or(saved.epochs);
-        self.disclaim(claimable, end, epochs).await?;
+        self.disclaim(claimable, end, epochs, segment.base).await?;
 
         self.health = Health::Tainted;
         let snapshots = saved.snapshots.split_off(saved.snapshots.partition_point(|&taken| taken <= end));
@@ -89,7 +90,8 @@ impl Log {
         let segment = disk
             .drive(async move {
                 remove(&home.folder, snapshots, later).await?;
-                segment.shorten_files().await
+                let segment = segment.shorten_files().await?;
+                home.folder.end_cut(segment.base).await.map(|()| segment)
             })
             .await?;
 
@@ -129,7 +131,8 @@ impl Log {
         let (home, disk) = (self.home.clone(), self.home.folder.disk().clone());
         let folder = Arc::clone(&home.folder);
         let snapshots = disk.drive(async move { void_flushes(&folder).await }).await?;
-        self.disclaim(Offset(0), Offset(0), Some(Epochs::default())).await?;
+        let first = self.segments[0].base;
+        self.disclaim(Offset(0), Offset(0), Some(Epochs::default()), first).await?;
 
         self.health = Health::Tainted;
         let all = || self.expired.iter().chain(&self.segments);
@@ -139,6 +142,7 @@ impl Log {
             remove(&home.folder, snapshots, logs).await?;
             let segment = Segment::create(&home.folder, offset).await?;
             home.folder.sync().await?;
+            home.folder.end_cut(first).await?;
             // Recovery would discard the records below a stale log start.
             home.marks.lower(|marks| &marks.start, offset);
             home.settle_checkpoint().await.map(|()| segment)
@@ -155,8 +159,15 @@ impl Log {
         Ok(())
     }
 
-    /// Lowers what the directory's checkpoint says, and then replaces the epoch history if one is given.
-    async fn disclaim(&mut self, recovery_point: Offset, end: Offset, epochs: Option<Epochs>) -> Result<()> {
+    /// Lowers what the directory's checkpoint says, replaces the epoch history if one is given, and gives notice
+    /// of a cut in the segment at `base`.
+    async fn disclaim(
+        &mut self,
+        recovery_point: Offset,
+        end: Offset,
+        epochs: Option<Epochs>,
+        base: Offset,
+    ) -> Result<()> {
         let home = self.home.clone();
         home.marks.lower(|marks| &marks.recovery_point, recovery_point);
         home.marks.lower(|marks| &marks.high_watermark, end);
@@ -168,7 +179,7 @@ impl Log {
             if let Some(epochs) = epochs {
                 home.folder.replace(EPOCH_CHECKPOINT, epochs.render().as_bytes()).await?;
             }
-            Ok(())
+            Ok(home.folder.begin_cut(base).await?)
         };
         self.home.folder.disk().drive(disclaim).await
     }

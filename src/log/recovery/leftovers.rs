@@ -65,6 +65,18 @@ pub(super) async fn tidy(folder: &Arc<Folder>) -> Result<Listing> {
         folder.sync().await?;
     }
 
+    // See `Folder::begin_cut`. Kafka leaves such names too, for segments that are gone.
+    let notices: BTreeSet<_> = named(DELETED);
+    let cuts = Vec::from_iter(notices.into_iter().filter(|&(kind, _)| kind == Kind::OffsetIndex));
+    for &(_, base) in cuts.iter().filter(|&&(_, base)| listing.0.contains(&(Kind::Log, base))) {
+        probe!("log.interrupted_cut_synced");
+        let file = folder.disk().open(&folder.path_of(&Kind::Log.file_name(base))).await?;
+        folder.sync_file(&file).await?;
+    }
+    if !cuts.is_empty() {
+        folder.sync().await?;
+    }
+
     let is_orphan = |base, kind| Kind::INDEXES.contains(&kind) && !listing.0.contains(&(Kind::Log, base));
     for &(base, kind, suffix) in &files {
         let is_dead = [DELETED, CLEANED, TEMPORARY].contains(&suffix);

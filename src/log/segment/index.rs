@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
 use klamm_protocol::Offset;
+use klamm_runtime::fs::File;
 
 use crate::error::if_present;
 use crate::files::{Folder, Handle};
@@ -166,6 +167,14 @@ impl Index {
 impl Remainder {
     /// Leaves the file whole, of its exact length, and durable but for its name.
     pub async fn write(&self) -> io::Result<()> {
+        if let Some(file) = self.write_unsynced().await? {
+            self.file.folder.sync_file(&file).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the file, unless it is as empty as it was.
+    pub async fn write_unsynced(&self) -> io::Result<Option<File>> {
         let file = self.file.open_or_create().await?;
         let (before, after) = (file.len().await?, self.position + self.bytes.len() as u64);
         if !self.bytes.is_empty() {
@@ -174,11 +183,8 @@ impl Remainder {
         if before > after {
             file.truncate(after).await?;
         }
-        if before > 0 || after > 0 {
-            self.file.folder.sync_file(&file).await?;
-        }
         self.file.release();
-        Ok(())
+        Ok((before > 0 || after > 0).then_some(file))
     }
 }
 

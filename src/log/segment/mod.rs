@@ -240,6 +240,14 @@ impl Seal {
         }
         Ok(())
     }
+
+    /// Completes the files, and leaves it to the caller to make them durable.
+    pub async fn run_unsynced(&self) -> io::Result<()> {
+        for index in &self.indexes {
+            index.write_unsynced().await?;
+        }
+        Ok(())
+    }
 }
 
 /// The headers of a segment as it was when the walk began. It needs no lock.

@@ -15,7 +15,7 @@ use crate::{Error, MetaProperties, Result, random_directory_id};
 pub(super) struct Claim {
     pub path: PathBuf,
     pub id: DirectoryId,
-    _lock: Lock,
+    pub lock: Lock,
 }
 
 /// Returns the cluster id, and a claim for each of `paths`. One of them is `metadata_dir`.
@@ -43,7 +43,7 @@ pub(super) async fn claim(
             info!("giving {} the directory id {id}", path.display());
             MetaProperties { directory_id: Some(id), ..meta }.write(disk, path).await?;
         }
-        claims.push(Claim { path: path.clone(), id, _lock: lock });
+        claims.push(Claim { path: path.clone(), id, lock });
     }
     Ok((cluster_id, claims))
 }

@@ -138,3 +138,30 @@ fn the_metadata_log_is_always_verified_and_is_in_no_checkpoint() {
         assert_eq!(log.last_record_epoch(), Some(LeaderEpoch(1)));
     });
 }
+
+#[test]
+fn logs_that_close_together_leave_the_files_that_each_would_alone() {
+    block_on(async {
+        let site = Site::with_small_segments().await;
+        let replicas = Vec::from_iter((0..40).map(|index| site.replica("t", index, 1000)));
+        for round in 1..=2 {
+            let (storage, mut logs) = site.try_start(&replicas).await.unwrap();
+            for log in &mut logs {
+                for sequence in 13 * (round - 1)..13 * round {
+                    log.append(from_producer(1, 0, sequence, 1), LeaderEpoch(round), at(T0)).await.unwrap();
+                }
+                log.close().await.unwrap();
+            }
+            storage.close(Some(BrokerEpoch(7))).await.unwrap();
+
+            let [first, last] = ["t-0", "t-39"].map(|folder| {
+                let read = |name: String| (fs::read(site.path(folder).join(&name)).unwrap(), name);
+                Vec::from_iter(names(&site.path(folder)).into_iter().map(read))
+            });
+            assert!(first == last, "{:?}", names(&site.path("t-39")));
+            let points = site.text("recovery-point-offset-checkpoint");
+            assert_eq!(points.matches(&format!(" {}\n", 13 * round)).count(), 40);
+            assert!(site.path(".kafka_cleanshutdown").exists());
+        }
+    });
+}

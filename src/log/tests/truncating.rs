@@ -230,3 +230,24 @@ fn known_damage_stays_marked_below_a_cut_and_goes_above_it() {
         assert_eq!(node.consume().await, span(0..15));
     });
 }
+
+#[test]
+fn a_cut_that_is_interrupted_leaves_notice_and_a_prefix_of_the_log() {
+    block_on(async {
+        let site = Site::with_small_segments().await;
+        let mut node = settled(&site).await;
+        let obstacle = site.file(10, "txnindex");
+        fs::create_dir(&obstacle).unwrap();
+        assert_eq!(code(node.log.truncate_to(Offset(14)).await), ErrorCode::KAFKA_STORAGE_ERROR);
+        assert_eq!(code(node.copy(in_epoch(3, 28..29)).await), ErrorCode::KAFKA_STORAGE_ERROR);
+        assert_eq!(site.files("index.deleted"), [10]);
+        node.kill();
+
+        fs::remove_dir(&obstacle).unwrap();
+        let mut node = site.start().await;
+        assert_eq!((node.consume().await, site.files("index.deleted")), (span(0..20), vec![]));
+        assert_eq!(node.log.last_record_epoch(), Some(LeaderEpoch(2)));
+        node.log.truncate_to(Offset(14)).await.unwrap();
+        assert_eq!((node.consume().await, site.files("index.deleted")), (span(0..14), vec![]));
+    });
+}

@@ -33,7 +33,7 @@ struct Shared {
 
 /// An exclusive lock on a file. It ends when this is dropped or the process dies.
 pub struct Lock {
-    _held: host::fs::Lock,
+    held: Arc<host::fs::Lock>,
 }
 
 impl Disk {
@@ -146,7 +146,20 @@ impl Disk {
     /// `fcntl` lock, the kind that Java takes, so Klamm and Kafka exclude each other.
     pub async fn try_lock(&self, path: &Path) -> io::Result<Option<Lock>> {
         let held = self.at("lock", path, host::fs::try_lock).await?;
-        Ok(held.map(|held| Lock { _held: held }))
+        Ok(held.map(|held| Lock { held: Arc::new(held) }))
+    }
+
+    /// Whether [`Self::sync_file_system`] with `lock` would make all under `path` durable, or else fail.
+    pub async fn file_system_sync_covers(&self, lock: &Lock, path: &Path) -> bool {
+        let held = Arc::clone(&lock.held);
+        self.at("inspect", path, move |path| held.file_system_sync_covers(path)).await.unwrap_or(false)
+    }
+
+    /// Makes durable every name and byte of the file system that holds `path` and `lock`. It fails if any
+    /// write to that file system has failed since the lock was taken.
+    pub async fn sync_file_system(&self, lock: &Lock, path: &Path) -> io::Result<()> {
+        let held = Arc::clone(&lock.held);
+        self.at("sync the file system of", path, move |_| held.sync_file_system()).await
     }
 
     async fn at<T: Send + 'static>(

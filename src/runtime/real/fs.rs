@@ -95,6 +95,40 @@ pub(crate) fn try_lock(path: &Path) -> io::Result<Option<Lock>> {
     }
 }
 
+#[cfg(target_os = "linux")]
+impl Lock {
+    pub(crate) fn file_system_sync_covers(&self, path: &Path) -> io::Result<bool> {
+        use std::os::unix::fs::MetadataExt;
+
+        /// Before this release, `syncfs` could report success after a failure.
+        const HONEST_KERNEL: [u32; 2] = [5, 17];
+        /// ext4, XFS and Btrfs. On others, such as FUSE, it may not reach the device.
+        const HONEST_FILE_SYSTEMS: [u32; 3] = [0xEF53, 0x5846_5342, 0x9123_683E];
+
+        let system = rustix::system::uname();
+        let release = system.release().to_string_lossy();
+        let numbers = release.split(|c: char| !c.is_ascii_digit()).map_while(|n| n.parse::<u32>().ok());
+        Ok(numbers.ge(HONEST_KERNEL)
+            && HONEST_FILE_SYSTEMS.contains(&(rustix::fs::fstatfs(&self.0)?.f_type as u32))
+            && self.0.metadata()?.dev() == fs::metadata(path)?.dev())
+    }
+
+    pub(crate) fn sync_file_system(&self) -> io::Result<()> {
+        Ok(rustix::fs::syncfs(&self.0)?)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+impl Lock {
+    pub(crate) fn file_system_sync_covers(&self, _path: &Path) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    pub(crate) fn sync_file_system(&self) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
 impl File {
     pub(crate) fn write_at(&self, position: u64, slices: &[&[u8]]) -> io::Result<()> {
         match slices {

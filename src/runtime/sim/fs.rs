@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::disk::{DiskEvent, Inode, Volume};
+use super::disk::{DiskCalls, DiskEvent, Inode, Volume};
 use super::world::{ProcessId, World};
 use super::{Host, host};
 use crate::fs::{Entry, Metadata, Mode};
@@ -32,8 +32,30 @@ fn on_disk<T>(call: impl FnOnce(&mut Volume, i64) -> io::Result<T>) -> io::Resul
     })
 }
 
-/// Makes a change, and tells the watchers of it.
+/// Whether the disk is to fail at this change.
+fn check_health(event: &DiskEvent) -> io::Result<()> {
+    World::with(|world| {
+        let (_, host) = world.caller();
+        match &mut world.machine(host).failures {
+            (calls, left @ 1..) if calls.include(event) => {
+                *left -= 1;
+                Err(match calls {
+                    DiskCalls::Writes => ErrorKind::StorageFull.into(),
+                    DiskCalls::Syncs | DiskCalls::Changes => io::Error::other("input/output error"),
+                })
+            }
+            _ => Ok(()),
+        }
+    })
+}
+
 fn change<T>(event: DiskEvent, call: impl FnOnce(&mut Volume, i64) -> io::Result<T>) -> io::Result<T> {
+    check_health(&event)?;
+    apply(event, call)
+}
+
+/// Makes a change, and tells the watchers of it.
+fn apply<T>(event: DiskEvent, call: impl FnOnce(&mut Volume, i64) -> io::Result<T>) -> io::Result<T> {
     let output = on_disk(call)?;
     let watchers = World::with(|world| {
         world.record(&event);
@@ -102,23 +124,37 @@ pub(crate) fn try_lock(path: &Path) -> io::Result<Option<Lock>> {
     Ok(locked.then(|| Lock(file)))
 }
 
+impl Lock {
+    pub(crate) fn file_system_sync_covers(&self, _path: &Path) -> io::Result<bool> {
+        Ok(true)
+    }
+
+    pub(crate) fn sync_file_system(&self) -> io::Result<()> {
+        change(DiskEvent::Synced(self.0.path.clone()), |volume, _| {
+            volume.write_back();
+            Ok(())
+        })
+    }
+}
+
 impl File {
     pub(crate) fn write_at(&self, position: u64, slices: &[&[u8]]) -> io::Result<()> {
         self.check_writable()?;
-        let mut bytes = slices.concat();
+        let position = usize::try_from(position).map_err(io::Error::other)?;
+        let mut bytes = Bytes::from(slices.concat());
+        let mut event = DiskEvent::Written { path: self.path.clone(), position, bytes: bytes.clone() };
+        let outcome = check_health(&event);
         let (is_alive, is_fatal) = World::with(|world| {
             let is_fatal = world.process(self.owner).dies_in_next_write;
-            if is_fatal {
-                bytes.truncate(world.chance.range(0..=bytes.len()));
+            if is_fatal || outcome.is_err() {
+                bytes.truncate(world.chance.range(0..=bytes.len().saturating_sub(usize::from(!is_fatal))));
+                event = DiskEvent::Written { path: self.path.clone(), position, bytes: bytes.clone() };
             }
             (world.is_alive(self.owner), is_fatal)
         });
         // A task that died in a write runs on to its next wait. It is told nothing, and changes nothing.
         if is_alive {
-            let (position, bytes) =
-                (usize::try_from(position).map_err(io::Error::other)?, Bytes::from(bytes));
-            let event = DiskEvent::Written { path: self.path.clone(), position, bytes: bytes.clone() };
-            change(event, |volume, now_ms| {
+            apply(event, |volume, now_ms| {
                 let contents = volume.contents(self.inode);
                 contents.write(position, &bytes);
                 contents.modified_ms = now_ms;
@@ -128,7 +164,7 @@ impl File {
         if is_fatal {
             host::kill(self.owner);
         }
-        Ok(())
+        outcome
     }
 
     pub(crate) fn read_at(&self, position: u64, len: usize) -> io::Result<Vec<u8>> {
