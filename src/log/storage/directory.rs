@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use klamm_clock::Instant;
-use klamm_hooks::{buggify, probe};
+use klamm_hooks::{buggify, mutant, probe};
 use klamm_protocol::{BrokerEpoch, DirectoryId, Offset, TopicId, TopicPartition};
 use klamm_runtime::fs::Disk;
 use klamm_runtime::random;
@@ -144,7 +144,7 @@ impl Directory {
             Err(Error::Unusable { .. }) if wanted.is_none() => None,
             found => found?,
         };
-        if found.is_some() && found == wanted {
+        if found.zip(wanted).is_some_and(|(found, wanted)| found == wanted || mutant!("log-known-by-name")) {
             return Ok(true);
         }
         if found.is_none() && is_unused(&folder).await? {
@@ -205,7 +205,7 @@ impl Directory {
     pub async fn close(&self, epoch: Option<BrokerEpoch>) -> Result<()> {
         let synced = self.sync_staged().await;
         // Judged first, so that the checkpoints hold what the logs ended with.
-        let unclean = self.offsets.first_unclean();
+        let unclean = self.offsets.first_unclean().filter(|_| !mutant!("marker-after-failed-start"));
         self.checkpoint().await?;
         synced?;
         if let Some(partition) = unclean {

@@ -16,6 +16,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use klamm_clock::Instant;
 use klamm_config::LogConfig;
+use klamm_hooks::mutant;
 use klamm_protocol::{BrokerEpoch, DirectoryId, NodeId, TopicId, TopicPartition};
 use klamm_runtime::fs::Disk;
 use klamm_runtime::sync::Mutex;
@@ -240,7 +241,7 @@ impl Storage {
         F: Future<Output = Result<()>> + Send + 'static,
     {
         let mut outcome = Ok(());
-        if self.0.recovered.load(Ordering::Acquire) {
+        if self.0.recovered.load(Ordering::Acquire) || mutant!("marker-after-failed-start") {
             for directory in &self.0.directories {
                 outcome = outcome.and(directory.disk().drive(job(Arc::clone(directory))).await);
             }
