@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use klamm_controller::Refuse;
+use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
 use super::Call;
-use super::forward::{deadline_after, forward, wait_to_see};
+use super::forward::{ask, deadline_after, wait_to_see};
 use crate::broker::Broker;
 
 pub(super) async fn handle(
@@ -19,12 +20,15 @@ pub(super) async fn handle(
         return request.refuse(&refusal);
     }
     let deadline = deadline_after(request.timeout_ms);
-    let response = match forward(&broker, Some(&call), &request, call.version, deadline).await {
-        Ok(response) => response,
+    let mut answer = match ask(&broker, Some(&call), &request, call.version, deadline).await {
+        Ok(answer) => answer,
         Err(refusal) => return request.refuse(&refusal),
     };
     if !request.validate_only {
-        let succeeded = response.results.iter().filter(|result| result.error_code.is_ok());
+        answer.doubt(&[ErrorCode::INVALID_PARTITIONS], |response| {
+            response.results.iter_mut().map(|it| (&mut it.error_code, &mut it.error_message)).collect()
+        });
+        let succeeded = answer.response.results.iter().filter(|result| result.error_code.is_ok());
         let names: BTreeSet<_> = succeeded.map(|result| &result.name).collect();
         let grown: Vec<_> = request.topics.iter().filter(|wanted| names.contains(&wanted.name)).collect();
         wait_to_see(&broker, deadline, |image| {
@@ -34,5 +38,5 @@ pub(super) async fn handle(
         })
         .await;
     }
-    response
+    answer.response
 }

@@ -7,7 +7,7 @@ use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
 use super::Call;
-use super::forward::{deadline_after, forward, wait_to_see};
+use super::forward::{ask, deadline_after, wait_to_see};
 use crate::broker::Broker;
 
 /// Its reply has topic ids, which tell a new topic from a deleted one of the same name.
@@ -30,13 +30,13 @@ pub(super) async fn create(
         return request.refuse(&refusal);
     }
     let deadline = deadline_after(request.timeout_ms);
-    let response = match forward(broker, call, request, FORWARDED_VERSION, deadline).await {
-        Ok(response) => response,
+    let mut answer = match ask(broker, call, request, FORWARDED_VERSION, deadline).await {
+        Ok(answer) => answer,
         Err(refusal) => return request.refuse(&refusal),
     };
     if !request.validate_only {
         wait_to_see(broker, deadline, |image| {
-            response.topics.iter().all(|result| match result.error_code {
+            answer.response.topics.iter().all(|result| match result.error_code {
                 ErrorCode::NONE => image.topic_by_id(result.topic_id).is_some(),
                 // The loser of a race to create a topic goes on to use it too.
                 ErrorCode::TOPIC_ALREADY_EXISTS => image.topic(&result.name).is_some(),
@@ -44,6 +44,9 @@ pub(super) async fn create(
             })
         })
         .await;
+        answer.doubt(&[ErrorCode::TOPIC_ALREADY_EXISTS], |response| {
+            response.topics.iter_mut().map(|it| (&mut it.error_code, &mut it.error_message)).collect()
+        });
     }
-    response
+    answer.response
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use klamm_controller::Refuse;
+use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
 
 use super::Call;
-use super::forward::{deadline_after, forward, wait_to_see};
+use super::forward::{ask, deadline_after, wait_to_see};
 use crate::broker::Broker;
 
 /// Kafka's controllers no longer take version 0, which differs only in its reply.
@@ -23,10 +24,14 @@ pub(super) async fn handle(
     let (deadline, version) =
         (deadline_after(request.timeout_ms), call.version.max(OLDEST_FORWARDED_VERSION));
     let before = Arc::clone(&broker.view().image);
-    let response = match forward(&broker, Some(&call), &request, version, deadline).await {
-        Ok(response) => response,
+    let mut answer = match ask(&broker, Some(&call), &request, version, deadline).await {
+        Ok(answer) => answer,
         Err(refusal) => return request.refuse(&refusal),
     };
+    answer.doubt(&[ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ErrorCode::UNKNOWN_TOPIC_ID], |response| {
+        response.responses.iter_mut().map(|it| (&mut it.error_code, &mut it.error_message)).collect()
+    });
+    let response = answer.response;
     // By id, because a name may be in use again at once. Older replies give only the name.
     let deleted: Vec<_> = (response.responses.iter().filter(|result| result.error_code.is_ok()))
         .filter_map(|result| {

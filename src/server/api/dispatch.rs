@@ -18,7 +18,7 @@ use klamm_runtime::sync::Watch;
 use super::call::{LogSource, Responder};
 use super::envelope::Opener;
 use super::{Broker, Outcome, TABLE, api_versions};
-use crate::control::ControllerHandle;
+use crate::control::{ControllerHandle, Liveness};
 
 /// Decodes a payload at a version, and gives the future that answers it.
 pub(crate) type Handler<N> =
@@ -146,6 +146,7 @@ pub(crate) struct ControllerApis {
     pub cluster_id: String,
     pub controller: ControllerHandle,
     pub images: Watch<Image>,
+    pub liveness: Liveness,
 }
 
 impl Node for ControllerApis {

@@ -27,7 +27,37 @@ pub(super) fn deadline_after(timeout_ms: i32) -> Instant {
     time::instant() + if timeout_ms > 0 { millis(timeout_ms) } else { DEFAULT_TIMEOUT }
 }
 
-/// Has the controller answer `request`, on behalf of the sender of `call` or else of this broker.
+/// The controller's answer to a forwarded request.
+pub(super) struct Answer<T> {
+    pub response: T,
+    /// An earlier attempt went unanswered, and may have been carried out.
+    repeated: bool,
+}
+
+impl<T> Answer<T> {
+    /// A repeated request may have run into its own first attempt. Where a result is `echo`, the error that it
+    /// would then get, nobody knows whether the request failed, and so the client is told just that.
+    pub fn doubt(
+        &mut self,
+        echo: &[ErrorCode],
+        results: impl FnOnce(&mut T) -> Vec<(&mut ErrorCode, &mut Option<String>)>,
+    ) {
+        if !self.repeated {
+            return;
+        }
+        for (code, message) in results(&mut self.response).into_iter().filter(|(code, _)| echo.contains(code))
+        {
+            probe!("forward.outcome_unknown");
+            *message = Some(format!(
+                "The controller's first reply was lost, and a second attempt got {code}. The first may have \
+                 been carried out."
+            ));
+            *code = ErrorCode::REQUEST_TIMED_OUT;
+        }
+    }
+}
+
+/// As [`ask`], for a request that has the same answer however often it is made.
 pub(super) async fn forward<R: Request>(
     broker: &Broker,
     call: Option<&Call>,
@@ -35,6 +65,18 @@ pub(super) async fn forward<R: Request>(
     version: i16,
     deadline: Instant,
 ) -> Result<R::Response, Refusal> {
+    Ok(ask(broker, call, request, version, deadline).await?.response)
+}
+
+/// Has the controller answer `request`, on behalf of the sender of `call` or else of this broker. It follows
+/// the controller through failovers until `deadline`.
+pub(super) async fn ask<R: Request>(
+    broker: &Broker,
+    call: Option<&Call>,
+    request: &R,
+    version: i16,
+    deadline: Instant,
+) -> Result<Answer<R::Response>, Refusal> {
     let (correlation_id, client_id) =
         (call.map_or(0, |call| call.correlation_id), call.map(|call| &*call.client_id));
     let frame = frame::encode_request(request, version, correlation_id, client_id);
@@ -46,13 +88,18 @@ pub(super) async fn forward<R: Request>(
             IpAddr::V6(address) => Bytes::copy_from_slice(&address.octets()),
         },
     };
-    let reply = broker.channel.call(envelope, deadline).await?;
+    let (reply, repeated) = match broker.channel.call_once(envelope.clone(), deadline).await {
+        Ok(reply) => (reply, false),
+        // Further attempts can add no more doubt.
+        Err(failure) if failure.may_have_applied => (broker.channel.call(envelope, deadline).await?, true),
+        Err(failure) => return Err(failure.refusal),
+    };
     let failure = |cause: String| Refusal::new(ErrorCode::UNKNOWN_SERVER_ERROR, cause);
     if reply.error_code.is_error() {
         return Err(failure(format!("The controller refused the forwarded request: {}.", reply.error_code)));
     }
     frame::decode_response::<R>(&mut Reader::new(reply.response_data.unwrap_or_default()), version)
-        .map(|(_, response)| response)
+        .map(|(_, response)| Answer { response, repeated })
         .map_err(|error| failure(format!("The controller's reply is malformed: {error}.")))
 }
 

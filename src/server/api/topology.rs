@@ -35,7 +35,12 @@ impl<'a> Topology<'a> {
     }
 
     pub fn offline_replicas(self, partition: &Partition) -> Vec<NodeId> {
-        partition.replicas.iter().copied().filter(|&id| !self.is_online(id)).collect()
+        partition
+            .replicas
+            .iter()
+            .copied()
+            .filter(|&id| !self.is_online(id) || !self.image.is_replica_online(partition, id))
+            .collect()
     }
 
     fn reachable(self, id: NodeId) -> Option<&'a Broker> {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use klamm_config::{LogConfig, NodeConfig};
+use klamm_hooks::mutant;
 use klamm_log::{Log, Replica};
 use klamm_metadata::{Delta, Image, PartitionDelta, Topic};
 use klamm_protocol::{NodeId, TopicId, TopicPartition};
@@ -62,10 +63,15 @@ impl Applier {
     pub async fn follow(&mut self, images: &Watch<Image>, stop: &Latch) {
         loop {
             let applied = Arc::clone(&self.broker.view().image);
-            select! {
+            // The roles of another process with this node's id are not ours to take.
+            let is_next = |image: &Image| {
+                !std::ptr::eq(image, &*applied) && self.broker.lifecycle.is_registered_in(image)
+            };
+            let image = select! {
                 () = stop.wait() => return,
-                image = images.changed_since(&applied) => self.apply(&image).await,
-            }
+                image = images.wait_for(is_next) => image,
+            };
+            self.apply(&image).await;
         }
     }
 
@@ -116,8 +122,11 @@ impl Applier {
 
     /// Hosts the replicas that are new to this node, creating the logs that recovery did not find.
     async fn open(&self, view: &mut View, delta: &Delta<'_>, mut recovered: Recovered) {
-        let was_ours =
-            |change: &PartitionDelta| change.old.is_some_and(|old| old.replicas.contains(&self.node()));
+        let was_ours = |change: &PartitionDelta| {
+            change.old.is_some_and(|old| old.replicas.contains(&self.node()))
+                || mutant!("recreated-topic-not-created")
+                    && delta.deleted_topics.iter().any(|deleted| deleted.name == change.topic.name)
+        };
         let gained = replicas(
             view,
             delta.partitions.iter().filter(|change| self.is_ours(change) && !was_ours(change)),

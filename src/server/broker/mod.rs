@@ -2,6 +2,7 @@
 
 mod applier;
 mod backoff;
+mod directories;
 mod fetch;
 mod housekeeping;
 mod isr;
@@ -12,6 +13,7 @@ mod view;
 use std::sync::Arc;
 
 pub(crate) use applier::Applier;
+pub(crate) use directories::report_directories;
 pub(crate) use fetch::Fetchers;
 pub(crate) use housekeeping::keep_house;
 use isr::Proposals;

@@ -9,20 +9,27 @@ use std::time::Duration;
 
 use klamm_config::LifecycleConfig;
 use klamm_hooks::probe;
-use klamm_metadata::Image;
+use klamm_metadata::{Broker, Image};
 use klamm_protocol::messages::{BrokerHeartbeatRequest, BrokerHeartbeatResponse, BrokerRegistrationRequest};
-use klamm_protocol::{BrokerEpoch, ErrorCode, NodeId};
+use klamm_protocol::{BrokerEpoch, NodeId};
+use klamm_runtime::select;
 use klamm_runtime::sync::{Latch, Mutex, Watch};
 use klamm_runtime::task::Task;
-use klamm_runtime::{select, time};
+use klamm_runtime::time::{self, Instant};
 use tracing::{info, warn};
 
-use super::{Control, ControlError, ControllerChannel, Registration, failure_of};
+use super::registration::register_broker;
+use super::{Control, ControlError, ControllerChannel, Leadership, Registration, failure_of};
 
-/// The pause before asking again for what the controller has just declined.
-const RETRY_BACKOFF: Duration = Duration::from_millis(100);
+/// The pause before asking again for leave to stop, which hangs on other brokers and so shows in no image.
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(10);
+/// How often a broker whose heartbeats keep failing says so.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
+const MIN_HEARTBEAT_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long a stopping broker waits for the controller's leave. Without it, it stops all the same.
-const CONTROLLED_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long it waits while there is no sign of a quorum, as when the whole cluster is stopping.
+const SHUTDOWN_SILENCE: Duration = Duration::from_secs(2);
 
 /// A broker passes through these in order, and may skip to the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,11 +63,16 @@ struct Shared {
     config: LifecycleConfig,
     channel: ControllerChannel,
     images: Watch<Image>,
+    leadership: Watch<Leadership>,
     control_failure: Watch<Option<ControlError>>,
     state: Mutex<BrokerState>,
     wish: Watch<Wish>,
-    /// `None` until the registration has succeeded, or failed for good.
-    registered: Watch<Option<Result<BrokerEpoch, ControlError>>>,
+    /// `None` until it is registered. It does not change once the broker is running.
+    epoch: Watch<Option<BrokerEpoch>>,
+    /// Why the cluster will not have this process, or no longer has it.
+    expulsion: Watch<Option<ControlError>>,
+    /// Set anew by each answer to a heartbeat.
+    answered: Watch<()>,
     caught_up: Latch,
     ended: Latch,
 }
@@ -72,10 +84,13 @@ impl Lifecycle {
             config: control.config.lifecycle.clone(),
             channel: channel.separate(),
             images: control.images(),
+            leadership: control.leadership(),
             control_failure: control.failure.clone(),
             state: Mutex::new(BrokerState::Starting),
             wish: Watch::new(Wish::StayFenced),
-            registered: Watch::new(None),
+            epoch: Watch::new(None),
+            expulsion: Watch::new(None),
+            answered: Watch::new(()),
             caught_up: Latch::new(),
             ended: Latch::new(),
         });
@@ -83,7 +98,10 @@ impl Lifecycle {
         let heartbeats = control.executor.spawn(async move {
             select! {
                 () = running.ended.wait() => {}
-                () = running.run(request) => running.ended.set(),
+                outcome = running.run(&request) => {
+                    running.expulsion.set(outcome.err());
+                    running.ended.set();
+                }
             }
         });
         Self { shared, _heartbeats: Arc::new(heartbeats) }
@@ -92,19 +110,19 @@ impl Lifecycle {
     /// An image that holds this broker's own registration, and therefore gives it none of the
     /// leaderships of its previous incarnation (KAFKA-18106).
     pub async fn caught_up(&self) -> Result<Arc<Image>, ControlError> {
-        self.shared.registration().await?;
-        self.shared.unless_failed(self.shared.caught_up.wait()).await?;
-        self.shared.enter(BrokerState::Recovery);
-        Ok(self.shared.images.get())
+        let shared = &self.shared;
+        shared.unless_failed(shared.caught_up.wait()).await?;
+        let image =
+            shared.unless_failed(shared.images.wait_for(|image| self.is_registered_in(image))).await?;
+        shared.enter(BrokerState::Recovery);
+        Ok(image)
     }
 
     /// Says that the logs are recovered, and gives the first image in which this broker is unfenced.
     pub async fn unfence(&self) -> Result<Arc<Image>, ControlError> {
         let shared = &self.shared;
-        let epoch = shared.registration().await?;
         shared.wish.set(Wish::Serve);
-        let image =
-            shared.unless_failed(shared.images.wait_for(|image| shared.is_unfenced(image, epoch))).await?;
+        let image = shared.unless_failed(shared.images.wait_for(|image| shared.is_unfenced(image))).await?;
         shared.enter(BrokerState::Running);
         Ok(image)
     }
@@ -120,23 +138,36 @@ impl Lifecycle {
 
     /// The epoch of this broker's registration, once it has one.
     pub fn epoch(&self) -> Option<BrokerEpoch> {
-        Option::clone(&self.shared.registered.get())?.ok()
+        *self.shared.epoch.get()
+    }
+
+    /// Whether what `image` says of this broker's id is about this process. No other image may give it a role.
+    pub fn is_registered_in(&self, image: &Image) -> bool {
+        self.shared.own_registration(image).is_some()
+    }
+
+    /// Ends if the cluster no longer counts this process as the broker, after which it has to stop.
+    pub async fn expelled(&self) -> ControlError {
+        failure_of(&self.shared.expulsion).await
     }
 
     /// Has the controller take this broker's leaderships away, then ends the heartbeats.
     pub async fn shut_down(&self) {
         let shared = &self.shared;
         shared.enter(BrokerState::ShuttingDown);
-        if shared.config.controlled_shutdown && *shared.wish.get() == Wish::Serve {
+        // Even a broker that is still fenced asks: that ends its session, so it can start again at once.
+        if shared.config.controlled_shutdown && self.epoch().is_some() {
             shared.wish.set(Wish::ShutDown);
-            if time::timeout(CONTROLLED_SHUTDOWN_TIMEOUT, shared.unless_failed(shared.ended.wait()))
-                .await
-                .is_err()
-            {
-                probe!("lifecycle.shutdown_timed_out");
-                warn!(
-                    "the controller did not allow the shutdown within {CONTROLLED_SHUTDOWN_TIMEOUT:?}; going on"
-                );
+            select! {
+                _ = shared.unless_failed(shared.ended.wait()) => {}
+                () = shared.controller_falls_silent() => {
+                    probe!("lifecycle.shutdown_without_controller");
+                    warn!("no controller answers, so broker {} stops without handing over", shared.id);
+                }
+                () = time::sleep(SHUTDOWN_TIMEOUT) => {
+                    probe!("lifecycle.shutdown_timed_out");
+                    warn!("not every broker has seen the handover within {SHUTDOWN_TIMEOUT:?}; stopping anyway");
+                }
             }
         }
         shared.ended.set();
@@ -152,57 +183,76 @@ impl Shared {
         }
     }
 
-    async fn registration(&self) -> Result<BrokerEpoch, ControlError> {
-        let outcome = self.unless_failed(self.registered.wait_for(Option::is_some)).await?;
-        Option::clone(&outcome).expect("that is what was waited for")
-    }
-
     async fn unless_failed<T>(&self, wait: impl Future<Output = T>) -> Result<T, ControlError> {
         select! {
+            error = failure_of(&self.expulsion) => Err(error),
             output = wait => Ok(output),
             error = failure_of(&self.control_failure) => Err(error),
         }
     }
 
-    fn is_unfenced(&self, image: &Image, epoch: BrokerEpoch) -> bool {
-        image.broker(self.id).is_some_and(|broker| broker.epoch == epoch && !broker.fenced)
+    fn own_registration<'a>(&self, image: &'a Image) -> Option<&'a Broker> {
+        image.broker(self.id).filter(|broker| Some(broker.epoch) == *self.epoch.get())
     }
 
-    /// Ends when the controller lets the broker go, or will not have it.
-    async fn run(&self, request: BrokerRegistrationRequest) {
-        let outcome = self.register(request).await;
-        self.registered.set(Some(outcome.clone()));
-        if let Ok(epoch) = outcome {
-            self.keep_in_touch(epoch).await;
+    fn is_unfenced(&self, image: &Image) -> bool {
+        self.own_registration(image).is_some_and(|broker| !broker.fenced)
+    }
+
+    async fn controller_falls_silent(&self) {
+        loop {
+            let (answer, image) = (self.answered.get(), self.images.get());
+            select! {
+                _ = self.answered.changed_since(&answer) => {}
+                _ = self.images.changed_since(&image) => {}
+                () = time::sleep(SHUTDOWN_SILENCE) => return,
+            }
         }
     }
 
-    async fn register(&self, request: BrokerRegistrationRequest) -> Result<BrokerEpoch, ControlError> {
-        let timeout = self.config.registration_timeout;
-        let deadline = time::instant() + timeout;
+    /// Ends when the controller lets the broker go, or will not have it.
+    async fn run(&self, request: &BrokerRegistrationRequest) -> Result<(), ControlError> {
+        let id = self.id;
         loop {
-            let last = match self.channel.call(request.clone(), deadline).await {
-                Ok(response) => match response.error_code {
-                    ErrorCode::NONE => return Ok(response.broker_epoch),
-                    ErrorCode::DUPLICATE_BROKER_REGISTRATION => {
-                        "another live process has its node.id".to_owned()
-                    }
-                    code => return Err(ControlError::RegistrationRefused(explain_refusal(code))),
-                },
-                Err(refusal) => refusal.message,
+            let epoch =
+                register_broker(&self.channel, &self.images, request, self.config.registration_timeout)
+                    .await?;
+            self.epoch.set(Some(epoch));
+            // STALE_BROKER_EPOCH says the same, but a deposed controller can say it wrongly.
+            let is_displaced = |image: &Image| {
+                image.offset().0 >= epoch.0 && image.broker(id).is_none_or(|broker| broker.epoch > epoch)
             };
-            if time::instant() + RETRY_BACKOFF >= deadline {
-                return Err(ControlError::RegistrationTimedOut { timeout, last });
-            }
-            time::sleep(RETRY_BACKOFF).await;
+            let image = select! {
+                () = self.keep_in_touch(epoch) => return Ok(()),
+                image = self.images.wait_for(is_displaced) => image,
+            };
+            let reason = if image.broker(id).is_none() {
+                format!(
+                    "broker {id} has been unregistered from the cluster; start it again to have it rejoin"
+                )
+            } else if *self.state.lock() >= BrokerState::Running {
+                format!(
+                    "another process registered as broker {id} while this one was out of touch; give each \
+                     node a node.id of its own"
+                )
+            } else {
+                // Perhaps by a late request of its own predecessor. If a live process did it, that will show.
+                probe!("lifecycle.displaced_while_starting");
+                continue;
+            };
+            probe!("lifecycle.expelled");
+            return Err(ControlError::Expelled(reason));
         }
     }
 
     async fn keep_in_touch(&self, epoch: BrokerEpoch) {
+        let mut complained_at = None;
         loop {
-            let (wish, image) = (self.wish.get(), self.images.get());
-            let next_due = time::instant() + self.config.heartbeat_interval;
-            let granted = match (*wish, self.heartbeat(epoch, *wish, &image).await) {
+            let (wish, image, leadership) = (self.wish.get(), self.images.get(), self.leadership.get());
+            let mut next_due = time::instant() + self.config.heartbeat_interval;
+            let answer = self.heartbeat(epoch, *wish, &image).await;
+            self.report(&answer, &mut complained_at);
+            let granted = match (*wish, answer.ok()) {
                 (_, None) => false,
                 (Wish::StayFenced, Some(response)) => response.is_caught_up,
                 (Wish::Serve, Some(response)) => !response.is_fenced,
@@ -211,33 +261,53 @@ impl Shared {
             };
             if granted {
                 self.caught_up.set();
-                let fenced =
-                    |later: &Image| later.offset() > image.offset() && !self.is_unfenced(later, epoch);
-                select! {
-                    _ = self.wish.changed_since(&wish) => {}
-                    _ = self.images.wait_for(fenced), if *wish == Wish::Serve => {
+            } else if *wish == Wish::ShutDown {
+                next_due = next_due.min(time::instant() + ASK_AGAIN_AFTER);
+            }
+            // A broker that is handing over waits until every other has reported the offset of that.
+            let is_leaving = |broker: &Broker| broker.in_controlled_shutdown && !broker.fenced;
+            let is_fenced = |later: &Image| *wish == Wish::Serve && !self.is_unfenced(later);
+            let is_news = |later: &Image| {
+                later.offset() > image.offset()
+                    && (!granted || is_fenced(later) || later.brokers().any(is_leaving))
+            };
+            select! {
+                _ = self.wish.changed_since(&wish) => {}
+                _ = self.leadership.wait_for(|now| (now.epoch, now.leader) != (leadership.epoch, leadership.leader)) => {}
+                later = self.images.wait_for(is_news) => {
+                    if self.is_unfenced(&image) && is_fenced(&later) {
                         probe!("lifecycle.fenced_while_running");
-                        warn!("broker {} missed its heartbeats and was fenced; asking to come back", self.id);
+                        warn!("the controller has fenced broker {}; asking to come back", self.id);
                     }
-                    () = time::sleep_until(next_due) => {}
                 }
-            } else {
-                select! {
-                    _ = self.wish.changed_since(&wish) => {}
-                    _ = self.images.changed_since(&image) => {}
-                    () = time::sleep_until(next_due.min(time::instant() + RETRY_BACKOFF)) => {}
-                }
+                () = time::sleep_until(next_due) => {}
             }
         }
     }
 
-    /// `None` if it went unanswered or was refused.
+    fn report(&self, answer: &Result<BrokerHeartbeatResponse, String>, complained_at: &mut Option<Instant>) {
+        let (id, now) = (self.id, time::instant());
+        match answer {
+            Ok(_) if complained_at.take().is_some() => {
+                info!("broker {id} is in touch with the controller again")
+            }
+            Err(problem) if complained_at.is_none_or(|last| now - last >= COMPLAINT_INTERVAL) => {
+                *complained_at = Some(now);
+                warn!(
+                    "the heartbeats of broker {id} fail. {problem} It goes on serving by the metadata that it \
+                     has. Check that a majority of the controllers is running and can be reached"
+                );
+            }
+            Ok(_) | Err(_) => {}
+        }
+    }
+
     async fn heartbeat(
         &self,
         epoch: BrokerEpoch,
         wish: Wish,
         image: &Image,
-    ) -> Option<BrokerHeartbeatResponse> {
+    ) -> Result<BrokerHeartbeatResponse, String> {
         let request = BrokerHeartbeatRequest {
             broker_id: self.id,
             broker_epoch: epoch,
@@ -247,29 +317,18 @@ impl Shared {
             ..Default::default()
         };
         // Half a session, so that there is time for another on a new connection.
-        let deadline = time::instant() + (self.config.session_timeout / 2).max(RETRY_BACKOFF);
-        let problem = match self.channel.call(request, deadline).await {
-            Ok(response) if response.error_code.is_ok() => return Some(response),
+        let deadline = time::instant() + (self.config.session_timeout / 2).max(MIN_HEARTBEAT_TIMEOUT);
+        match self.channel.call(request, deadline).await {
+            Ok(response) if response.error_code.is_ok() => {
+                self.answered.set(());
+                Ok(response)
+            }
             Ok(response) => {
                 // Asking again at once would get the same answer.
                 time::sleep(self.config.heartbeat_interval).await;
-                response.error_code.to_string()
+                Err(format!("The controller answered {}.", response.error_code))
             }
-            Err(refusal) => refusal.message,
-        };
-        warn!("a heartbeat of broker {} failed: {problem}", self.id);
-        None
-    }
-}
-
-fn explain_refusal(code: ErrorCode) -> String {
-    let cause = match code {
-        ErrorCode::INCONSISTENT_CLUSTER_ID => "its directories were formatted for another cluster",
-        ErrorCode::UNSUPPORTED_VERSION => "the cluster uses a feature level that it does not support",
-        ErrorCode::INVALID_REGISTRATION => {
-            "a directory.id in meta.properties is reserved, or is another broker's"
+            Err(refusal) => Err(refusal.message),
         }
-        _ => "see the controller's log",
-    };
-    format!("{cause} ({code})")
+    }
 }

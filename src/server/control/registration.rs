@@ -3,21 +3,32 @@
 use std::time::Duration;
 
 use klamm_config::{Address, Listener, NodeConfig};
-use klamm_metadata::Feature;
+use klamm_metadata::{Feature, Image};
 use klamm_protocol::messages::{
     BrokerRegistrationFeature, BrokerRegistrationListener, BrokerRegistrationRequest,
     ControllerRegistrationFeature, ControllerRegistrationListener, ControllerRegistrationRequest,
 };
-use klamm_protocol::{BrokerEpoch, DirectoryId, Uuid};
+use klamm_protocol::{BrokerEpoch, DirectoryId, ErrorCode, Uuid};
 use klamm_raft::{Endpoint, Membership, Voter, VoterSet};
 use klamm_runtime::process;
+use klamm_runtime::sync::Watch;
 use klamm_runtime::time::{self, Instant};
 use tracing::warn;
 
-use super::{Control, ControllerChannel};
+use super::{Control, ControlError, ControllerChannel};
 
 /// The pause after a refusal. Lost connections are the channel's business.
 const REFUSAL_BACKOFF: Duration = Duration::from_secs(30);
+/// The pause while another process holds the broker's id, unless the metadata shows it fenced sooner.
+const DUPLICATE_BACKOFF: Duration = Duration::from_millis(200);
+/// How long a broker that was refused for its features waits for the metadata that names them.
+const FEATURES_WAIT: Duration = Duration::from_secs(2);
+/// How often a broker that cannot register says why.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
+/// Each attempt gets this long to find a controller.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Its predecessor's session usually ends within this, and then there is nothing to say.
+const FIRST_COMPLAINT: Duration = Duration::from_secs(1);
 
 /// What a broker knows about itself only once it has its directories and ports.
 pub struct Registration {
@@ -111,4 +122,83 @@ fn advertised(listener: &Listener, bound_port: Option<u16>) -> Option<Address> {
 
 fn endpoint(listener: &str, Address { host, port }: Address) -> Endpoint {
     Endpoint { listener: listener.to_owned(), host, port }
+}
+
+/// Asks until the broker has an epoch, or is refused for good, or `timeout` is up.
+pub(super) async fn register_broker(
+    channel: &ControllerChannel,
+    images: &Watch<Image>,
+    request: &BrokerRegistrationRequest,
+    timeout: Duration,
+) -> Result<BrokerEpoch, ControlError> {
+    let (id, began) = (request.broker_id, time::instant());
+    let (deadline, mut complain_at) = (began + timeout, began + FIRST_COMPLAINT);
+    loop {
+        let holder = |image: &Image| image.broker(id).map(|broker| (broker.epoch, broker.fenced));
+        let (before, patience) = (holder(&images.get()), deadline.min(time::instant() + ATTEMPT_TIMEOUT));
+        let mut pause = DUPLICATE_BACKOFF;
+        let last = match channel.call(request.clone(), patience).await {
+            Ok(response) => match response.error_code {
+                ErrorCode::NONE => return Ok(response.broker_epoch),
+                ErrorCode::DUPLICATE_BROKER_REGISTRATION => format!(
+                    "another process is registered with node.id {id} (DUPLICATE_BROKER_REGISTRATION). If it \
+                     is running, give this node a node.id of its own; if it has died, its session ends \
+                     within broker.session.timeout.ms"
+                ),
+                // Kafka's controller gives these while it is busy.
+                code @ (ErrorCode::REQUEST_TIMED_OUT | ErrorCode::UNKNOWN_SERVER_ERROR) => {
+                    format!("the controller answered {code}")
+                }
+                code => return Err(ControlError::RegistrationRefused(explain_refusal(code, images).await)),
+            },
+            Err(refusal) => {
+                pause = Duration::ZERO;
+                format!(
+                    "the quorum is unreachable or has no leader. {} Check that a majority of the controllers is \
+                     running, at the addresses in controller.quorum.voters or \
+                     controller.quorum.bootstrap.servers",
+                    refusal.message
+                )
+            }
+        };
+        let now = time::instant();
+        if now + pause >= deadline {
+            return Err(ControlError::RegistrationTimedOut { timeout, last });
+        }
+        if now >= complain_at {
+            warn!("broker {id} cannot register yet: {last}");
+            complain_at = now + COMPLAINT_INTERVAL;
+        }
+        _ = time::timeout(pause, images.wait_for(|image| holder(image) != before)).await;
+    }
+}
+
+async fn explain_refusal(code: ErrorCode, images: &Watch<Image>) -> String {
+    let unsupported = |image: &Image| image.features().check().err();
+    if code == ErrorCode::UNSUPPORTED_VERSION
+        && let Ok(image) = time::timeout(FEATURES_WAIT, images.wait_for(|it| unsupported(it).is_some())).await
+        && let Some(levels) = unsupported(&image)
+    {
+        return levels.to_string();
+    }
+    let cause = match code {
+        ErrorCode::INCONSISTENT_CLUSTER_ID => {
+            "its directories were formatted for another cluster. Point it at its own controllers, or format \
+             empty directories with this cluster's id"
+        }
+        ErrorCode::UNSUPPORTED_VERSION => {
+            "the cluster uses a feature level that Klamm does not support. List the levels with \
+             `kafka-features.sh describe`, and turn off all but metadata.version, kraft.version and \
+             eligible.leader.replicas.version with `kafka-features.sh disable --feature NAME`"
+        }
+        ErrorCode::INVALID_REGISTRATION => {
+            "a directory.id in meta.properties is reserved, or is another broker's. Format an empty directory \
+             for it, rather than copying one"
+        }
+        ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
+            "the controller's authorizer does not allow it. Grant User:ANONYMOUS ClusterAction on the cluster"
+        }
+        _ => "see the controller's log",
+    };
+    format!("{cause} ({code})")
 }

@@ -12,7 +12,7 @@ use tracing::info;
 use super::listeners::{self, Bound};
 use super::{Error, Node};
 use crate::api::Dispatcher;
-use crate::broker::{Applier, Broker, Fetchers, keep_house, keep_isrs};
+use crate::broker::{Applier, Broker, Fetchers, keep_house, keep_isrs, report_directories};
 use crate::control::{Control, ControllerChannel, Lifecycle, Registration};
 
 pub(super) async fn run(node: &Node, control: &Control, channel: ControllerChannel) -> Result<(), Error> {
@@ -45,10 +45,7 @@ pub(super) async fn run(node: &Node, control: &Control, channel: ControllerChann
 
     let started = role.start(early).await;
     let outcome = match started {
-        Ok(Some(listeners)) => {
-            role.serve(control, listeners).await;
-            Ok(())
-        }
+        Ok(Some(listeners)) => role.serve(control, listeners).await,
         Ok(None) | Err(_) => {
             role.lifecycle.shut_down().await;
             started.map(drop)
@@ -88,17 +85,19 @@ impl Role<'_> {
         Ok(Some(listeners))
     }
 
-    /// Serves until the node is told to stop. Clients are served while leadership is given up.
-    async fn serve(&mut self, control: &Control, listeners: Vec<Listener>) {
+    /// Serves until the node is told to stop, or expelled. Clients are served while leadership is given up.
+    async fn serve(&mut self, control: &Control, listeners: Vec<Listener>) -> Result<(), Error> {
         let (left, images) = (Latch::new(), control.images());
         let leave = async {
-            self.node.stop.wait().await;
+            let expulsion = unless_stopped(&self.node.stop, self.lifecycle.expelled()).await;
             self.lifecycle.shut_down().await;
             drop(listeners);
             left.set();
+            expulsion.map_or(Ok(()), |error| Err(error.into()))
         };
         let _isrs = self.threads[0].spawn(keep_isrs(Arc::clone(&self.broker)));
-        join3(leave, self.applier.follow(&images, &left), keep_house(&self.broker, &left)).await;
+        let _directories = self.threads[0].spawn(report_directories(Arc::clone(&self.broker)));
+        join3(leave, self.applier.follow(&images, &left), keep_house(&self.broker, &left)).await.0
     }
 
     async fn close(self) -> Result<(), Error> {
