@@ -3,7 +3,7 @@
 //! A valid request always writes a record, even if it asks for the ISR that there is. The partition epoch
 //! then moves on, so a leader can void an earlier attempt of which it never learned the outcome.
 
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_metadata::{Image, Partition};
 use klamm_protocol::messages::{
     AlterPartitionRequest, AlterPartitionRequestPartitionData as Proposal, AlterPartitionResponse,
@@ -148,7 +148,8 @@ fn members(proposal: &Proposal) -> impl Iterator<Item = (NodeId, Option<BrokerEp
 /// A broker that is fenced or stopping stays out (KAFKA-13916). So does one that has restarted since it
 /// caught up, because it may have come back with less (KAFKA-14617).
 fn is_eligible(image: &Image, id: NodeId, seen_in: Option<BrokerEpoch>) -> bool {
-    image
-        .broker(id)
-        .is_some_and(|broker| broker.is_active() && seen_in.is_none_or(|epoch| epoch == broker.epoch))
+    image.broker(id).is_some_and(|broker| {
+        (broker.is_active() || mutant!("fenced-broker-joins-isr"))
+            && (seen_in.is_none_or(|epoch| epoch == broker.epoch) || mutant!("old-incarnation-joins-isr"))
+    })
 }

@@ -4,7 +4,7 @@
 //! The ELR holds the replicas that left an ISR which was, or thereby fell, below `min.insync.replicas`. The
 //! high watermark has stood still since, so they hold every committed record, unless they lose data.
 
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_metadata::{Image, Partition, effective_min_isr};
 use klamm_protocol::NodeId;
 use klamm_protocol::records::metadata::PartitionChangeRecord;
@@ -137,8 +137,9 @@ fn remember(
     let mut departed = partition.elr.clone();
     departed.extend(partition.isr.iter().filter(|id| !partition.elr.contains(id)));
     departed.retain(|id| !isr.contains(id));
-    let (suspect, elr): (Vec<_>, Vec<_>) =
-        departed.into_iter().partition(|&id| departure == Some(Departure::Suspect(id)));
+    let is_suspect =
+        |&id: &NodeId| departure == Some(Departure::Suspect(id)) && !mutant!("suspect-stays-eligible");
+    let (suspect, elr): (Vec<_>, Vec<_>) = departed.into_iter().partition(is_suspect);
     if !suspect.is_empty() {
         probe!("controller.suspect_replica_not_eligible");
     }
@@ -171,6 +172,7 @@ fn elect(
     let best = match (isr, elr, last_known) {
         ([_, ..], ..) => first_of(isr, Election::Isr),
         ([], [_, ..], _) => first_of(elr, Election::Elr),
+        ([], [], &[last]) if mutant!("fenced-last-leader-elected") => Some((last, Election::LastKnownLeader)),
         ([], [], [_]) => first_of(last_known, Election::LastKnownLeader),
         ([], [], _) => None,
     };

@@ -1,7 +1,7 @@
 //! A registered broker's life: fenced, unfenced, in controlled shutdown (KIP-631, KIP-841).
 
 use klamm_clock::Instant;
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_metadata::Broker;
 use klamm_protocol::messages::{BrokerHeartbeatRequest, BrokerHeartbeatResponse};
 use klamm_protocol::records::metadata::BrokerRegistrationChangeRecord;
@@ -94,10 +94,16 @@ impl Controller {
 
     /// In the order in which they fell silent, each from the state that the last one left (KAFKA-13173).
     pub(crate) fn fence_silent_brokers(&mut self, now: Instant) {
+        let stale = mutant!("fencings-from-one-state").then(|| self.image().clone());
         while let Some((id, session)) = self.sessions.pop_expired(now) {
             if self.image().broker(id).is_some_and(|broker| !broker.fenced) {
                 probe!("controller.session_expired");
                 let reason = if session.is_predecessor { Reason::Restarted } else { Reason::Silent };
+                if let Some(stale) = &stale {
+                    self.review_in(stale, reason.text(), Some(Departure::Intact(id)), |it| {
+                        it.isr.contains(&id)
+                    });
+                }
                 self.take(Step::Fence(reason), id);
             }
         }

@@ -78,10 +78,19 @@ impl Controller {
         departure: Option<Departure>,
         concerns: impl Fn(&Partition) -> bool,
     ) {
-        let image = self.image().clone();
+        self.review_in(&self.image().clone(), cause, departure, concerns);
+    }
+
+    pub(crate) fn review_in(
+        &mut self,
+        image: &Image,
+        cause: impl Display,
+        departure: Option<Departure>,
+        concerns: impl Fn(&Partition) -> bool,
+    ) {
         let all = (image.topics())
             .flat_map(|topic| topic.partitions().map(move |(index, partition)| (topic, index, partition)));
-        self.review_each(cause, departure, &image, all.filter(|(_, _, partition)| concerns(partition)));
+        self.review_each(cause, departure, image, all.filter(|(_, _, partition)| concerns(partition)));
     }
 
     /// `partitions` are distinct, and are those of `image`, which is the present one.

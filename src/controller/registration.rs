@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_metadata::{Broker, Image, METADATA_VERSION};
 use klamm_protocol::messages::{
     BrokerRegistrationRequest, BrokerRegistrationResponse, ControllerRegistrationRequest,
@@ -191,7 +191,9 @@ impl Controller {
             self.sessions.end(id);
             // It starts fenced, so it inherits no leadership and no leader epoch (KAFKA-18106).
             let departure = if stopped_cleanly { Departure::Intact(id) } else { Departure::Suspect(id) };
-            self.count_out(departure, "has restarted");
+            if !mutant!("incarnation-inherits-its-roles") {
+                self.count_out(departure, "has restarted");
+            }
         }
         Ok(epoch)
     }

@@ -1,5 +1,6 @@
 //! An image as records: the content of a snapshot (KIP-630), which holds all state (KAFKA-15860).
 
+use klamm_hooks::mutant;
 use klamm_protocol::records::metadata::{
     BrokerEndpoint, BrokerFeature, ClientQuotaEntityData, ClientQuotaRecord, ConfigRecord,
     ControllerEndpoint, ControllerFeature, FeatureLevelRecord, MetadataRecord, PartitionRecord,
@@ -38,7 +39,7 @@ impl Image {
             .chain(self.topics().flat_map(topic_records))
             .chain(settings.map(Into::into))
             .chain(quotas.iter().map(|((entity, key), &value)| quota_record(entity, key, value).into()))
-            .chain(producer_ids.map(Into::into))
+            .chain(producer_ids.filter(|_| !mutant!("snapshot-lacks-producer-ids")).map(Into::into))
             .chain(acls.values().map(|acl| (**acl).clone().into()))
             .chain(credentials.values().map(|credential| (**credential).clone().into()))
             .chain(tokens.values().map(|token| (**token).clone().into()))

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use klamm_clock::Instant;
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId};
 use rand::RngExt;
 
@@ -108,7 +108,7 @@ impl Raft {
         let is_over = self.is_due(deadline);
         match (pre_vote, has_won) {
             _ if !self.may_stand() => self.stand_down(),
-            (true, true) => self.ask_for_votes(),
+            (true, _) if has_won || mutant!("no-pre-vote") => self.ask_for_votes(),
             (false, true) => self.take_office(&supporters),
             (true, false) if has_lost || is_over => self.stand_down(),
             (false, false) if is_over => self.ask_for_pre_votes(),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use klamm_clock::Instant;
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_protocol::batch::{RecordBatch, ValidBatch};
 use klamm_protocol::records::control::{LeaderChangeMessage, LeaderChangeVoter};
 use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
@@ -109,7 +109,7 @@ impl Raft {
         let since = self.office().since;
         let heard =
             self.reached_by_majority(Instant::NEVER, |replica| replica.map_or(since, |it| it.heard_at));
-        if is_removed || self.is_due(heard + self.patience()) {
+        if is_removed || self.is_due(heard + self.patience()) && !mutant!("isolated-leader-stays") {
             probe!("raft.leader_resigned");
             return self.resign();
         }
@@ -120,7 +120,8 @@ impl Raft {
     /// nothing is committed until an entry of this leader's own epoch is (KAFKA-12619).
     fn advance_high_watermark(&mut self) {
         let held = self.reached_by_majority(Some(self.synced), |replica| replica?.end);
-        if let Some(end) = held.filter(|&end| end > self.office().epoch_start) {
+        let first_own = self.office().epoch_start - i64::from(mutant!("commit-before-own-epoch"));
+        if let Some(end) = held.filter(|&end| end > first_own) {
             self.commit(end);
             self.quorum_high_watermark = Some(self.high_watermark);
         }

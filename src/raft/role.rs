@@ -11,7 +11,7 @@
 use std::mem;
 
 use klamm_clock::Instant;
-use klamm_hooks::{observe, probe};
+use klamm_hooks::{mutant, observe, probe};
 use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId};
 
 use crate::election::Tally;
@@ -91,6 +91,9 @@ impl Raft {
     /// The role after a restart.
     pub(crate) fn resume(&mut self) {
         match self.state.leader {
+            Some(leader) if leader == self.id() && mutant!("leader-resumes-its-epoch") => {
+                self.take_office(&[])
+            }
             // The unsynced tail of its log may be gone, so it must not lead the epoch again (KAFKA-10527).
             Some(leader) if leader == self.id() => {
                 probe!("raft.restarted_as_resigned");

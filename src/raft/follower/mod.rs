@@ -8,7 +8,7 @@ mod store;
 use std::time::Duration;
 
 use klamm_clock::Instant;
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId};
 
 use crate::failover::{Held, TURN};
@@ -123,7 +123,7 @@ impl Raft {
     /// The one place where a node tells how much it holds (KAFKA-10533).
     fn fetch(&mut self, peer: Peer, to: Endpoint, max_wait: Duration, max_bytes: usize) {
         let (from, high_watermark) = (self.log.end(), self.high_watermark);
-        if self.synced == from.offset {
+        if self.synced == from.offset || mutant!("unsynced-offset-acknowledged") {
             let fetch =
                 Fetch { epoch: self.epoch(), replica: self.key(), from, high_watermark, max_wait, max_bytes };
             self.send(peer, to, Request::Fetch(fetch));

@@ -6,7 +6,7 @@ use std::io;
 use std::time::Duration;
 
 use klamm_clock::Instant;
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_runtime::task::{self, Task};
 use klamm_runtime::time;
 use tracing::{info, warn};
@@ -78,7 +78,11 @@ impl Quorum {
             return;
         }
         let voters = self.raft.membership().records_at(state.end.offset);
-        upkeep.writing = Some(task::spawn(self.snapshots.write(state.clone(), voters)));
+        let mut state = state.clone();
+        if mutant!("snapshot-named-inclusively") {
+            state.end.offset = state.end.offset - 1;
+        }
+        upkeep.writing = Some(task::spawn(self.snapshots.write(state, voters)));
         upkeep.last_snapshot = now;
         self.committed.restart_count();
     }
