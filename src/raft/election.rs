@@ -135,6 +135,11 @@ impl Raft {
                 Answer::No
             }
             Ok(response) if response.error.is_error() || response.epoch != self.epoch() => return,
+            // This node knows that it has not won the epoch.
+            Ok(response) if response.leader == Some(self.id()) => {
+                self.notice(Notice::DuplicateId(self.id()));
+                Answer::No
+            }
             Ok(response) if response.body == Body::VoteGranted => Answer::Yes,
             Ok(response) if response.leader == Some(voter) && self.leader() == Some(voter) => {
                 probe!("raft.suspected_leader_answered");

@@ -164,6 +164,12 @@ impl Raft {
     pub fn upgrade(&mut self) {
         if self.membership.kraft_version() == 0 {
             let voters = self.upgraded_voters().expect("nothing stands in the way of the upgrade");
+            // What is known of each voter goes over to its new key, or it would seem never to have fetched.
+            let replicas = &mut self.office().replicas;
+            for key in voters.iter().map(|voter| voter.key) {
+                let progress = replicas.remove(&ReplicaKey { directory: None, ..key });
+                replicas.extend(progress.map(|progress| (key, progress)));
+            }
             self.append(vec![ControlRecord::batch(&membership::records(1, &voters), self.now.wall_ms)]);
         }
     }

@@ -18,7 +18,7 @@ use crate::control::ControlError;
 
 /// How long a node is without a leader before it says so.
 const FIRST_COMPLAINT: Duration = Duration::from_secs(5);
-/// The least time between two warnings of one kind.
+/// The least time between two warnings about the leader, and between two about anything else.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// What the last request to a peer came to.
@@ -37,7 +37,8 @@ pub(super) struct Trouble {
     /// Of the peers that gave no sound answer.
     findings: BTreeMap<Peer, Finding>,
     quiet_until: Instant,
-    duplicate_since: Option<Instant>,
+    /// The first and the last of a run of signs that another process has this node's id.
+    duplicate: Option<(Instant, Instant)>,
 }
 
 impl Trouble {
@@ -50,7 +51,7 @@ impl Trouble {
             complain_at: Instant::NEVER,
             findings: BTreeMap::new(),
             quiet_until: Instant::ORIGIN,
-            duplicate_since: None,
+            duplicate: None,
         }
     }
 
@@ -60,11 +61,16 @@ impl Trouble {
 
     pub fn note(&mut self, notice: &Notice) -> Result<(), ControlError> {
         if matches!(notice, Notice::DuplicateId(_)) && !self.has_joined {
-            // The other may be this node's own predecessor on a replaced disk, which the leader soon forgets.
-            let now = time::instant();
-            if now - *self.duplicate_since.get_or_insert(now) > self.fetch_timeout * 2 {
-                return Err(ControlError::Outsider(notice.to_string()));
-            }
+            // The other may be this node's own predecessor on a replaced disk, which the quorum soon forgets.
+            let (now, patience) = (time::instant(), self.fetch_timeout * 2);
+            let first =
+                self.duplicate.filter(|&(_, last)| now - last < patience).map_or(now, |(first, _)| first);
+            self.duplicate = Some((first, now));
+            return if now - first > patience {
+                Err(ControlError::Outsider(notice.to_string()))
+            } else {
+                Ok(())
+            };
         }
         self.complain(notice);
         Ok(())

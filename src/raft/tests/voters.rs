@@ -1,0 +1,139 @@
+use super::*;
+
+fn add(id: i32) -> Request {
+    Request::AddVoter { voter: voter(id), timeout: LONG, wait_for_commit: true }
+}
+
+fn remove(id: i32) -> Request {
+    Request::RemoveVoter(voter(id).key)
+}
+
+fn with_observer(mut quorum: Quorum, id: i32) -> Quorum {
+    quorum.add(id);
+    quorum.start(id);
+    quorum.run(MOMENT);
+    quorum
+}
+
+#[test]
+fn a_quorum_grows_from_one_and_outlives_its_founder() {
+    let mut quorum = with_observer(with_observer(Quorum::dynamic(1), 2), 3);
+    assert_eq!(quorum.voters(3), [1], "the first leader copies the formatter's voters into the log");
+    for id in [2, 3] {
+        assert_eq!(quorum.ask(1, add(id)).error, ErrorCode::NONE);
+    }
+    quorum.kill(1);
+    quorum.run(MOMENT);
+    assert_eq!((quorum.leader(), quorum.voters(2)), (Some(2), vec![1, 2, 3]));
+}
+
+#[test]
+fn a_change_that_cannot_work_is_refused_with_its_reason() {
+    let mut quorum = with_observer(Quorum::dynamic(3), 4);
+    quorum.add(5).settings.bootstrap_servers = vec![endpoint(99)];
+    quorum.start(5);
+    let stranger = Request::RemoveVoter(ReplicaKey { id: NodeId(2), ..voter(9).key });
+    for (to, request, error, reason) in [
+        (2, add(4), ErrorCode::NOT_LEADER_OR_FOLLOWER, "does not lead"),
+        (1, add(2), ErrorCode::DUPLICATE_VOTER, "remove it first"),
+        (1, add(5), ErrorCode::REQUEST_TIMED_OUT, "has caught up"),
+        (1, add(6), ErrorCode::REQUEST_TIMED_OUT, "cannot reach"),
+        (1, remove(4), ErrorCode::VOTER_NOT_FOUND, "No voter"),
+        (1, stranger, ErrorCode::VOTER_NOT_FOUND, "No voter"),
+    ] {
+        let response = quorum.ask(to, request);
+        assert_eq!(response.error, error);
+        assert!(matches!(&response.body, Body::Reason(text) if text.contains(reason)), "{response:?}");
+    }
+    assert_eq!(quorum.voters(1), [1, 2, 3]);
+    assert_eq!(Quorum::dynamic(1).ask(1, remove(1)).error, ErrorCode::VOTER_NOT_FOUND);
+    assert_eq!(Quorum::fixed(3).ask(1, remove(3)).error, ErrorCode::UNSUPPORTED_VERSION);
+}
+
+#[test]
+fn changes_go_one_at_a_time_and_one_that_is_cut_off_is_undone() {
+    let mut quorum = Quorum::dynamic(3);
+    quorum.isolated.insert(1);
+    let first = quorum.submit(1, remove(3));
+    assert_eq!((quorum.answer(first).is_none(), quorum.voters(1)), (true, vec![1, 2]));
+    assert_eq!(quorum.ask(1, remove(2)).error, ErrorCode::REQUEST_TIMED_OUT);
+
+    quorum.run(LONG);
+    quorum.isolated.clear();
+    quorum.run(LONG);
+    assert!(quorum.answer(first).unwrap().error.is_error());
+    assert_eq!(quorum.voters(1), [1, 2, 3]);
+}
+
+#[test]
+fn a_leader_that_removes_itself_hands_over_and_observes() {
+    let mut quorum = Quorum::dynamic(3);
+    assert_eq!(quorum.ask(1, remove(1)).error, ErrorCode::NONE);
+    quorum.run(MOMENT);
+    let leader = quorum.leader().unwrap();
+    assert_ne!(leader, 1);
+    quorum.run(LONG);
+    quorum.write(leader, "a");
+    assert_eq!((quorum.raft(1).is_voter(), quorum.values(1)), (false, vec!["a".into()]));
+}
+
+#[test]
+fn a_voter_on_a_replaced_disk_is_only_an_observer() {
+    let mut quorum = Quorum::dynamic(3);
+    quorum.kill(3);
+    quorum.add(3).settings.local.key.directory = voter(33).key.directory;
+    quorum.start(3);
+    quorum.run(MOMENT);
+    quorum.kill(2);
+    quorum.write(1, "a");
+    assert_eq!(quorum.values(3), ["a"]);
+    assert!(!quorum.has_committed_all(1));
+}
+
+#[test]
+fn a_voter_that_has_moved_has_its_new_address_recorded() {
+    for (count, moved) in [(1, 1), (3, 3)] {
+        let mut quorum = Quorum::dynamic(count);
+        quorum.kill(moved);
+        quorum.node(moved).settings.local.endpoints[0].host = "elsewhere".into();
+        quorum.start(moved);
+        quorum.run(FETCH_TIMEOUT);
+        assert_eq!(quorum.raft(1).voter(voter(moved).key).unwrap().endpoints[0].host, "elsewhere");
+    }
+}
+
+#[test]
+fn a_static_quorum_becomes_dynamic_once_every_voter_has_reported() {
+    let mut quorum = Quorum::stopped(3);
+    quorum.start(1);
+    quorum.start(2);
+    quorum.run(LONG);
+    assert!(quorum.raft(1).upgrade_obstacle().unwrap().contains("voter 3"));
+    quorum.start(3);
+    quorum.run(FETCH_TIMEOUT);
+    assert_eq!(quorum.raft(1).upgrade_obstacle(), None);
+
+    quorum.raft(1).upgrade();
+    quorum.run(MOMENT);
+    assert_eq!((quorum.leader(), quorum.raft(1).epoch().0), (Some(1), 1));
+    assert_eq!(quorum.raft(3).membership().voters(), VoterSet::new((1..=3).map(voter)).ok().as_ref());
+    assert_eq!(quorum.ask(1, remove(3)).error, ErrorCode::NONE);
+}
+
+#[test]
+fn a_second_process_with_a_voters_id_is_told_so_and_counts_for_nothing() {
+    for twin_of in [1, 2] {
+        let mut quorum = Quorum::fixed(3);
+        quorum.add(9).settings.local.key.id = NodeId(twin_of);
+        quorum.start(9);
+        quorum.run(LONG);
+        assert!(quorum.node(9).notices.contains(&Notice::DuplicateId(NodeId(twin_of))));
+        assert_eq!((quorum.leader(), quorum.raft(1).epoch().0), (Some(1), 1));
+
+        quorum.kill(3);
+        quorum.node(2).disk_hangs = true;
+        quorum.write(1, "a");
+        quorum.run(MOMENT);
+        assert!(!quorum.has_committed_all(1));
+    }
+}
