@@ -5,6 +5,7 @@
 #![cfg(not(madsim))]
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod cluster;
 mod commands;
 mod harness;
 mod quorum;

@@ -46,6 +46,7 @@ pub(crate) struct Api {
     key: ApiKey,
     versions: Versions,
     listed_from: i16,
+    controller_from: i16,
     pipelined: bool,
     broker: Option<Handler<Broker>>,
     controller: Option<Handler<ControllerApis>>,
@@ -59,6 +60,7 @@ impl Api {
             key: R::KEY,
             versions,
             listed_from: versions.min,
+            controller_from: versions.min,
             pipelined: false,
             broker: None,
             controller: None,
@@ -89,6 +91,11 @@ impl Api {
         Self { listed_from, ..self }
     }
 
+    /// A controller does not list the versions before this, which lack a field that it needs.
+    pub(super) const fn controller_from(self, controller_from: i16) -> Self {
+        Self { controller_from, ..self }
+    }
+
     /// The handler is the request's ordered stage, and its pending outcome may overlap later requests.
     pub(super) const fn pipelined(self) -> Self {
         Self { pipelined: true, ..self }
@@ -112,6 +119,8 @@ pub(crate) trait Node: Send + Sync + Sized + 'static {
 
     fn handler(api: &Api) -> Option<Handler<Self>>;
 
+    fn listed_from(api: &Api) -> i16;
+
     fn image(&self) -> Arc<Image>;
 
     /// The APIs of this kind of listener, by key.
@@ -119,7 +128,7 @@ pub(crate) trait Node: Send + Sync + Sized + 'static {
         let mut apis: Vec<_> = (TABLE.iter().filter(|api| Self::handler(api).is_some()))
             .map(|api| ApiVersion {
                 api_key: api.key,
-                min_version: api.listed_from,
+                min_version: Self::listed_from(api),
                 max_version: api.versions.max,
             })
             .collect();
@@ -133,6 +142,10 @@ impl Node for Broker {
 
     fn handler(api: &Api) -> Option<Handler<Self>> {
         api.broker
+    }
+
+    fn listed_from(api: &Api) -> i16 {
+        api.listed_from
     }
 
     fn image(&self) -> Arc<Image> {
@@ -154,6 +167,10 @@ impl Node for ControllerApis {
 
     fn handler(api: &Api) -> Option<Handler<Self>> {
         api.controller
+    }
+
+    fn listed_from(api: &Api) -> i16 {
+        api.controller_from
     }
 
     fn image(&self) -> Arc<Image> {

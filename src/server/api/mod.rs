@@ -61,7 +61,10 @@ use crate::broker::Broker;
 static TABLE: &[Api] = &[
     // librdkafka before 2.11.1 stops compressing unless version 0 is listed (KAFKA-18659).
     Api::of::<ProduceRequest>().broker(on!(raw ProduceRequest, produce::handle)).pipelined().listed_from(0),
-    Api::of::<FetchRequest>().broker(on!(raw FetchRequest, fetch::handle)).controller(on!(FetchRequest, raft::handle)),
+    Api::of::<FetchRequest>()
+        .broker(on!(raw FetchRequest, fetch::handle))
+        .controller(on!(FetchRequest, raft::handle))
+        .controller_from(12),
     Api::of::<ListOffsetsRequest>().broker(on!(ListOffsetsRequest, list_offsets::handle)),
     Api::of::<ApiVersionsRequest>()
         .broker(on!(ApiVersionsRequest, api_versions::handle))
@@ -74,7 +77,8 @@ static TABLE: &[Api] = &[
     Api::of::<MetadataRequest>().broker(on!(MetadataRequest, metadata::handle)),
     Api::of::<DescribeClusterRequest>()
         .broker(on!(DescribeClusterRequest, describe_cluster::on_broker))
-        .controller(on!(DescribeClusterRequest, describe_cluster::on_controller)),
+        .controller(on!(DescribeClusterRequest, describe_cluster::on_controller))
+        .controller_from(1),
     Api::of::<DescribeTopicPartitionsRequest>()
         .broker(on!(DescribeTopicPartitionsRequest, describe_topic_partitions::handle)),
     Api::of::<CreateTopicsRequest>()
@@ -127,7 +131,9 @@ static TABLE: &[Api] = &[
     Api::of::<DescribeGroupsRequest>().broker(on!(DescribeGroupsRequest, describe_groups::handle)),
     Api::of::<DeleteGroupsRequest>().broker(on!(DeleteGroupsRequest, delete_groups::handle)),
     Api::of::<EnvelopeRequest>().controller(on!(EnvelopeRequest, envelope::handle)),
-    Api::of::<BrokerRegistrationRequest>().controller(on!(BrokerRegistrationRequest, decisions::handle)),
+    Api::of::<BrokerRegistrationRequest>()
+        .controller(on!(BrokerRegistrationRequest, decisions::handle))
+        .controller_from(2),
     Api::of::<BrokerHeartbeatRequest>().controller(on!(BrokerHeartbeatRequest, broker_heartbeat::handle)),
     Api::of::<AlterPartitionRequest>().controller(on!(AlterPartitionRequest, decisions::handle)),
     Api::of::<AssignReplicasToDirsRequest>().controller(on!(AssignReplicasToDirsRequest, decisions::handle)),

@@ -1,8 +1,11 @@
 //! Nodes as processes, and the means to talk to them.
 
+pub mod clients;
+mod cluster;
 mod connection;
 mod groups;
 pub mod kafka;
+mod load;
 mod node;
 mod records;
 mod topics;
@@ -10,9 +13,11 @@ mod topics;
 use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
+pub use cluster::{Cluster, Voters};
 pub use connection::Connection;
 pub use groups::{Member, join_request};
-pub use node::{Broker, CLUSTER_ID, Node, klamm};
+pub use load::Load;
+pub use node::{BROKER, Broker, CLUSTER_ID, COMBINED, CONTROLLER, Node, free_ports, klamm};
 pub use records::{
     EARLIEST, LATEST, altered, batch, fetch_request, idempotent, produce_request, stamped, values_in,
 };

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::io;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use klamm_protocol::messages::MetadataRequest;
-use rustix::process::{Pid, Signal, kill_process};
+use klamm_protocol::messages::{ApiVersionsRequest, MetadataRequest};
+use klamm_protocol::{DirectoryId, NodeId};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use tempfile::TempDir;
 
 use super::{Connection, kafka, run, until};
@@ -26,41 +28,68 @@ pub fn klamm() -> Command {
     Command::new(env!("CARGO_BIN_EXE_klamm"))
 }
 
+/// The values of `process.roles`.
+pub const COMBINED: &str = "broker,controller";
+pub const BROKER: &str = "broker";
+pub const CONTROLLER: &str = "controller";
+
 pub struct Node {
     pub broker: Broker,
+    pub id: NodeId,
     pub port: u16,
+    pub controller_port: u16,
     pub settings: BTreeMap<String, String>,
     home: TempDir,
     process: Option<Child>,
+    is_paused: bool,
 }
 
 impl Node {
     /// A combined node with a static quorum of one, neither formatted nor running.
     pub fn new(settings: &[(&str, &str)]) -> Self {
-        let (port, controller_port) = (free_port(), free_port());
+        let mut node = Self::member(1, COMBINED);
+        node.set("controller.quorum.voters", format!("1@{}", node.controller_address()));
+        settings.iter().for_each(|(key, value)| node.set(key, value));
+        node
+    }
+
+    /// A node that has not been told where its quorum is.
+    pub fn member(id: i32, roles: &str) -> Self {
+        let port = free_ports(2);
+        let (controller_port, name) = (port + 1, id.to_string());
         let home = tempfile::Builder::new().prefix("klamm-test-").tempdir().unwrap();
-        let listeners = format!("PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}");
-        let voters = format!("1@127.0.0.1:{controller_port}");
+        let listener = |role| match role {
+            BROKER => format!("PLAINTEXT://127.0.0.1:{port}"),
+            _ => format!("CONTROLLER://127.0.0.1:{controller_port}"),
+        };
+        let listeners = Vec::from_iter(roles.split(',').map(listener)).join(",");
         let data = home.path().join("data");
         let defaults = [
-            ("node.id", "1"),
-            ("process.roles", "broker,controller"),
+            ("node.id", name.as_str()),
+            ("process.roles", roles),
             ("listeners", &listeners),
             ("controller.listener.names", "CONTROLLER"),
-            ("controller.quorum.voters", &voters),
             ("log.dirs", data.to_str().unwrap()),
             ("offsets.topic.replication.factor", "1"),
             ("offsets.topic.num.partitions", "2"),
             ("group.initial.rebalance.delay.ms", "0"),
         ];
-        let settings =
-            defaults.iter().chain(settings).map(|&(key, value)| (key.into(), value.into())).collect();
+        let settings = defaults.iter().map(|&(key, value)| (key.into(), value.into())).collect();
         let broker = match std::env::var("KLAMM_TEST_BROKER").as_deref() {
             Ok("kafka") => Broker::Kafka,
             Ok("klamm") | Err(_) => Broker::Klamm,
             Ok(other) => panic!("KLAMM_TEST_BROKER is klamm or kafka, not {other:?}"),
         };
-        Self { broker, port, settings, home, process: None }
+        Self {
+            broker,
+            id: NodeId(id),
+            port,
+            controller_port,
+            settings,
+            home,
+            process: None,
+            is_paused: false,
+        }
     }
 
     /// A formatted node that serves.
@@ -83,6 +112,26 @@ impl Node {
 
     pub fn address(&self) -> String {
         format!("127.0.0.1:{}", self.port)
+    }
+
+    pub fn controller_address(&self) -> String {
+        format!("127.0.0.1:{}", self.controller_port)
+    }
+
+    pub fn has_role(&self, role: &str) -> bool {
+        self.settings["process.roles"].contains(role)
+    }
+
+    /// Whether it has been started, and not stopped, killed or paused since.
+    pub fn is_up(&self) -> bool {
+        self.process.is_some() && !self.is_paused
+    }
+
+    pub fn directory_id(&self) -> DirectoryId {
+        let text = fs::read_to_string(self.path("data/meta.properties")).unwrap();
+        DirectoryId(
+            text.lines().find_map(|line| line.strip_prefix("directory.id=")).unwrap().parse().unwrap(),
+        )
     }
 
     /// A place that goes away with the node. Its data is in `data`.
@@ -129,13 +178,29 @@ impl Node {
 
     pub fn start_with(&mut self, command: Command) {
         self.spawn(command);
-        let request = MetadataRequest::default();
+        self.await_serving();
+    }
+
+    /// Starts the process without waiting, for a node that cannot serve until others run too.
+    pub fn launch(&mut self) {
+        self.spawn(self.server());
+    }
+
+    pub fn await_serving(&mut self) {
         until("the node serves", || {
             assert_eq!(self.exit_status(), None, "the node ended instead of serving");
-            let answer =
-                Connection::open(self.port).and_then(|mut connection| connection.try_call(&request, 1));
-            answer.is_ok_and(|metadata| !metadata.brokers.is_empty())
+            self.serves().unwrap_or(false)
         });
+    }
+
+    fn serves(&self) -> io::Result<bool> {
+        if !self.has_role(BROKER) {
+            let answer =
+                Connection::open(self.controller_port)?.try_call(&ApiVersionsRequest::default(), 0)?;
+            return Ok(answer.error_code.is_ok());
+        }
+        let metadata = Connection::open(self.port)?.try_call(&MetadataRequest::default(), 1)?;
+        Ok(metadata.brokers.iter().any(|broker| broker.node_id == self.id))
     }
 
     /// Starts a node that must refuse to run. Gives its exit code and what it printed.
@@ -154,6 +219,18 @@ impl Node {
         kill_process(Pid::from_child(self.process.as_ref().unwrap()), signal).unwrap();
     }
 
+    /// Freezes the process, whose connections stay open.
+    pub fn pause(&mut self) {
+        self.signal(Signal::STOP);
+        waitpid(Some(Pid::from_child(self.process.as_ref().unwrap())), WaitOptions::UNTRACED).unwrap();
+        self.is_paused = true;
+    }
+
+    pub fn resume(&mut self) {
+        self.signal(Signal::CONT);
+        self.is_paused = false;
+    }
+
     pub fn stop_with(&mut self, signal: Signal) {
         self.signal(signal);
         let status = self.wait();
@@ -170,6 +247,10 @@ impl Node {
 
     pub fn connect(&self) -> Connection {
         Connection::open(self.port).unwrap()
+    }
+
+    pub fn connect_to_controller(&self) -> Connection {
+        Connection::open(self.controller_port).unwrap()
     }
 
     /// All that the node has printed, over all its starts.
@@ -208,8 +289,9 @@ impl Node {
         self.process.as_mut().unwrap().try_wait().unwrap()
     }
 
-    fn wait(&mut self) -> ExitStatus {
+    pub fn wait(&mut self) -> ExitStatus {
         until("the node ends", || self.exit_status().is_some());
+        self.is_paused = false;
         self.process.take().unwrap().wait().unwrap()
     }
 }
@@ -222,7 +304,7 @@ impl Drop for Node {
         }
         let output = self.output();
         if std::thread::panicking() {
-            eprintln!("--- the node on port {} printed:\n{output}", self.port);
+            eprintln!("--- node {} on port {} printed:\n{output}", self.id, self.port);
         } else {
             // A panic on one thread need not end a debug build, and no test may pass over one.
             assert!(!output.contains("panicked at"), "the node panicked:\n{output}");
@@ -230,11 +312,13 @@ impl Drop for Node {
     }
 }
 
-/// A port below the range of outgoing connections, so that nothing takes it while its node restarts.
-fn free_port() -> u16 {
+/// The first of `count` ports below the range of outgoing connections, so that nothing takes them while their
+/// node restarts.
+pub fn free_ports(count: u16) -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     let first = std::process::id().wrapping_mul(997) % 20_000;
-    std::iter::repeat_with(|| (10_000 + (first + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16)
-        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+    let next = || (10_000 + (first + TAKEN.fetch_add(count.into(), Ordering::Relaxed)) % 20_000) as u16;
+    std::iter::repeat_with(next)
+        .find(|&port| (port..port + count).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok()))
         .unwrap()
 }

@@ -3,10 +3,12 @@ use rdkafka::admin::{
     AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
 };
 use rdkafka::client::DefaultClientContext;
-use rdkafka::consumer::CommitMode;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::producer::BaseRecord;
+use rdkafka::{Offset, TopicPartitionList};
 
-use super::*;
+use crate::harness::clients::*;
 use crate::harness::*;
 
 fn admin(node: &Node) -> (AdminClient<DefaultClientContext>, AdminOptions) {

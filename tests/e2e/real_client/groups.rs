@@ -1,62 +1,8 @@
-use rdkafka::consumer::CommitMode;
+use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::error::KafkaError;
 
-use super::*;
+use crate::harness::clients::*;
 use crate::harness::*;
-
-/// The consumers of the group `g` on the topic `t`, and all that they have read.
-struct Group {
-    config: ClientConfig,
-    members: Vec<BaseConsumer>,
-    seen: Vec<String>,
-}
-
-impl Group {
-    fn new(node: &Node, strategy: &str) -> Self {
-        let settings = [
-            ("group.id", "g"),
-            ("partition.assignment.strategy", strategy),
-            ("auto.offset.reset", "earliest"),
-            ("heartbeat.interval.ms", "50"),
-            ("fetch.wait.max.ms", "10"),
-        ];
-        Self { config: client(node, &settings), members: Vec::new(), seen: Vec::new() }
-    }
-
-    fn join(&mut self, instance_id: Option<&str>) {
-        let mut config = self.config.clone();
-        if let Some(instance_id) = instance_id {
-            config.set("group.instance.id", instance_id);
-        }
-        let consumer: BaseConsumer = config.create().unwrap();
-        consumer.subscribe(&["t"]).unwrap();
-        self.members.push(consumer);
-    }
-
-    /// Polls every member, and gives the number of partitions that each holds.
-    fn shares(&mut self) -> Vec<usize> {
-        for member in &self.members {
-            // Errors are reports of a lost connection, which the client repairs by itself.
-            let messages = std::iter::from_fn(|| member.poll(POLL)).flatten();
-            self.seen.extend(messages.map(|message| value_of(&message)));
-        }
-        self.members.iter().map(|member| member.assignment().unwrap().count()).collect()
-    }
-
-    /// Reads until it has seen as many as `expected` holds, which must be just those, once each.
-    fn expect(&mut self, expected: &[String]) {
-        until("all is read", || !self.shares().is_empty() && self.seen.len() >= expected.len());
-        self.seen.sort();
-        assert_eq!(self.seen, expected);
-    }
-}
-
-fn write_spread(node: &Node, values: &[String]) {
-    let writer = Writer::new(node, &[]);
-    for (partition, share) in (0..).zip(values.chunks(values.len() / 4)) {
-        writer.send_all("t", partition, share);
-    }
-    writer.offsets();
-}
 
 fn members_share_the_partitions_and_take_over_from_each_other(strategy: &str) {
     let (node, values) = (Node::started(&[]), numbered(0..400, 3));

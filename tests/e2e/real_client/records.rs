@@ -1,9 +1,10 @@
 use klamm_protocol::batch::{Compression, RecordBatch};
 use rdkafka::Timestamp;
 use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::message::{Header, Headers, OwnedHeaders};
+use rdkafka::message::{Header, Headers, Message, OwnedHeaders};
+use rdkafka::producer::BaseRecord;
 
-use super::*;
+use crate::harness::clients::*;
 use crate::harness::*;
 
 /// The codec of the largest batch on disk. librdkafka sends a small one uncompressed if that is shorter.

@@ -75,7 +75,7 @@ impl Lived {
 }
 
 /// All that dump-log prints. It reports damage there, and not in its exit code.
-fn dump(files: &[PathBuf], flags: &[&str]) -> String {
+pub(super) fn dump(files: &[PathBuf], flags: &[&str]) -> String {
     let files: Vec<_> = files.iter().map(|path| path.to_str().unwrap()).collect();
     let mut command = kafka::java("org.apache.kafka.tools.DumpLogSegments");
     let (out, errors) = run(command.args(flags).args(["--files", &files.join(",")]));

@@ -1,8 +1,11 @@
 //! Klamm against Apache Kafka itself. These need Java and Maven, so they run only with `--ignored`.
 
 mod answers;
+mod controller;
 mod files;
+mod format;
 mod messages;
+mod mixed;
 mod quorum;
 
 use crate::harness::{Broker, Node};

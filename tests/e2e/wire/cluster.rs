@@ -9,11 +9,6 @@ use klamm_protocol::{ErrorCode, NodeId, TopicId, Uuid, frame};
 
 use crate::harness::*;
 
-fn connect_to_controller(node: &Node) -> Connection {
-    let port = node.settings["listeners"].rsplit(':').next().unwrap();
-    Connection::open(port.parse().unwrap()).unwrap()
-}
-
 fn by_name(name: &str) -> MetadataRequest {
     MetadataRequest {
         topics: Some(vec![MetadataRequestTopic { name: Some(name.into()), ..rest() }]),
@@ -21,7 +16,7 @@ fn by_name(name: &str) -> MetadataRequest {
     }
 }
 
-fn envelope<R: Request>(request: &R, version: i16) -> EnvelopeRequest {
+pub(super) fn envelope<R: Request>(request: &R, version: i16) -> EnvelopeRequest {
     EnvelopeRequest {
         request_data: Bytes::copy_from_slice(frame::encode_request(request, version, 77, None).payload()),
         request_principal: Some(Bytes::from_static(b"\0\0\x05User\x04anna\0\0")),
@@ -75,7 +70,7 @@ fn pages_of_partitions_cover_every_topic_once_within_the_brokers_limit() {
 #[test]
 fn each_listener_describes_its_own_kind_of_node() {
     let node = Node::started(&[]);
-    let (mut broker, mut controller) = (node.connect(), connect_to_controller(&node));
+    let (mut broker, mut controller) = (node.connect(), node.connect_to_controller());
     let asking = |endpoint_type| DescribeClusterRequest { endpoint_type, ..rest() };
 
     assert_eq!(only(broker.call(&asking(1)).brokers).port, i32::from(node.port));
@@ -87,7 +82,7 @@ fn each_listener_describes_its_own_kind_of_node() {
 #[test]
 fn the_controller_opens_only_a_sound_envelope_with_a_request_that_may_be_forwarded() {
     let node = Node::started(&[]);
-    let mut controller = connect_to_controller(&node);
+    let mut controller = node.connect_to_controller();
     let sound = envelope(&new_topic("t", 1, &[]), 7);
     let cut_short = sound.request_data.slice(..14);
     let faults = [

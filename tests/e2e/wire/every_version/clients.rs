@@ -1,39 +1,16 @@
-//! Every version that a node advertises does its job. An API without an exercise here fails the test.
+//! What clients ask of a broker. Each exercise is given a topic with two records, whose name is also its group's.
 
 use klamm_protocol::messages::*;
 use klamm_protocol::{ApiKey, ErrorCode, LeaderEpoch, NodeId, Offset, ProducerId};
 
+use super::OK;
 use crate::harness::*;
 
-const OK: ErrorCode = ErrorCode::NONE;
-/// The versions below this are advertised only because librdkafka would not compress otherwise.
-const OLDEST_PRODUCE: i16 = 3;
-
-#[test]
-fn every_advertised_version_of_every_api_works() {
-    let node = Node::started(&[]);
-    let mut connection = node.connect();
-    connection.await_coordinator();
-    for api in connection.call_at(&ApiVersionsRequest::default(), 0).api_keys {
-        let oldest = if api.api_key == ApiKey::PRODUCE { OLDEST_PRODUCE } else { api.min_version };
-        for version in oldest..=api.max_version {
-            // It names a topic with two records, and a group where one is needed.
-            let name = format!("{}-{version}", api.api_key);
-            println!("{name}");
-            let topic = connection.create(&name, 1, &[("retention.ms", "3600000")]);
-            connection.append(&topic, batch(&["a", "b"]));
-            let exercise = exercise_of(api.api_key);
-            exercise(&mut connection, &topic, version);
-        }
-    }
-}
-
-fn exercise_of(key: ApiKey) -> fn(&mut Connection, &Topic, i16) {
-    match key {
+pub fn exercise_of(key: ApiKey) -> Option<fn(&mut Connection, &Topic, i16)> {
+    Some(match key {
         ApiKey::API_VERSIONS => api_versions,
         ApiKey::METADATA => metadata,
         ApiKey::DESCRIBE_CLUSTER => describe_cluster,
-        ApiKey::DESCRIBE_QUORUM => describe_quorum,
         ApiKey::DESCRIBE_TOPIC_PARTITIONS => describe_topic_partitions,
         ApiKey::DESCRIBE_CONFIGS => describe_configs,
         ApiKey::CREATE_TOPICS => create_topics,
@@ -56,8 +33,8 @@ fn exercise_of(key: ApiKey) -> fn(&mut Connection, &Topic, i16) {
         ApiKey::OFFSET_COMMIT => offset_commit,
         ApiKey::OFFSET_FETCH => offset_fetch,
         ApiKey::OFFSET_DELETE => offset_delete,
-        _ => panic!("{key} is advertised and has no exercise"),
-    }
+        _ => return None,
+    })
 }
 
 fn api_versions(connection: &mut Connection, _: &Topic, version: i16) {
@@ -77,14 +54,6 @@ fn metadata(connection: &mut Connection, topic: &Topic, version: i16) {
 fn describe_cluster(connection: &mut Connection, _: &Topic, version: i16) {
     let answer = connection.call_at(&DescribeClusterRequest::default(), version);
     assert_eq!((&*answer.cluster_id, only(answer.brokers).broker_id), (CLUSTER_ID, NodeId(1)));
-}
-
-fn describe_quorum(connection: &mut Connection, _: &Topic, version: i16) {
-    let mut request = DescribeQuorumRequest { topics: vec![rest()] };
-    request.topics[0].topic_name = "__cluster_metadata".into();
-    request.topics[0].partitions = vec![rest()];
-    let quorum = only(only(connection.call_at(&request, version).topics).partitions);
-    assert_eq!((quorum.leader_id, quorum.current_voters.len()), (NodeId(1), 1));
 }
 
 fn describe_topic_partitions(connection: &mut Connection, topic: &Topic, version: i16) {

@@ -1,0 +1,70 @@
+//! Every version that a node advertises does its job, on both kinds of listener. An API without an exercise here
+//! fails the test.
+
+mod clients;
+mod controller;
+mod quorum;
+
+use klamm_protocol::messages::ApiVersionsRequest;
+use klamm_protocol::{ApiKey, ErrorCode, NodeId};
+
+use crate::harness::*;
+
+const OK: ErrorCode = ErrorCode::NONE;
+/// The versions below this are advertised only because librdkafka would not compress otherwise.
+const OLDEST_PRODUCE: i16 = 3;
+/// A broker, and the quorum's one voter.
+const LEADER: NodeId = NodeId(1);
+/// A controller that follows the quorum without voting.
+const SPARE: NodeId = NodeId(2);
+
+/// An exercise of the cluster's control, through the listener that the connection is to. It leaves the cluster's
+/// brokers, voters and features as they were.
+type Exercise = fn(&Cluster, &mut Connection, i16);
+
+fn stage() -> Cluster {
+    let snapshots = ("metadata.log.max.record.bytes.between.snapshots", "2000");
+    let mut cluster = Cluster::new(Voters::Dynamic, &[COMBINED], &[snapshots]);
+    cluster.start();
+    cluster.add(CONTROLLER);
+    cluster
+}
+
+fn advertised(connection: &mut Connection) -> impl Iterator<Item = (ApiKey, i16)> + use<> {
+    let apis = connection.call_at(&ApiVersionsRequest::default(), 0).api_keys.into_iter();
+    let all = apis.flat_map(|api| {
+        let oldest = if api.api_key == ApiKey::PRODUCE { OLDEST_PRODUCE } else { api.min_version };
+        (oldest..=api.max_version).map(move |version| (api.api_key, version))
+    });
+    all.inspect(|(key, version)| println!("{key} v{version}"))
+}
+
+fn exercise_of(key: ApiKey) -> Exercise {
+    let found = controller::exercise_of(key).or(quorum::exercise_of(key));
+    found.unwrap_or_else(|| panic!("{key} is advertised and has no exercise"))
+}
+
+#[test]
+fn every_version_that_a_broker_advertises_works() {
+    let cluster = stage();
+    let mut connection = cluster.connect();
+    connection.await_coordinator();
+    for (key, version) in advertised(&mut connection) {
+        let Some(exercise) = clients::exercise_of(key) else {
+            exercise_of(key)(&cluster, &mut connection, version);
+            continue;
+        };
+        let topic = connection.create(&format!("{key}-{version}"), 1, &[("retention.ms", "3600000")]);
+        connection.append(&topic, batch(&["a", "b"]));
+        exercise(&mut connection, &topic, version);
+    }
+}
+
+#[test]
+fn every_version_that_a_controller_advertises_works() {
+    let cluster = stage();
+    let mut connection = cluster[LEADER].connect_to_controller();
+    for (key, version) in advertised(&mut connection) {
+        exercise_of(key)(&cluster, &mut connection, version);
+    }
+}
