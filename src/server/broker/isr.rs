@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::join;
+use klamm_metadata::Image;
 use klamm_protocol::messages::{
     AlterPartitionRequest, AlterPartitionRequestPartitionData, AlterPartitionRequestTopicData,
     AlterPartitionResponse, BrokerState,
@@ -16,13 +17,16 @@ use klamm_protocol::{BrokerEpoch, ErrorCode, NodeId};
 use klamm_replication::{IsrAnswer, IsrProposal, PartitionId};
 use klamm_runtime::sync::{Mutex, Notify};
 use klamm_runtime::time;
-use tracing::debug;
+use tracing::{debug, info};
 
 use super::backoff::Backoff;
+use super::view::name_of;
 use super::{Broker, Partition};
 
 /// The partitions in one request. Others wait for the next.
 const MAX_PROPOSALS: usize = 5000;
+/// The partitions that one log line names. The rest are counted.
+const MAX_NAMED: usize = 10;
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_BACKOFF: Duration = Duration::from_millis(500);
 /// A tiny `replica.lag.time.max.ms` must not keep a thread busy.
@@ -89,17 +93,34 @@ async fn carry_proposals(broker: &Broker) {
                 BTreeMap::new()
             }
         };
-        let any_committed = answers.values().any(|answer| matches!(answer, IsrAnswer::Committed { .. }));
+        let committed = log_changes(&broker.view().image, &answers);
         for (partition, sent) in &attempts {
             partition.conclude_attempt(sent, answers.remove(&partition.id())).await;
         }
-        if any_committed {
+        if committed > 0 {
             backoff = Backoff::default();
         } else {
             // The controller is away, or knows something that the metadata has yet to bring here.
             time::sleep(backoff.next(MAX_BACKOFF)).await;
         }
     }
+}
+
+/// Logs the ISRs that the controller has committed, and counts them.
+fn log_changes(image: &Image, answers: &BTreeMap<PartitionId, IsrAnswer>) -> usize {
+    let changes = answers.iter().filter_map(|(&id, answer)| match answer {
+        IsrAnswer::Committed { isr, .. } => Some((id, isr)),
+        IsrAnswer::Ineligible => None,
+    });
+    let count = changes.clone().count();
+    let named = changes.take(MAX_NAMED).map(|(id, isr)| format!("{isr:?} for {}", name_of(image, id)));
+    let named = named.collect::<Vec<_>>().join(", ");
+    match count {
+        0 => {}
+        1..=MAX_NAMED => info!("the ISR is now {named}"),
+        _ => info!("the ISR is now {named}, and has changed for {} more partitions", count - MAX_NAMED),
+    }
+    count
 }
 
 fn request(

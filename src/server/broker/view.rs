@@ -53,3 +53,10 @@ impl View {
             .map(|(&(_, index), partition)| (index, partition))
     }
 }
+
+/// A partition's name for a log line, even if its topic has just been deleted.
+pub(super) fn name_of(image: &Image, (topic, index): (TopicId, i32)) -> String {
+    image
+        .topic_by_id(topic)
+        .map_or_else(|| format!("{topic}-{index}"), |topic| format!("{}-{index}", topic.name))
+}

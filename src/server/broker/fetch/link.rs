@@ -17,6 +17,7 @@ use klamm_runtime::sync::Watch;
 use klamm_runtime::time;
 
 use super::Lane;
+use crate::broker::view::name_of;
 use crate::control::Lifecycle;
 
 /// The `metadata.version` from which followers send version 18 of Fetch, and not 17.
@@ -42,12 +43,8 @@ impl Link {
         self.lane.0
     }
 
-    /// The partition's name, for a log line.
-    pub fn name_of(&self, (topic, index): PartitionId) -> String {
-        self.images
-            .get()
-            .topic_by_id(topic)
-            .map_or_else(|| format!("{topic}-{index}"), |topic| format!("{}-{index}", topic.name))
+    pub fn name_of(&self, id: PartitionId) -> String {
+        name_of(&self.images.get(), id)
     }
 
     pub async fn fetch(
