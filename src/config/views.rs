@@ -106,6 +106,7 @@ pub struct QuorumConfig {
     pub fast_failover: bool,
     /// How often the active controller writes a no-op record. `None` is never.
     pub max_idle_interval: Option<Duration>,
+    pub auto_join: bool,
     pub election_timeout: Duration,
     pub election_backoff_max: Duration,
     pub fetch_timeout: Duration,
@@ -170,6 +171,7 @@ impl QuorumConfig {
             max_idle_interval: Some(layers.get(METADATA_MAX_IDLE_INTERVAL_MS))
                 .filter(|ms| *ms > 0)
                 .map(millis),
+            auto_join: layers.get(CONTROLLER_QUORUM_AUTO_JOIN_ENABLE),
             election_timeout: millis(layers.get(CONTROLLER_QUORUM_ELECTION_TIMEOUT_MS)),
             election_backoff_max: millis(layers.get(CONTROLLER_QUORUM_ELECTION_BACKOFF_MAX_MS)),
             fetch_timeout: millis(layers.get(CONTROLLER_QUORUM_FETCH_TIMEOUT_MS)),

@@ -1,7 +1,7 @@
 //! What the rules ask of their driver, and what they show to the simulator.
 
 use bytes::Bytes;
-use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
+use klamm_protocol::{LeaderEpoch, NodeId, Offset};
 
 use crate::{
     Chunk, ElectionState, Endpoint, ExchangeId, FetchSnapshot, LogEnd, ReplicaKey, Request, Response,
@@ -91,8 +91,11 @@ pub enum Notice {
          replaced, remove the old voter and add the new one with kafka-metadata-quorum.sh", .0.id
     )]
     WrongVoter(ReplicaKey),
-    #[error("the leader did not take this voter's new endpoints: {0}")]
-    UpdateRefused(ErrorCode),
+    #[error(
+        "the leader will not list this node's endpoints among the voters. Check that the first of \
+         controller.listener.names is the same on every controller"
+    )]
+    ChangeRefused,
 }
 
 /// The facts that the simulator's checkers work from.

@@ -69,6 +69,8 @@ pub struct Settings {
     pub snapshot_max_bytes: usize,
     /// Whether a refused connection counts as a sign of a dead leader.
     pub fast_failover: bool,
+    /// Whether a controller that is no voter asks to become one, in place of any other with its id.
+    pub auto_join: bool,
 }
 
 /// What a node finds on its disk, all of which is durable.
@@ -224,12 +226,11 @@ impl Raft {
             Request::BeginEpoch { .. } => self.note_announced(id.peer, outcome),
             Request::EndEpoch { .. } => self.note_resignation_heard(id.peer, outcome),
             Request::KRaftVersions => self.vet_new_voter(outcome),
-            Request::Fetch(_) | Request::FetchSnapshot(_) | Request::UpdateVoter { .. } => {
-                self.take_reply(id.peer, endpoint, &request, outcome)
-            }
-            Request::AddVoter { .. } | Request::RemoveVoter(_) => {
-                unreachable!("only operators ask for these")
-            }
+            Request::Fetch(_)
+            | Request::FetchSnapshot(_)
+            | Request::UpdateVoter { .. }
+            | Request::AddVoter { .. }
+            | Request::RemoveVoter(_) => self.take_reply(id.peer, endpoint, &request, outcome),
         }
     }
 

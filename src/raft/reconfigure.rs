@@ -11,8 +11,8 @@ use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
 
 use crate::role::Role;
 use crate::{
-    Body, ControlRecord, Endpoint, Failure, Peer, Raft, ReplicaKey, Request, Response, Ticket, Voter,
-    VoterSet, membership,
+    Body, ControlRecord, Endpoint, Failure, Peer, Raft, ReplicaKey, Request, Response, Settings, Ticket,
+    Voter, VoterSet, membership,
 };
 
 /// A change whose requester waits.
@@ -196,12 +196,30 @@ impl Raft {
             .map_err(|error| error.to_string())
     }
 
-    /// Whether the leader has to be told about this node. That of a static quorum is told once, for the sake of
-    /// an upgrade.
-    pub(crate) fn owes_update(&self, has_reported: bool) -> bool {
+    /// What this follower has to ask the leader about its own entry. The leader of a static quorum is told of it
+    /// once, for the sake of an upgrade.
+    pub(crate) fn own_change(&self, has_reported: bool) -> Option<Request> {
+        let Settings { local, is_controller, auto_join, fetch_timeout, .. } = &self.settings;
         let is_static = self.membership.kraft_version() == 0;
-        let can_report = self.is_voter() && !self.settings.local.endpoints.is_empty();
-        (is_static && can_report && !has_reported) || self.is_listed_wrongly()
+        if local.endpoints.is_empty() || !is_controller {
+            return None;
+        }
+        if self.is_voter() {
+            let is_owed = (is_static && !has_reported) || self.is_listed_wrongly();
+            return is_owed.then(|| Request::UpdateVoter { epoch: self.epoch(), voter: local.clone() });
+        }
+        if !auto_join || is_static || self.quorum_high_watermark? > self.high_watermark {
+            return None;
+        }
+        Some(match self.membership.voters()?.get(self.id()) {
+            Some(on_old_disk) => Request::RemoveVoter(on_old_disk.key),
+            // The commit may need this node's next fetch, which waits for the reply.
+            None => Request::AddVoter {
+                voter: local.clone(),
+                timeout: *fetch_timeout / 2,
+                wait_for_commit: false,
+            },
+        })
     }
 
     /// Whether the voter set has this node's endpoints or versions wrong. A node that does not know its own

@@ -32,7 +32,7 @@ settings! {
     "controller.performance.always.log.threshold.ms": Long = "2000", at_least(0), internal();
     "controller.performance.sample.period.ms": Long = "60000", at_least(100), internal();
     "controller.quorum.append.linger.ms": Int = "25", at_least(0);
-    "controller.quorum.auto.join.enable": Bool = "false";
+    CONTROLLER_QUORUM_AUTO_JOIN_ENABLE "controller.quorum.auto.join.enable": Bool = "false";
     CONTROLLER_QUORUM_BOOTSTRAP_SERVERS "controller.quorum.bootstrap.servers": List = "";
     CONTROLLER_QUORUM_ELECTION_BACKOFF_MAX_MS "controller.quorum.election.backoff.max.ms": Int = "1000", at_least(0);
     CONTROLLER_QUORUM_ELECTION_TIMEOUT_MS "controller.quorum.election.timeout.ms": Int = "1000", at_least(0);

@@ -38,7 +38,7 @@ pub(crate) struct Follower {
     silent_at: Instant,
     /// The snapshot that is being fetched, and how many of its bytes have come.
     download: Option<(LogEnd, i64)>,
-    /// When the leader may next be told this voter's endpoints.
+    /// When the leader may next be asked to change this node's entry among the voters.
     update_at: Instant,
     has_reported: bool,
 }
@@ -104,8 +104,10 @@ impl Raft {
             let max_bytes = self.settings.snapshot_max_bytes;
             let fetch = FetchSnapshot { epoch, replica, id, position, max_bytes };
             self.send(Peer::Node(leader), endpoint, Request::FetchSnapshot(fetch));
-        } else if !wants_sign_of_life && self.owes_update(has_reported) && update_at <= self.now.instant {
-            let update = Request::UpdateVoter { epoch, voter: self.settings.local.clone() };
+        } else if !wants_sign_of_life
+            && update_at <= self.now.instant
+            && let Some(update) = self.own_change(has_reported)
+        {
             if self.send(Peer::Node(leader), endpoint, update) {
                 self.follower().update_at = self.now.instant + self.settings.fetch_timeout;
             }
@@ -151,7 +153,7 @@ impl Raft {
         }
     }
 
-    /// The outcome of a Fetch, FetchSnapshot or UpdateRaftVoter.
+    /// The outcome of a fetch, or of a change that this node asked for.
     pub(crate) fn take_reply(
         &mut self,
         peer: Peer,
@@ -185,13 +187,10 @@ impl Raft {
                 self.lose_leader(delay);
                 false
             }
-            (Request::UpdateVoter { .. }, error) => {
+            (Request::UpdateVoter { .. } | Request::AddVoter { .. } | Request::RemoveVoter(_), error) => {
                 self.follower().has_reported = error != ErrorCode::REQUEST_TIMED_OUT;
-                // Kafka before 4.1 takes no reports in a static quorum.
-                if ![ErrorCode::NONE, ErrorCode::REQUEST_TIMED_OUT, ErrorCode::UNSUPPORTED_VERSION]
-                    .contains(&error)
-                {
-                    self.notice(Notice::UpdateRefused(error));
+                if error == ErrorCode::INVALID_REQUEST {
+                    self.notice(Notice::ChangeRefused);
                 }
                 true
             }

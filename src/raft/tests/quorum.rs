@@ -106,6 +106,7 @@ impl Quorum {
             fetch_max_bytes: 1 << 20,
             snapshot_max_bytes: 4,
             fast_failover: true,
+            auto_join: false,
         };
         let node = Node {
             settings,
@@ -377,6 +378,8 @@ fn relay(request: &Request, response: Option<Response>) -> (Request, Option<Resp
         Request::Fetch(_) => relay_as::<FetchRequest>(request, response),
         Request::FetchSnapshot(_) => relay_as::<FetchSnapshotRequest>(request, response),
         Request::UpdateVoter { .. } => relay_as::<UpdateRaftVoterRequest>(request, response),
-        _ => (request.clone(), response),
+        Request::AddVoter { .. } => relay_as::<AddRaftVoterRequest>(request, response),
+        Request::RemoveVoter(_) => relay_as::<RemoveRaftVoterRequest>(request, response),
+        Request::KRaftVersions => (request.clone(), response),
     }
 }

@@ -91,6 +91,24 @@ fn a_voter_on_a_replaced_disk_is_only_an_observer() {
 }
 
 #[test]
+fn a_controller_joins_by_itself_if_told_to_and_takes_the_place_of_its_old_disk() {
+    let mut quorum = Quorum::dynamic(2);
+    for directory in [voter(3).key.directory, voter(33).key.directory] {
+        let settings = &mut quorum.add(3).settings;
+        (settings.auto_join, settings.local.key.directory) = (true, directory);
+        quorum.start(3);
+        quorum.run(LONG);
+        assert!(quorum.raft(1).voter(ReplicaKey { id: NodeId(3), directory }).is_some());
+        quorum.kill(3);
+    }
+    let broker = &mut quorum.add(4).settings;
+    (broker.auto_join, broker.is_controller) = (true, false);
+    quorum.start(4);
+    quorum.run(LONG);
+    assert_eq!(quorum.voters(1), [1, 2, 3]);
+}
+
+#[test]
 fn a_voter_that_has_moved_has_its_new_address_recorded() {
     for (count, moved) in [(1, 1), (3, 3)] {
         let mut quorum = Quorum::dynamic(count);

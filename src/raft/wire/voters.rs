@@ -51,6 +51,43 @@ impl Inbound for RemoveRaftVoterRequest {
     }
 }
 
+impl Outbound for AddRaftVoterRequest {
+    fn write(request: &Request, cluster_id: &str) -> Option<Self> {
+        let Request::AddVoter { voter, timeout, wait_for_commit } = request else { return None };
+        Some(Self {
+            cluster_id: Some(cluster_id.to_owned()),
+            timeout_ms: timeout.as_millis().try_into().unwrap_or(i32::MAX),
+            voter_id: voter.key.id,
+            voter_directory_id: directory(voter.key),
+            listeners: endpoints!(voter.endpoints => AddRaftVoterListener),
+            ack_when_committed: *wait_for_commit,
+        })
+    }
+
+    fn read_response(response: AddRaftVoterResponse, _: &str) -> Response {
+        concluded(response.error_code, response.error_message)
+    }
+}
+
+impl Outbound for RemoveRaftVoterRequest {
+    fn write(request: &Request, cluster_id: &str) -> Option<Self> {
+        let &Request::RemoveVoter(key) = request else { return None };
+        Some(Self {
+            cluster_id: Some(cluster_id.to_owned()),
+            voter_id: key.id,
+            voter_directory_id: directory(key),
+        })
+    }
+
+    fn read_response(response: RemoveRaftVoterResponse, _: &str) -> Response {
+        concluded(response.error_code, response.error_message)
+    }
+}
+
+fn concluded(error: ErrorCode, reason: Option<String>) -> Response {
+    Response::bare(error, reason.map_or(Body::Empty, Body::Reason))
+}
+
 impl Inbound for UpdateRaftVoterRequest {
     fn cluster_id(&self) -> Option<&str> {
         self.cluster_id.as_deref()

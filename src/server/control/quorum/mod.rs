@@ -301,5 +301,6 @@ fn settings(config: &NodeConfig, storage: &Storage) -> Settings {
         fetch_max_bytes: quorum.fetch_max_bytes,
         snapshot_max_bytes: quorum.fetch_snapshot_max_bytes,
         fast_failover: quorum.fast_failover,
+        auto_join: quorum.auto_join,
     }
 }

@@ -158,9 +158,8 @@ impl Caller {
             Request::FetchSnapshot(_) => self.call::<FetchSnapshotRequest>(client, to, request).await,
             Request::UpdateVoter { .. } => self.call::<UpdateRaftVoterRequest>(client, to, request).await,
             Request::KRaftVersions => self.call::<ApiVersionsRequest>(client, to, request).await,
-            Request::AddVoter { .. } | Request::RemoveVoter(_) => {
-                unreachable!("only operators ask for these")
-            }
+            Request::AddVoter { .. } => self.call::<AddRaftVoterRequest>(client, to, request).await,
+            Request::RemoveVoter(_) => self.call::<RemoveRaftVoterRequest>(client, to, request).await,
         }
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use klamm_clock::Instant;
 use klamm_config::NodeConfig;
 use klamm_protocol::ErrorCode;
-use klamm_raft::{Endpoint, Notice, Peer, Raft, Response, RoleName};
+use klamm_raft::{Body, Endpoint, Notice, Peer, Raft, Response, RoleName};
 use klamm_runtime::time;
 use tracing::warn;
 
@@ -89,7 +89,9 @@ impl Trouble {
             Ok(response) if response.error == ErrorCode::INCONSISTENT_CLUSTER_ID => {
                 (true, format!("{} belongs to another cluster", address()))
             }
-            Ok(response) if response.error.is_error() && response.epoch.0 < 0 => {
+            Ok(response)
+                if response.error.is_error() && response.epoch.0 < 0 && response.body == Body::Empty =>
+            {
                 (false, format!("{} answers {}, so it may be a broker's listener", address(), response.error))
             }
             Ok(_) => {
