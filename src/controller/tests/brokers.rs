@@ -138,6 +138,16 @@ fn a_lone_broker_may_stop_and_start_again_at_once() {
 }
 
 #[test]
+fn a_broker_that_stops_while_it_recovers_frees_its_id() {
+    let mut cluster = Cluster::of(0);
+    cluster.register(&registration(1, 1));
+    cluster.fence(1);
+    assert_eq!(cluster.register(&registration(1, 2)), ErrorCode::DUPLICATE_BROKER_REGISTRATION);
+    cluster.stop(1);
+    cluster.start_broker(1, 2);
+}
+
+#[test]
 fn a_condemned_incarnation_is_fenced_and_replaced_at_once() {
     let mut cluster = Cluster::replicated();
     let (dead, end) = (cluster.broker(1).epoch, cluster.log.record_types().len());

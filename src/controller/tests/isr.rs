@@ -76,7 +76,7 @@ fn a_request_that_is_stale_or_makes_no_sense_changes_nothing() {
             },
             ErrorCode::INVALID_REQUEST,
         ),
-        (|request| drop(part(request).new_isr_with_epochs.remove(0)), ErrorCode::INVALID_REQUEST),
+        (|request| _ = part(request).new_isr_with_epochs.remove(0), ErrorCode::INVALID_REQUEST),
         (|request| part(request).new_isr_with_epochs[1].broker_id = NodeId(1), ErrorCode::INVALID_REQUEST),
         (|request| part(request).new_isr_with_epochs[1].broker_id = NodeId(9), ErrorCode::INVALID_REQUEST),
         (|request| part(request).leader_recovery_state = 1, ErrorCode::INVALID_REQUEST),
