@@ -2,10 +2,13 @@
 
 use klamm_protocol::{LeaderEpoch, NodeId, Offset, TopicId, TopicPartition};
 
+use crate::{FollowerFetch, IsrProposal};
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     pub partition: TopicPartition,
     pub topic_id: TopicId,
+    pub log_start: Offset,
     pub fact: Fact,
 }
 
@@ -20,6 +23,7 @@ pub enum Fact {
     Follows {
         epoch: LeaderEpoch,
         leader: Option<NodeId>,
+        high_watermark: Offset,
     },
     /// The leader stored a new batch.
     Appended {
@@ -33,6 +37,13 @@ pub enum Fact {
         base: Offset,
         end: Offset,
     },
+    /// The leader is about to count a fetch, which was made under the `claimed` epoch, as progress.
+    Fetched {
+        claimed: Option<LeaderEpoch>,
+        fetch: FollowerFetch,
+    },
+    /// The leader is about to send this to the controller.
+    Proposed(IsrProposal),
     /// The leader moved the high watermark.
     Committed {
         epoch: LeaderEpoch,
@@ -48,6 +59,8 @@ pub enum Fact {
         from: Offset,
         to: Offset,
     },
+    /// Retention or DeleteRecords moved the log start.
+    Trimmed,
     /// A follower emptied its log, to go on from the leader's start.
     Restarted {
         at: Offset,

@@ -24,7 +24,7 @@ pub struct Registration {
 }
 
 /// A fetch whose log was found to agree with the leader's.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FollowerFetch {
     pub id: NodeId,
     /// As the fetch gives it, which it does from version 15.

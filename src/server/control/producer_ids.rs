@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use klamm_hooks::observe;
 use klamm_protocol::messages::AllocateProducerIdsRequest;
 use klamm_protocol::{BrokerEpoch, ErrorCode, ProducerId, Refusal};
 use klamm_runtime::sync::AsyncMutex;
@@ -14,6 +15,7 @@ use klamm_runtime::time::{self, Instant};
 use tracing::warn;
 
 use super::{ControllerChannel, Lifecycle};
+use crate::Event;
 
 /// How long a producer waits for a new block before it is told to ask again.
 const MAX_WAIT: Duration = Duration::from_secs(5);
@@ -39,7 +41,7 @@ impl ProducerIds {
             if unused.is_empty() {
                 *unused = self.fetch_block().await?;
             }
-            unused.next().map(ProducerId)
+            unused.next().map(ProducerId).inspect(|&id| observe!(Event::ProducerIdIssued(id)))
         };
         time::timeout(MAX_WAIT, draw).await.ok().flatten().ok_or_else(|| {
             Refusal::new(

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use klamm_config::{Address, Listener, NodeConfig};
+use klamm_hooks::observe;
 use klamm_metadata::{Feature, Image};
 use klamm_protocol::messages::{
     BrokerRegistrationFeature, BrokerRegistrationListener, BrokerRegistrationRequest,
@@ -16,6 +17,7 @@ use klamm_runtime::time::{self, Instant};
 use tracing::warn;
 
 use super::{Control, ControlError, ControllerChannel};
+use crate::Event;
 
 /// The pause after a refusal. Lost connections are the channel's business.
 const REFUSAL_BACKOFF: Duration = Duration::from_secs(30);
@@ -41,6 +43,7 @@ pub struct Registration {
 
 impl Registration {
     pub(super) fn into_request(self, control: &Control) -> BrokerRegistrationRequest {
+        observe!(Event::Registering { incarnation: control.incarnation, previous_epoch: self.previous_epoch });
         let features = Feature::advertised().map(|feature| BrokerRegistrationFeature {
             name: feature.name.to_owned(),
             min_supported_version: feature.min,

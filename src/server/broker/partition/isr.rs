@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use klamm_hooks::{mutant, probe};
+use klamm_hooks::{mutant, observe, probe};
 use klamm_protocol::ErrorCode;
-use klamm_replication::{FollowerFetch, IsrAnswer, IsrProposal};
+use klamm_replication::{Fact, FollowerFetch, IsrAnswer, IsrProposal};
 use klamm_runtime::{task, time};
-use tracing::{info, warn};
+use tracing::warn;
 
 use super::{Interest, Partition, Role, State};
 
@@ -51,10 +51,11 @@ impl Partition {
     }
 
     pub(in crate::broker) async fn attempt_proposal(&self) -> Option<IsrProposal> {
-        match &mut self.state.lock().await.role {
-            Role::Leader(leadership) => leadership.attempt_proposal(),
-            Role::Idle | Role::Follower(_) => None,
-        }
+        let state = &mut *self.state.lock().await;
+        let Role::Leader(leadership) = &mut state.role else { return None };
+        let proposal = leadership.attempt_proposal()?;
+        observe!(state.event(Fact::Proposed(proposal.clone())));
+        Some(proposal)
     }
 
     /// Takes the outcome of an attempt. A proposal that is still pending afterwards is queued again.
@@ -66,9 +67,6 @@ impl Partition {
         let state = &mut *self.state.lock().await;
         let Role::Leader(leadership) = &mut state.role else { return };
         if let Some(answer) = answer {
-            if let IsrAnswer::Committed { isr, .. } = &answer {
-                info!("{}: the ISR is now {isr:?}", state.log.partition());
-            }
             leadership.settle_proposal(sent, answer, time::instant());
         }
         if leadership.has_proposal() && !mutant!("proposal-sent-once") {

@@ -138,7 +138,8 @@ impl State {
     }
 
     fn event(&self, fact: Fact) -> Event {
-        Event { partition: self.log.partition().clone(), topic_id: self.log.topic_id(), fact }
+        let (partition, log_start) = (self.log.partition().clone(), self.log.start_offset());
+        Event { partition, topic_id: self.log.topic_id(), log_start, fact }
     }
 
     /// What to tell a client of an error from the log. The operator hears of those that are not the client's.

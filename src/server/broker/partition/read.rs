@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use klamm_hooks::probe;
+use klamm_hooks::{observe, probe};
 use klamm_log::{Bound, FileRange, Log, TimestampOffset};
 use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
-use klamm_replication::{FollowerFetch, Wanted};
+use klamm_replication::{Fact, FollowerFetch, Wanted};
 use klamm_runtime::sync::Notify;
 
 use super::{Interest, Partition, Role, State, unbroken};
@@ -92,6 +92,7 @@ impl Partition {
                 // Only now is it known that the follower's log is a prefix of ours.
                 if let Reader::Follower { fetch, has_just_arrived, needs_high_watermark } = reader {
                     if has_just_arrived {
+                        observe!(state.event(Fact::Fetched { claimed: wanted.current_leader_epoch, fetch }));
                         partition.note_fetch(state, fetch)?;
                     }
                     is_urgent = needs_high_watermark && state.tell_high_watermark(fetch.id);

@@ -52,7 +52,8 @@ impl Partition {
             }
             _ => {
                 state.change_role(Role::Follower(epoch));
-                observe!(state.event(Fact::Follows { epoch, leader: decided.leader }));
+                let (leader, high_watermark) = (decided.leader, state.log.high_watermark());
+                observe!(state.event(Fact::Follows { epoch, leader, high_watermark }));
                 if mutant!("truncate-to-high-watermark") && decided.leader.is_some() {
                     drop(state.truncate(state.log.high_watermark()).await);
                 }
@@ -75,6 +76,7 @@ impl Partition {
             state.report(&error);
         }
         if state.log.start_offset() != start {
+            observe!(state.event(Fact::Trimmed));
             state.waiters.wake_readers();
         }
         self.settle(state);

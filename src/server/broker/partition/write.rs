@@ -70,6 +70,7 @@ impl Partition {
         let state = &mut *self.state.lock().await;
         state.lead(None)?;
         let start = state.log.delete_records(before).map_err(|error| state.report(&error).code)?;
+        observe!(state.event(Fact::Trimmed));
         state.waiters.wake_readers();
         self.settle(state);
         Ok(start)

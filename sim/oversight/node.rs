@@ -1,0 +1,148 @@
+//! What is known of one node: its runs, its roles, and what the injector has destroyed on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use klamm_protocol::batch::RecordBatch;
+use klamm_protocol::{LeaderEpoch, NodeId, Offset};
+use klamm_replication::PartitionId;
+
+use super::history::History;
+use super::lineage::{Name, name};
+use super::quorum::{DurableState, Seat};
+use super::store::{self, Change, METADATA, Store};
+
+/// Counts the starts of a node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Run(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Leader(LeaderEpoch),
+    Follower(LeaderEpoch),
+}
+
+impl Role {
+    pub fn epoch(self) -> LeaderEpoch {
+        let (Self::Leader(epoch) | Self::Follower(epoch)) = self;
+        epoch
+    }
+}
+
+#[derive(Default)]
+pub struct Replica {
+    /// In this run.
+    pub role: Option<Role>,
+    pub log_start: Offset,
+    /// The node has not yet said that it has what lies beyond this: a write may still be taken back, and a
+    /// recovery has yet to find what a power loss left.
+    pub unclaimed_from: Option<Offset>,
+    /// The batches that the injector has destroyed here, and that have not been copied again.
+    pub destroyed: BTreeSet<Name>,
+    /// An era, and how far the log has been compared with its history.
+    compared: (usize, Offset),
+}
+
+impl Replica {
+    pub fn has_claimed(&self, batch: &RecordBatch) -> bool {
+        self.unclaimed_from.is_none_or(|from| batch.header().base_offset < from)
+    }
+
+    fn unclaim(&mut self, from: Offset) {
+        self.unclaimed_from = Some(self.unclaimed_from.map_or(from, |earlier| earlier.min(from)));
+    }
+}
+
+pub struct Node {
+    pub store: Store,
+    pub run: Run,
+    pub is_running: bool,
+    /// The last run after which the disk showed no clean stop.
+    pub crashed: Option<Run>,
+    pub seat: Seat,
+    pub durable: DurableState,
+    replicas: BTreeMap<PartitionId, Replica>,
+}
+
+pub fn find(nodes: &mut BTreeMap<NodeId, Node>, id: NodeId) -> &mut Node {
+    nodes.get_mut(&id).expect("a node is added before it does anything")
+}
+
+impl Node {
+    pub fn new(store: Store) -> Self {
+        let (run, seat, durable, replicas) = Default::default();
+        Self { store, run, is_running: false, crashed: None, seat, durable, replicas }
+    }
+
+    pub fn replica(&mut self, log: PartitionId) -> &mut Replica {
+        self.replicas.entry(log).or_default()
+    }
+
+    pub fn start(&mut self) {
+        (self.run, self.is_running, self.seat) = (Run(self.run.0 + 1), true, Seat::default());
+        for replica in self.replicas.values_mut() {
+            (replica.role, replica.compared) = Default::default();
+        }
+    }
+
+    pub fn end(&mut self) {
+        self.is_running = false;
+        if !self.store.is_marked_clean() {
+            self.crashed = Some(self.run);
+        }
+    }
+
+    /// A log is of no use beyond its first missing batch, so all from there on counts as destroyed.
+    pub fn take_damage(&mut self) {
+        for (id, before) in self.store.rescan() {
+            let (left, before, end) = (self.store.log(id).batches(), before.batches(), before.end());
+            let intact = before.iter().take_while(|batch| store::holds(left, batch)).count();
+            let replica = self.replica(id);
+            replica.destroyed.extend(before[intact..].iter().map(name));
+            replica.unclaim(before.get(intact).map_or(end, |batch| batch.header().base_offset));
+            replica.compared = Default::default();
+        }
+        self.end();
+    }
+
+    pub fn take_wipe(&mut self) {
+        self.take_damage();
+        self.crashed = Some(self.run);
+        for (&id, replica) in &mut self.replicas {
+            replica.log_start = replica.log_start.min(self.store.log(id).end());
+        }
+        if self.store.log(METADATA).end() == Offset(0) {
+            self.durable = DurableState::default();
+        }
+    }
+
+    pub fn note(&mut self, change: &Change) {
+        match *change {
+            Change::Grew { log, count } => {
+                let (batches, replica) =
+                    (self.store.log(log).batches(), self.replicas.entry(log).or_default());
+                for batch in &batches[batches.len() - count..] {
+                    replica.unclaim(batch.header().base_offset);
+                    replica.destroyed.remove(&name(batch));
+                }
+            }
+            Change::Cut { log, .. } => self.replica(log).compared = Default::default(),
+            Change::Trimmed(_) | Change::SnapshotPlaced(_) | Change::SnapshotRemoved => {}
+        }
+    }
+
+    /// How far a log holds an era's `history`, leaving aside what lies below `start`.
+    pub fn agreement(
+        &mut self,
+        log: PartitionId,
+        (era, history): (usize, &History),
+        start: Offset,
+    ) -> Offset {
+        let compared = &mut self.replicas.entry(log).or_default().compared;
+        let from = if compared.0 == era { compared.1.max(start) } else { start };
+        let reached = history.agreement(self.store.log(log).batches(), from);
+        if reached > from {
+            *compared = (era, reached);
+        }
+        reached
+    }
+}

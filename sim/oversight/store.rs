@@ -1,0 +1,291 @@
+//! What a node's logs really hold: a mirror of its segments, kept from the changes to its simulated disk.
+//!
+//! It uses none of the `log` crate's code. A log belongs to the topic id in its folder, whatever the node thinks.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::mem;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use klamm_protocol::batch::{self, RecordBatch};
+use klamm_protocol::{LeaderEpoch, Offset, TopicId};
+use klamm_raft::LogEnd;
+use klamm_replication::PartitionId;
+use klamm_runtime::sim::{DiskEvent, Host};
+
+pub const METADATA: PartitionId = (TopicId::METADATA, 0);
+const METADATA_FOLDER: &str = "__cluster_metadata-0";
+const TOPIC_ID_FILE: &str = "partition.metadata";
+const CLEAN_MARKER: &str = ".kafka_cleanshutdown";
+
+static NO_LOG: StoredLog =
+    StoredLog { folder: PathBuf::new(), segments: BTreeMap::new(), batches: Vec::new(), places: Vec::new() };
+
+/// A view of a machine's files that takes no time and changes nothing.
+pub trait Disk {
+    fn names(&self, directory: &Path) -> Vec<String>;
+    fn read(&self, path: &Path) -> Option<Bytes>;
+    /// How many of a file's first bytes are sure to be there, under this name, after a power loss.
+    fn durable_len(&self, path: &Path) -> usize;
+}
+
+impl Disk for Host {
+    fn names(&self, directory: &Path) -> Vec<String> {
+        self.list(directory).into_iter().map(|entry| entry.name).collect()
+    }
+
+    fn read(&self, path: &Path) -> Option<Bytes> {
+        self.inspect(path).map(|file| file.bytes)
+    }
+
+    fn durable_len(&self, path: &Path) -> usize {
+        if self.is_name_durable(path) { self.synced_len(path) } else { 0 }
+    }
+}
+
+/// What a change to the disk has done to a log.
+pub enum Change {
+    /// Its last `count` batches are new.
+    Grew {
+        log: PartitionId,
+        count: usize,
+    },
+    /// It has lost these from its end, or is gone with them.
+    Cut {
+        log: PartitionId,
+        batches: Vec<RecordBatch>,
+    },
+    /// It has lost its oldest segment, and has others.
+    Trimmed(PartitionId),
+    SnapshotPlaced(LogEnd),
+    SnapshotRemoved,
+}
+
+pub struct StoredLog {
+    folder: PathBuf,
+    /// The bytes of sound batches at the start of each.
+    segments: BTreeMap<Offset, usize>,
+    batches: Vec<RecordBatch>,
+    /// The segment of each batch, and the position at which it ends.
+    places: Vec<(Offset, usize)>,
+}
+
+impl StoredLog {
+    pub fn start(&self) -> Offset {
+        self.segments.keys().next().copied().unwrap_or_default()
+    }
+
+    pub fn end(&self) -> Offset {
+        self.batches.last().map_or(self.start(), |batch| batch.header().next_offset())
+    }
+
+    pub fn batches(&self) -> &[RecordBatch] {
+        &self.batches
+    }
+
+    fn segment_path(&self, base: Offset) -> PathBuf {
+        self.folder.join(format!("{:020}.log", base.0))
+    }
+
+    /// Replaces what the segment holds from `position` on, which is its start or its end. Gives what was there.
+    fn splice(&mut self, base: Offset, position: usize, bytes: Bytes) -> Vec<RecordBatch> {
+        let first = self.places.partition_point(|&place| place <= (base, position));
+        let after = self.places.partition_point(|&(segment, _)| segment <= base);
+        let sound: Vec<_> = batch::batches(bytes)
+            .map_while(|batch| batch.ok().filter(|it| it.verify_crc().is_ok()))
+            .collect();
+        let mut end = position;
+        let place = |batch: &RecordBatch| {
+            end += batch.size();
+            (base, end)
+        };
+        self.places.splice(first..after, sound.iter().map(place));
+        self.segments.insert(base, end);
+        self.batches.splice(first..after, sound).collect()
+    }
+}
+
+pub struct Store {
+    disk: Box<dyn Disk>,
+    directories: Vec<PathBuf>,
+    folders: BTreeMap<OsString, PartitionId>,
+    logs: BTreeMap<PartitionId, StoredLog>,
+}
+
+impl Store {
+    pub fn new(disk: Box<dyn Disk>, directories: Vec<PathBuf>) -> Self {
+        let mut store = Self { disk, directories, folders: BTreeMap::new(), logs: BTreeMap::new() };
+        store.rescan();
+        store
+    }
+
+    pub fn log(&self, id: PartitionId) -> &StoredLog {
+        self.logs.get(&id).unwrap_or(&NO_LOG)
+    }
+
+    /// Reads everything afresh, and gives the logs as they were before.
+    pub fn rescan(&mut self) -> BTreeMap<PartitionId, StoredLog> {
+        let before = mem::take(&mut self.logs);
+        self.folders.clear();
+        for directory in self.directories.clone() {
+            for name in self.disk.names(&directory) {
+                self.load(&directory.join(name));
+            }
+        }
+        before
+    }
+
+    pub fn follow(&mut self, event: &DiskEvent) -> Option<Change> {
+        match event {
+            DiskEvent::Written { path, position, bytes } => self.written(path, *position, bytes),
+            DiskEvent::Created(path) | DiskEvent::Truncated(path) => self.replaced(path),
+            DiskEvent::Renamed { from, to } => self.removed(from).or(self.replaced(to)),
+            DiskEvent::Removed(path) => self.removed(path),
+            DiskEvent::Synced(_) => None,
+        }
+    }
+
+    /// Whether a power loss would leave the batches that hold the offsets from `from` to `to`.
+    pub fn is_durable(&self, id: PartitionId, from: Offset, to: Offset) -> bool {
+        let log = self.log(id);
+        let after = log.batches.partition_point(|batch| batch.header().base_offset < to);
+        let first = log.batches[..after].partition_point(|batch| batch.header().next_offset() <= from);
+        let mut segments = log.places[first..after].chunk_by(|one, next| one.0 == next.0);
+        log.end() >= to
+            && segments.all(|places| {
+                places
+                    .last()
+                    .is_some_and(|&(base, end)| self.disk.durable_len(&log.segment_path(base)) >= end)
+            })
+    }
+
+    /// A file of the metadata folder, and whether all of it is durable.
+    pub fn metadata_file(&self, name: &str) -> Option<(Bytes, bool)> {
+        let path = self.logs.get(&METADATA)?.folder.join(name);
+        let bytes = self.disk.read(&path)?;
+        let is_durable = self.disk.durable_len(&path) == bytes.len() && !bytes.is_empty();
+        Some((bytes, is_durable))
+    }
+
+    pub fn snapshot(&self, id: LogEnd) -> Option<(Bytes, bool)> {
+        self.metadata_file(&format!("{:020}-{:010}.checkpoint", id.offset.0, id.epoch.0))
+    }
+
+    /// Where the newest durable snapshot ends.
+    pub fn snapshot_end(&self) -> Offset {
+        let names = self.disk.names(&self.log(METADATA).folder);
+        let mut newest_first = names.iter().rev().filter_map(|name| snapshot_id(Path::new(name)));
+        let durable = newest_first.find(|&id| self.snapshot(id).is_some_and(|(_, is_durable)| is_durable));
+        durable.map_or(Offset(0), |id| id.offset)
+    }
+
+    /// Whether each directory that holds a partition has the marker of a registered broker's clean stop.
+    pub fn is_marked_clean(&self) -> bool {
+        let is_marked = |log: &StoredLog| {
+            let marker = self.disk.read(&log.folder.with_file_name(CLEAN_MARKER)).unwrap_or_default();
+            let marker: serde_json::Value = serde_json::from_slice(&marker).unwrap_or_default();
+            marker["brokerEpoch"].as_u64().is_some()
+        };
+        let mut partitions = self.logs.iter().filter(|(id, _)| **id != METADATA).peekable();
+        partitions.peek().is_some() && partitions.all(|(_, log)| is_marked(log))
+    }
+
+    fn load(&mut self, folder: &Path) -> Option<()> {
+        let name = folder.file_name()?.to_str()?;
+        let index = name.rsplit_once('-')?.1.parse().ok()?;
+        let id = if name == METADATA_FOLDER {
+            METADATA
+        } else {
+            let text = self.disk.read(&folder.join(TOPIC_ID_FILE))?;
+            (str::from_utf8(&text).ok()?.rsplit_once(' ')?.1.trim().parse().ok()?, index)
+        };
+        let (segments, batches, places) = Default::default();
+        let mut log = StoredLog { folder: folder.to_owned(), segments, batches, places };
+        for base in self.disk.names(folder).iter().filter_map(|name| segment_base(Path::new(name))) {
+            log.splice(base, 0, self.disk.read(&log.segment_path(base)).unwrap_or_default());
+        }
+        self.folders.insert(folder.into(), id);
+        self.logs.insert(id, log);
+        Some(())
+    }
+
+    fn segment(&mut self, path: &Path) -> Option<(PartitionId, &mut StoredLog, Offset)> {
+        let base = segment_base(path)?;
+        let id = *self.folders.get(path.parent()?.as_os_str())?;
+        Some((id, self.logs.get_mut(&id)?, base))
+    }
+
+    fn written(&mut self, path: &Path, position: usize, bytes: &Bytes) -> Option<Change> {
+        match self.segment(path) {
+            Some((id, log, base)) if log.segments.last_key_value() == Some((&base, &position)) => {
+                let before = log.batches.len();
+                log.splice(base, position, bytes.clone());
+                let count = log.batches.len() - before;
+                (count > 0).then_some(Change::Grew { log: id, count })
+            }
+            None if !path.ends_with(TOPIC_ID_FILE) => None,
+            _ => self.replaced(path),
+        }
+    }
+
+    /// The file at `path` may hold anything now.
+    fn replaced(&mut self, path: &Path) -> Option<Change> {
+        let folder = path.parent()?;
+        let is_new_metadata = folder.ends_with(METADATA_FOLDER) && !self.logs.contains_key(&METADATA);
+        if is_new_metadata || path.ends_with(TOPIC_ID_FILE) {
+            self.load(folder);
+        }
+        if let Some(id) = snapshot_id(path) {
+            return Some(Change::SnapshotPlaced(id));
+        }
+        segment_base(path)?;
+        let bytes = self.disk.read(path)?;
+        let (id, log, base) = self.segment(path)?;
+        let count = log.batches.len();
+        let mut gone = log.splice(base, 0, bytes);
+        gone.retain(|old| !holds(&log.batches, old));
+        match log.batches.len().saturating_sub(count) {
+            _ if !gone.is_empty() => Some(Change::Cut { log: id, batches: gone }),
+            0 => None,
+            count => Some(Change::Grew { log: id, count }),
+        }
+    }
+
+    fn removed(&mut self, path: &Path) -> Option<Change> {
+        if let Some(id) = self.folders.remove(path.as_os_str()) {
+            return Some(Change::Cut { log: id, batches: self.logs.remove(&id)?.batches });
+        }
+        if snapshot_id(path).is_some() {
+            return Some(Change::SnapshotRemoved);
+        }
+        let (id, log, base) = self.segment(path)?;
+        let is_trim = base == log.start() && log.segments.len() > 1;
+        let batches = log.splice(base, 0, Bytes::new());
+        log.segments.remove(&base);
+        Some(if is_trim { Change::Trimmed(id) } else { Change::Cut { log: id, batches } })
+    }
+}
+
+/// The batch that holds `offset`, and all after it.
+pub fn from(batches: &[RecordBatch], offset: Offset) -> &[RecordBatch] {
+    &batches[batches.partition_point(|batch| batch.header().next_offset() <= offset)..]
+}
+
+pub fn at(batches: &[RecordBatch], offset: Offset) -> Option<&RecordBatch> {
+    from(batches, offset).first().filter(|batch| batch.header().base_offset <= offset)
+}
+
+/// A header has the offsets, the epoch and a checksum that was verified, so it stands for the batch.
+pub fn holds(batches: &[RecordBatch], batch: &RecordBatch) -> bool {
+    at(batches, batch.header().base_offset).is_some_and(|found| found.header() == batch.header())
+}
+
+fn segment_base(path: &Path) -> Option<Offset> {
+    path.to_str()?.strip_suffix(".log")?.rsplit('/').next()?.parse().ok().map(Offset)
+}
+
+fn snapshot_id(path: &Path) -> Option<LogEnd> {
+    let (offset, epoch) = path.to_str()?.strip_suffix(".checkpoint")?.rsplit('/').next()?.split_once('-')?;
+    Some(LogEnd { offset: Offset(offset.parse().ok()?), epoch: LeaderEpoch(epoch.parse().ok()?) })
+}

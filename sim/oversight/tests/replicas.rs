@@ -1,0 +1,163 @@
+//! R1-R7, where nothing may be lost.
+
+use klamm_protocol::{LeaderEpoch, Offset};
+use klamm_replication::Fact;
+
+use super::assert_breaks;
+use super::story::{CONTROLLER, LOG, Story, change, record, rules};
+use crate::ghost::Verdict;
+
+fn story() -> Verdict<Story> {
+    Story::with_partition(rules(&[CONTROLLER], 2))
+}
+
+/// Broker 2 has taken over from 1 and committed a third record, in whose place 1 has one of its own.
+fn diverged() -> Verdict<Story> {
+    let mut story = story()?;
+    story.store(1, 0, 2)?;
+    story.fence(1, change(Some(2), &[2, 3], &[]))?;
+    (1..=3).try_for_each(|broker| story.assume_role(broker))?;
+    story.replicate(1, 2, &[2, 3])?;
+    Ok(story)
+}
+
+/// Broker 3 has left the ISR, and lacks the third record.
+fn lagging() -> Verdict<Story> {
+    let mut story = story()?;
+    story.alter(&[1, 2], &[])?;
+    story.replicate(0, 2, &[1, 2])?;
+    Ok(story)
+}
+
+fn learn(story: &mut Story, broker: i32, high_watermark: i64) -> Verdict {
+    story.state(broker, Fact::Learnt { high_watermark: Offset(high_watermark) })
+}
+
+#[test]
+fn a_deposed_leader_truncates_and_rejoins() -> Verdict {
+    let mut story = diverged()?;
+    story.cut(1, LOG, 2 * record(0, 0).len())?;
+    story.store(1, 1, 2)?;
+    learn(&mut story, 1, 3)?;
+    story.decide(&[story.fencing(1, false)])?;
+    story.fetch((2, 1), 1, 3)?;
+    story.alter(&[2, 3, 1], &[])
+}
+
+#[test]
+fn r1_a_leader_has_all_that_is_committed() -> Verdict {
+    let mut story = story()?;
+    story.fence(1, change(Some(2), &[2, 3], &[]))?;
+    assert_breaks(story.remove(2, "/d/t-0"), "R4", "removes the committed batch");
+    assert_breaks(story.assume_role(2), "R1", "without the committed offsets");
+    Ok(())
+}
+
+#[test]
+fn r2_a_joiner_has_all_that_is_committed() -> Verdict {
+    assert_breaks(lagging()?.propose(&[1, 2, 3]), "R2", "is proposed for the ISR");
+    let mut story = story()?;
+    story.alter(&[1, 2], &[])?;
+    story.propose(&[1, 2, 3])?;
+    story.replicate(0, 2, &[1, 2])?;
+    assert_breaks(story.decide(&[change(None, &[1, 2, 3], &[])]), "R2", "from 2 to 3");
+    Ok(())
+}
+
+#[test]
+fn r2_a_dead_member_may_lack_data_but_not_one_that_claims_a_clean_stop() -> Verdict {
+    let mut story = story()?;
+    story.alter(&[1], &[2, 3])?;
+    story.lose_power(2, 1);
+    story.alter(&[1], &[2, 3])?;
+    let registration = story.registration(2, Some(story.broker_epoch(2)))?;
+    assert_breaks(story.decide(&[registration]), "R2", "from 1 to 2");
+    Ok(())
+}
+
+#[test]
+fn r3_a_follower_that_misses_a_truncation_is_found_at_once() -> Verdict {
+    assert_breaks(learn(&mut diverged()?, 1, 3), "R3", "differs from what is committed at offset 2");
+    let mut story = diverged()?;
+    story.store(2, 1, 3)?;
+    assert_breaks(story.store(1, 1, 3), "R3", "missed a truncation");
+    Ok(())
+}
+
+#[test]
+fn r3_a_follower_stores_nothing_of_a_later_epoch() -> Verdict {
+    let mut story = story()?;
+    story.fence(1, change(Some(2), &[2, 3], &[]))?;
+    story.assume_role(2)?;
+    story.store(2, 1, 2)?;
+    assert_breaks(story.store(3, 1, 2), "R3", "Follower(0)");
+    Ok(())
+}
+
+#[test]
+fn r4_nothing_uncommitted_is_shown_and_nothing_committed_is_cut() -> Verdict {
+    assert_breaks(learn(&mut story()?, 2, 3), "R4", "committed only up to 2");
+    assert_breaks(story()?.cut(2, LOG, record(0, 0).len()), "R4", "removes the committed batch at offset 1");
+    assert_breaks(story()?.state_from(1, 3, Fact::Trimmed), "R4", "beyond what is committed");
+    assert_breaks(story()?.state_from(2, 1, Fact::Restarted { at: Offset(1) }), "R4", "deleted only up to 0");
+    let mut story = diverged()?;
+    story.restart(1);
+    let leader = story.partition().leader;
+    let follows = Fact::Follows { epoch: LeaderEpoch(1), leader, high_watermark: Offset(3) };
+    assert_breaks(story.state(1, follows), "R4", "never committed");
+    Ok(())
+}
+
+#[test]
+fn r4_deleted_records_and_failed_writes_may_be_cut() -> Verdict {
+    let mut story = lagging()?;
+    story.append(3, LOG, record(0, 2))?;
+    story.cut(3, LOG, 2 * record(0, 0).len())?;
+    story.state_from(1, 3, Fact::Trimmed)?;
+    story.remove(3, LOG)?;
+    story.state_from(3, 3, Fact::Restarted { at: Offset(3) })
+}
+
+#[test]
+fn r5_the_leader_waits_for_an_addition_that_it_has_not_heard_of() -> Verdict {
+    let mut story = story()?;
+    story.alter(&[1, 2], &[])?;
+    story.alter(&[1, 2, 3], &[])?;
+    assert_breaks(story.replicate(0, 2, &[1, 2]), "R5", "without waiting for broker 3");
+    Ok(())
+}
+
+#[test]
+fn r5_a_shrink_counts_only_once_it_is_committed() -> Verdict {
+    let mut story = story()?;
+    story.propose(&[1, 2])?;
+    assert_breaks(story.replicate(0, 2, &[1, 2]), "R5", "which is not committed");
+    Ok(())
+}
+
+#[test]
+fn r6_the_high_watermark_stands_still_below_the_minimum() -> Verdict {
+    let mut story = story()?;
+    story.alter(&[1], &[2, 3])?;
+    assert_breaks(story.replicate(0, 2, &[1]), "R6", "below its minimum of 2");
+    Ok(())
+}
+
+#[test]
+fn r7_an_epoch_belongs_to_one_incarnation() -> Verdict {
+    let mut story = story()?;
+    story.restart(1);
+    assert_breaks(story.store(1, 0, 2), "R7", "its role is None");
+    assert_breaks(story.assume_role(1), "R7", "another of its incarnations");
+    Ok(())
+}
+
+#[test]
+fn r7_stale_requests_change_nothing() -> Verdict {
+    assert_breaks(diverged()?.fetch((2, 0), 3, 3), "R7", "counts a fetch");
+    let mut story = story()?;
+    story.propose(&[1, 2])?;
+    story.alter(&[1, 2, 3], &[])?;
+    assert_breaks(story.decide(&[change(None, &[1, 2], &[])]), "R7", "has not asked for");
+    Ok(())
+}
