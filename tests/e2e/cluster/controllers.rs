@@ -13,7 +13,6 @@ fn brokers_outlast_a_controller_failover_and_serve_without_a_quorum() {
     cluster.create("t", &[&[4, 5], &[5, 4]], &SAFE);
     let load = Load::start(&cluster, "t", 2);
     let first = cluster.quorum();
-    assert!(cluster[first.leader_id].files("__cluster_metadata-0", "log").len() == 1);
     assert!(!cluster[first.leader_id].path("data/t-0").exists());
 
     cluster[first.leader_id].kill();

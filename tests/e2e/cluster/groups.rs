@@ -1,10 +1,10 @@
-//! Groups whose coordinator dies, leaves, or cannot commit.
+//! Groups whose coordinator dies, is deposed, or cannot commit.
 
 use klamm_protocol::messages::{FindCoordinatorRequest, JoinGroupRequest};
 use klamm_protocol::{ErrorCode, NodeId};
 use rdkafka::consumer::{CommitMode, Consumer};
 
-use super::SAFE;
+use super::{SAFE, SHORT_SESSIONS};
 use crate::harness::clients::*;
 use crate::harness::*;
 
@@ -56,21 +56,24 @@ fn a_group_keeps_its_members_and_offsets_when_its_coordinator_is_killed() {
 }
 
 #[test]
-fn a_coordinator_that_leaves_tells_a_waiting_join_and_its_successor_knows_the_group() {
-    let mut cluster = Cluster::started(&[CONTROLLER, BROKER, BROKER], &[]);
-    let leaving = cluster.coordinator("g");
-    let mut connection = cluster[leaving].connect();
+fn a_deposed_coordinator_tells_a_waiting_join_and_its_successor_knows_the_group() {
+    let mut cluster = Cluster::started(&[CONTROLLER, BROKER, BROKER], &SHORT_SESSIONS);
+    let deposed = cluster.coordinator("g");
+    let mut connection = cluster[deposed].connect();
     let member = connection.join_alone("g", 9);
     connection.call(&member.sync_request(&[(&member.id, "share")]));
-    let mut waiting = cluster[leaving].connect();
+    let mut waiting = cluster[deposed].connect();
     let sent = waiting.send(&join_request("g", ""), 3).unwrap();
     until("the second member waits", || {
         connection.describe_group("g", 6).group_state == "PreparingRebalance"
     });
 
-    cluster[leaving].stop();
+    cluster[deposed].pause();
+    cluster.await_brokers();
+    cluster[deposed].resume();
     assert_eq!(waiting.receive::<JoinGroupRequest>(sent, 3).unwrap().error_code, ErrorCode::NOT_COORDINATOR);
     let successor = cluster.coordinator("g");
+    assert_ne!(successor, deposed);
     assert_eq!(cluster[successor].connect().call(&member.heartbeat_request()).error_code, ErrorCode::NONE);
 }
 

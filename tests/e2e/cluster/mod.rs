@@ -7,11 +7,14 @@ mod brokers;
 mod controllers;
 mod groups;
 mod local_cluster;
+pub mod quorum;
 mod refusals;
 mod replication;
 
 /// In milliseconds, and far beyond any test's patience.
 const NEVER: &str = "600000";
+const SHORT_SESSIONS: [(&str, &str); 2] =
+    [("broker.session.timeout.ms", "3000"), ("broker.heartbeat.interval.ms", "250")];
 const SAFE: [(&str, &str); 1] = [("min.insync.replicas", "2")];
 /// Three partitions on three brokers, of which each leads one.
 const SPREAD: [&[i32]; 3] = [&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]];

@@ -9,7 +9,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{ClientContext, Offset, Statistics, TopicPartitionList};
 
-use super::{NEVER, SAFE, SPREAD};
+use super::{NEVER, SAFE, SHORT_SESSIONS, SPREAD};
 use crate::harness::clients::*;
 use crate::harness::*;
 
@@ -50,8 +50,7 @@ fn failovers_under_dynamic_voters_lose_and_repeat_nothing() {
 
 #[test]
 fn killing_every_node_at_once_loses_and_repeats_nothing() {
-    let quick = [("broker.session.timeout.ms", "3000"), ("broker.heartbeat.interval.ms", "250")];
-    let mut cluster = Cluster::started(&[COMBINED; 3], &quick);
+    let mut cluster = Cluster::started(&[COMBINED; 3], &SHORT_SESSIONS);
     cluster.create("t", &SPREAD, &SAFE);
     let load = Load::start(&cluster, "t", 3);
     cluster.nodes.iter_mut().for_each(Node::kill);
@@ -92,8 +91,7 @@ fn a_dead_leader_is_replaced_without_a_timeout_and_drops_what_only_it_had() {
 
 #[test]
 fn a_frozen_leader_is_fenced_and_acknowledges_nothing_when_it_wakes() {
-    let quick = [("broker.session.timeout.ms", "3000"), ("broker.heartbeat.interval.ms", "250")];
-    let mut cluster = Cluster::started(&ONE_CONTROLLER_THREE_BROKERS, &quick);
+    let mut cluster = Cluster::started(&ONE_CONTROLLER_THREE_BROKERS, &SHORT_SESSIONS);
     let (topic, frozen) = (cluster.create("t", &[&[2, 3, 4]], &SAFE), NodeId(2));
     let mut stale = cluster[frozen].connect();
     stale.append(&topic, batch(&["before"]));

@@ -28,7 +28,13 @@ pub struct Load {
 impl Load {
     /// Returns once writes are being acknowledged.
     pub fn start(servers: &impl Servers, topic: &str, partitions: usize) -> Self {
-        let settings = [("enable.idempotence", "true"), ("acks", "all"), ("retry.backoff.ms", "10")];
+        let settings = [
+            ("enable.idempotence", "true"),
+            ("acks", "all"),
+            ("retry.backoff.ms", "10"),
+            // It would wait a minute for a frozen broker, also to ask who leads in its place.
+            ("socket.timeout.ms", "3000"),
+        ];
         let (writer, sent) = (Arc::new(Writer::new(servers, &settings)), Arc::new(AtomicUsize::new(0)));
         let (running, stop) = mpsc::channel();
         let thread = thread::spawn({

@@ -25,6 +25,8 @@ fn a_kafka_node_is_broker_and_voter_and_each_kind_leads_for_the_other() {
     cluster[NodeId(3)].start();
     cluster.start();
     assert_ne!(cluster.quorum().leader_id, KAFKA);
+    // Kafka is next in line to coordinate.
+    cluster.create("__consumer_offsets", &[SPREAD[1]; 2], &[("cleanup.policy", "compact")]);
     decide_and_replicate(&cluster, "under-klamm", &SPREAD);
     let topic = cluster.create("t", &SPREAD, &SAFE);
     let load = Load::start(&cluster, "t", 3);
