@@ -118,6 +118,9 @@ impl Raft {
                     let ballot = Ballot { epoch, candidate, voter: Some(voter.key), log_end, pre_vote };
                     self.send_to_voter(&voter, Request::Vote(ballot));
                 }
+                if pre_vote && self.membership.kraft_version() > 0 {
+                    self.ask_bootstrap_servers();
+                }
             }
         }
     }

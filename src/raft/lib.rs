@@ -225,7 +225,7 @@ impl Raft {
             Request::Vote(_) => self.count_vote(id.peer, outcome),
             Request::BeginEpoch { .. } => self.note_announced(id.peer, outcome),
             Request::EndEpoch { .. } => self.note_resignation_heard(id.peer, outcome),
-            Request::KRaftVersions => self.vet_new_voter(outcome),
+            Request::KRaftVersions => self.vet_new_voter(id.peer, outcome),
             Request::Fetch(_)
             | Request::FetchSnapshot(_)
             | Request::UpdateVoter { .. }

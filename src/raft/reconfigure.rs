@@ -77,8 +77,10 @@ impl Raft {
         }
     }
 
-    pub(crate) fn vet_new_voter(&mut self, outcome: Result<Response, Failure>) {
-        let is_vetting = |change: &mut Change| matches!(change.stage, Stage::Vetting { .. });
+    pub(crate) fn vet_new_voter(&mut self, peer: Peer, outcome: Result<Response, Failure>) {
+        self.exchanges.reset(peer);
+        // The answer may be for an earlier change, which has timed out.
+        let is_vetting = |change: &mut Change| matches!(&change.stage, Stage::Vetting { voter, .. } if Peer::Node(voter.key.id) == peer);
         let Some(Change { ticket, deadline, stage: Stage::Vetting { voter, wait_for_commit } }) =
             self.office().change.take_if(is_vetting)
         else {

@@ -6,6 +6,7 @@ use klamm_metadata::Image;
 use klamm_protocol::{BrokerEpoch, Offset, ProducerId, Uuid};
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "events are shown by reference, and never stored")]
 pub enum Event {
     /// The rest of the node is about to act on this image.
     Published(Arc<Image>),

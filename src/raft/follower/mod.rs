@@ -134,21 +134,21 @@ impl Raft {
 
     /// An observer asks every voter and bootstrap server who leads. A voter learns it by standing.
     pub(crate) fn look_for_leader(&mut self) {
-        let voters = self.other_voters().into_iter().filter_map(|voter| {
-            Some((
-                Peer::Node(voter.key.id),
-                Endpoint::named(&voter.endpoints, &self.settings.listener)?.clone(),
-            ))
-        });
-        let mut peers: Vec<_> = voters.collect();
-        for (index, server) in self.settings.bootstrap_servers.iter().enumerate() {
-            if !peers.iter().any(|(_, voter)| (&voter.host, voter.port) == (&server.host, server.port)) {
-                peers.push((Peer::Bootstrap(index), server.clone()));
+        for voter in self.other_voters() {
+            if let Some(endpoint) = Endpoint::named(&voter.endpoints, &self.settings.listener)
+                && Some(voter.key.id) != self.leader()
+            {
+                self.fetch(Peer::Node(voter.key.id), endpoint.clone(), Duration::ZERO, 1);
             }
         }
-        for (peer, endpoint) in peers {
-            if Some(peer) != self.leader().map(Peer::Node) {
-                self.fetch(peer, endpoint, Duration::ZERO, 1);
+        self.ask_bootstrap_servers();
+    }
+
+    /// The voters that this node knows of may all have been replaced while it was away.
+    pub(crate) fn ask_bootstrap_servers(&mut self) {
+        for (index, server) in self.settings.bootstrap_servers.clone().into_iter().enumerate() {
+            if !self.voters().any(|voter| voter.endpoints.contains(&server)) {
+                self.fetch(Peer::Bootstrap(index), server, Duration::ZERO, 1);
             }
         }
     }
@@ -168,6 +168,14 @@ impl Raft {
             Err(failure) if is_from_leader => return self.note_leader_failure(failure),
             Err(_) => return,
         };
+        // An epoch without a leader may be a lone candidate's. An observer that entered it could not fetch from
+        // the leader of an earlier one, nor make anyone elect another.
+        if !self.may_stand() && response.leader.is_none() && response.epoch > self.epoch() {
+            if is_from_leader {
+                self.lose_leader(Duration::ZERO);
+            }
+            return;
+        }
         // Only a leader answers without an error.
         if !response.error.is_error() && response.leader == Some(self.id()) {
             self.notice(Notice::DuplicateId(self.id()));
@@ -179,7 +187,7 @@ impl Raft {
         }
         let is_current = response.epoch == self.epoch() && response.leader == self.leader();
         let was_fruitful = match (asked, response.error) {
-            (_, ErrorCode::NOT_LEADER_OR_FOLLOWER) if response.epoch == self.epoch() => {
+            (_, ErrorCode::NOT_LEADER_OR_FOLLOWER) => {
                 probe!("raft.leader_stepped_down");
                 self.begin_haste();
                 // One turn later, since its word on who should succeed it is likely on its way.

@@ -127,6 +127,22 @@ fn an_observer_finds_the_next_leader_at_once_and_never_stands() {
     assert_eq!((quorum.leader(), quorum.raft(4).role()), (None, RoleName::Follower));
 }
 
+#[test]
+fn an_observer_is_not_stranded_in_the_epoch_of_a_candidate_that_nobody_else_hears() {
+    let mut quorum = Quorum::fixed(3);
+    quorum.isolated.insert(3);
+    quorum.ask(3, ballot(2, 2, end(1, 1)));
+    quorum.isolated = [1, 2].into();
+    quorum.add(4).settings.is_controller = false;
+    quorum.start(4);
+    quorum.run(MOMENT);
+    quorum.kill(3);
+    quorum.isolated.clear();
+    quorum.run(LONG);
+    quorum.write(1, "a");
+    assert_eq!((quorum.raft(1).epoch().0, quorum.values(4)), (1, vec!["a".into()]));
+}
+
 /// What node 2 does when its leader answers a fetch with `body`.
 fn reaction_to(body: Body) -> Vec<Effect> {
     let mut quorum = Quorum::fixed(3);

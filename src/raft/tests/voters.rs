@@ -78,6 +78,35 @@ fn a_leader_that_removes_itself_hands_over_and_observes() {
 }
 
 #[test]
+fn a_voter_whose_fellows_were_all_replaced_finds_the_quorum_through_a_bootstrap_server() {
+    let mut quorum = with_observer(Quorum::dynamic(3), 4);
+    quorum.kill(3);
+    for change in [remove(3), add(4), remove(2), remove(1)] {
+        assert_eq!(quorum.ask(1, change).error, ErrorCode::NONE);
+    }
+    quorum.run(MOMENT);
+    quorum.kill(1);
+    quorum.kill(2);
+    quorum.node(3).settings.bootstrap_servers = vec![endpoint(4)];
+    quorum.start(3);
+    quorum.run(LONG);
+    assert_eq!((quorum.raft(3).leader(), quorum.voters(3)), (Some(NodeId(4)), vec![4]));
+}
+
+#[test]
+fn a_late_answer_vets_nobody_else() {
+    let mut quorum = with_observer(with_observer(Quorum::dynamic(1), 2), 3);
+    quorum.isolated.insert(2);
+    quorum.submit(1, Request::AddVoter { voter: voter(2), timeout: Duration::ZERO, wait_for_commit: true });
+    quorum.run(MOMENT);
+    quorum.isolated.insert(3);
+    let second = quorum.submit(1, add(3));
+    // The question to node 2 runs out a moment before that to node 3.
+    quorum.run(FETCH_TIMEOUT - MOMENT / 2);
+    assert_eq!(quorum.answer(second), None);
+}
+
+#[test]
 fn a_voter_on_a_replaced_disk_is_only_an_observer() {
     let mut quorum = Quorum::dynamic(3);
     quorum.kill(3);

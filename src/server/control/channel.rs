@@ -77,7 +77,8 @@ struct Route {
     node: NodeId,
     own_listener: Option<Address>,
     leadership: Watch<Leadership>,
-    connect_timeout: Duration,
+    /// `controller.quorum.request.timeout.ms`.
+    patience: Duration,
 }
 
 struct Connections {
@@ -108,12 +109,8 @@ impl ControllerChannel {
             };
             Address { host: ip.to_string(), port: bound.port() }
         });
-        let route = Route {
-            node: config.node_id,
-            own_listener,
-            leadership,
-            connect_timeout: config.quorum.request_timeout,
-        };
+        let route =
+            Route { node: config.node_id, own_listener, leadership, patience: config.quorum.request_timeout };
         Self { executor, connections: Connections::along(route) }
     }
 
@@ -171,6 +168,22 @@ impl ControllerChannel {
 }
 
 impl Route {
+    /// Ends when no answer is to be expected from the leader of `then`. One that is merely suspected may still
+    /// give one. So may one that has won again, unless the connection was to its previous process.
+    async fn succession(&self, then: &Leadership) {
+        let is_other = |now: &Leadership| {
+            now.leader.is_some() && (now.leader, &now.endpoint) != (then.leader, &then.endpoint)
+        };
+        let won_again = async {
+            self.leadership.wait_for(|now| now.leader.is_some() && now.epoch != then.epoch).await;
+            time::sleep(self.patience).await;
+        };
+        select! {
+            _ = self.leadership.wait_for(is_other) => {}
+            () = won_again => {}
+        }
+    }
+
     fn address(&self, leadership: &Leadership) -> Option<Address> {
         if leadership.leader? == self.node {
             return self.own_listener.clone();
@@ -202,18 +215,12 @@ impl Connections {
                 route.leadership.changed_since(&leadership).await;
                 continue;
             };
-            // A leader that is merely suspected may still answer.
-            let is_succeeded = |now: &Leadership| {
-                now.leader.is_some()
-                    && (now.epoch, now.leader, &now.endpoint)
-                        != (leadership.epoch, leadership.leader, &leadership.endpoint)
-            };
             let failure = select! {
                 outcome = self.attempt(&address, request, &mut attempts.sent) => match outcome {
                     Ok(response) => return Some(response),
                     Err(failure) => failure,
                 },
-                _ = route.leadership.wait_for(is_succeeded) => "it no longer leads the quorum".into(),
+                () = route.succession(&leadership) => "it no longer leads the quorum".into(),
             };
             probe!("controller_channel.retried");
             debug!("{} to the controller at {address} failed: {failure}", R::SCHEMA.name);
@@ -257,6 +264,6 @@ impl Connections {
     async fn connect(&self, address: &Address) -> Result<Client, ClientError> {
         let client_id = self.route.node.to_string();
         let connecting = Client::connect(&address.host, address.port, &client_id);
-        time::timeout(self.route.connect_timeout, connecting).await.map_err(std::io::Error::from)?
+        time::timeout(self.route.patience, connecting).await.map_err(std::io::Error::from)?
     }
 }

@@ -67,8 +67,7 @@ fn kafkas_default_features_are_refused_with_the_command_that_turns_them_off() {
 #[ignore = "needs Java and Maven"]
 fn each_kind_starts_from_the_others_snapshot() {
     let (controller, ours, theirs) = (NodeId(1), NodeId(2), NodeId(3));
-    let mut cluster =
-        Cluster::new(Voters::Dynamic, &[CONTROLLER, BROKER], &[&FORGETFUL[..], &[AUTO_JOIN]].concat());
+    let mut cluster = Cluster::new(Voters::Dynamic, &[CONTROLLER, BROKER], &FORGETFUL);
     cluster.start();
     let mut topics = outgrow_log(&cluster, controller, "under-klamm");
     let mut late = cluster.outsider(theirs.0, BROKER);
@@ -99,8 +98,11 @@ fn each_kind_starts_from_the_others_snapshot() {
     assert_knows(&cluster[ours], &topics);
     assert!(cluster[ours].output().contains("the leader's snapshot"));
 
-    let joining = cluster.add(CONTROLLER);
-    until("it has joined Kafka's quorum by itself", || cluster.voter_ids() == [1, joining.0]);
+    let mut joining = cluster.outsider(4, CONTROLLER);
+    joining.set(AUTO_JOIN.0, AUTO_JOIN.1);
+    joining.format(&["--no-initial-controllers"]);
+    joining.start();
+    until("it has joined Kafka's quorum by itself", || cluster.voter_ids() == [1, 4]);
 }
 
 #[test]

@@ -19,6 +19,8 @@ use super::Input;
 /// A broken connection is replaced at once, this many times. A process that is dying may still accept one
 /// or two, and only a refusal says that it is dead. Every request of the quorum may be repeated.
 const RECONNECTS: usize = 3;
+/// Beyond this many peers, as after many changes of the voters, the idle ones are forgotten.
+pub(super) const MAX_PEERS: usize = 64;
 const FIRST_VERSION_WITH_PRE_VOTE: i16 = 2;
 
 /// Why a request has no response, for the rules and for the operator.
@@ -80,6 +82,9 @@ impl Peers {
             // The driver may have stopped.
             _ = caller.inputs.send(Input::Exchanged(Box::new(Exchanged { id, outcome, client }))).await;
         });
+        if self.lines.len() >= MAX_PEERS {
+            self.lines.retain(|_, line| line.busy.is_some());
+        }
         self.lines.insert(id.peer, Line { to, has_answered, idle: None, busy: Some((id, exchange)) });
     }
 

@@ -9,17 +9,19 @@ use std::time::Duration;
 use klamm_clock::Instant;
 use klamm_config::NodeConfig;
 use klamm_protocol::ErrorCode;
-use klamm_raft::{Body, Endpoint, Notice, Peer, Raft, Response, RoleName};
+use klamm_raft::{Endpoint, Notice, Peer, Raft, Response, RoleName};
 use klamm_runtime::time;
 use tracing::warn;
 
-use super::peers::Missed;
+use super::peers::{MAX_PEERS, Missed};
 use crate::control::ControlError;
 
 /// How long a node is without a leader before it says so.
 const FIRST_COMPLAINT: Duration = Duration::from_secs(5);
 /// The least time between two warnings about the leader, and between two about anything else.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
+/// What a broker says when it is asked for the metadata log.
+const BROKERS_ANSWERS: [ErrorCode; 2] = [ErrorCode::UNKNOWN_TOPIC_ID, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION];
 
 /// What the last request to a peer came to.
 struct Finding {
@@ -89,9 +91,7 @@ impl Trouble {
             Ok(response) if response.error == ErrorCode::INCONSISTENT_CLUSTER_ID => {
                 (true, format!("{} belongs to another cluster", address()))
             }
-            Ok(response)
-                if response.error.is_error() && response.epoch.0 < 0 && response.body == Body::Empty =>
-            {
+            Ok(response) if BROKERS_ANSWERS.contains(&response.error) => {
                 (false, format!("{} answers {}, so it may be a broker's listener", address(), response.error))
             }
             Ok(_) => {
@@ -99,6 +99,9 @@ impl Trouble {
                 return Ok(());
             }
         };
+        if self.findings.len() >= MAX_PEERS {
+            self.findings.pop_last();
+        }
         self.findings.insert(peer, Finding { is_foreign, text: text.clone() });
         if !is_foreign {
             return Ok(());
