@@ -11,7 +11,10 @@ const IMPATIENT: (&str, &str) = ("initial.broker.registration.timeout.ms", "2000
 #[track_caller]
 fn assert_refused(node: &mut Node, expected: i32, words: &[&str]) {
     let (code, printed) = node.refusal();
-    assert!(code == expected && words.iter().all(|word| printed.contains(word)), "exit code {code}: {printed}");
+    assert!(
+        code == expected && words.iter().all(|word| printed.contains(word)),
+        "exit code {code}: {printed}"
+    );
 }
 
 /// Runs `intrude` against a busy cluster, which must not notice.

@@ -153,8 +153,13 @@ fn a_directory_goes_to_kafka_and_back_after_kills() {
 #[test]
 #[ignore = "needs Java and Maven"]
 fn kafka_and_klamm_respect_each_others_lock() {
-    let mut owner = Node::started(&[]);
-    let mut rival = Node::new(&[("log.dirs", &owner.settings["log.dirs"])]);
+    let mut owner = Node::new(&[]);
+    // Apart from `log.dirs`, or else Kafka writes to the metadata log before it asks for the lock.
+    owner.set("metadata.log.dir", owner.path("metadata").display());
+    owner.format(&[]);
+    owner.start();
+    let mut rival =
+        Node::new(&["log.dirs", "metadata.log.dir"].map(|key| (key, owner.settings[key].as_str())));
     rival.broker = Broker::Kafka;
     let (code, printed) = rival.refusal();
     assert!(code != 0 && printed.contains("lock"), "{printed}");
