@@ -81,11 +81,6 @@ impl Api {
         Self { opener: Some(opener), ..self }
     }
 
-    /// Leaves out the versions after `max`, which stand for something that is not built.
-    pub(super) const fn up_to(self, max: i16) -> Self {
-        Self { versions: Versions::new(self.versions.min, max), ..self }
-    }
-
     /// Lists versions in ApiVersions that are not served.
     pub(super) const fn listed_from(self, listed_from: i16) -> Self {
         Self { listed_from, ..self }
