@@ -8,12 +8,14 @@ use crate::error::{ConfigError, quote};
 use crate::layers::Layers;
 use crate::listeners::Listeners;
 use crate::source::{Origin, StaticConfig};
-use crate::table::broker::{BROKER_ID, NODE_ID};
+use crate::table::broker::{BROKER_ID, LOG_DIR, LOG_DIRS, METADATA_LOG_DIR, NODE_ID};
 use crate::table::{self, broker, topic};
 use crate::value::{Value, trim};
 
-/// Settings that must not decrease along a row. Kafka refuses these too, whether or not Klamm acts on them.
+/// Settings that must not decrease along a row. With the first out of order, no member could join a group.
+/// Kafka refuses the others too, whether or not Klamm acts on them.
 const ORDERED: &[&[&str]] = &[
+    &["group.min.session.timeout.ms", "group.max.session.timeout.ms"],
     &["replica.fetch.wait.max.ms", "replica.socket.timeout.ms"],
     &["replica.fetch.wait.max.ms", "replica.lag.time.max.ms"],
     &["log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"],
@@ -56,6 +58,23 @@ fn hint(text: &str) -> &'static str {
     } else {
         ""
     }
+}
+
+/// The same habits, and a shell's, in values that are valid all the same.
+pub(crate) fn literals(file: &StaticConfig) -> Vec<String> {
+    let warnings = file.in_order().into_iter().filter_map(|(key, entry)| {
+        broker::find(key).filter(|setting| !setting.is_ignored() && !setting.is_sensitive())?;
+        let is_path = [LOG_DIRS.name, LOG_DIR.name, METADATA_LOG_DIR.name].contains(&key);
+        let advice = entry.text.split(',').map(trim).find_map(|item| match hint(item) {
+            "" if is_path && (item.starts_with('~') || item.contains('$')) => {
+                Some(" (~ and $ are not expanded, so write the whole path)")
+            }
+            "" => None,
+            advice => Some(advice),
+        })?;
+        Some(file.problem(key, format!("this is taken exactly as it is written{advice}")))
+    });
+    warnings.collect()
 }
 
 pub(crate) fn required(file: &StaticConfig) -> Result<(), ConfigError> {

@@ -27,3 +27,14 @@ pub(crate) fn quote(text: &str) -> String {
         None => format!("{text:?}"),
     }
 }
+
+/// A list for a message, which stays short however many items there are.
+pub fn abridge(items: impl IntoIterator<Item: std::fmt::Display>) -> String {
+    const NAMED: usize = 10;
+    let mut items = items.into_iter();
+    let named = Vec::from_iter(items.by_ref().take(NAMED).map(|item| item.to_string())).join(", ");
+    match items.count() {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}

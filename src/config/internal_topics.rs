@@ -1,8 +1,12 @@
 //! What the coordinators' topics are created with.
 
+use crate::error::ConfigError;
 use crate::node::NodeConfig;
-use crate::table::Key;
 use crate::table::broker::*;
+use crate::table::{Key, topic};
+
+/// What the controller allows one request: a topic, its settings and its partitions are a record each.
+const MAX_RECORDS: i32 = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InternalTopic {
@@ -14,6 +18,40 @@ pub struct InternalTopic {
 }
 
 impl NodeConfig {
+    /// Refuses what Kafka's bounds allow but no topic can be created with, as clients would wait for ever.
+    pub(crate) fn check_internal_topics(&self) -> Result<(), ConfigError> {
+        let segment_bytes = topic::find(topic::SEGMENT_BYTES.name).expect("a key is in its table");
+        let mut problems = Vec::new();
+        for (name, partitions, bytes) in [
+            ("__consumer_offsets", OFFSETS_TOPIC_NUM_PARTITIONS, OFFSETS_TOPIC_SEGMENT_BYTES),
+            (
+                "__transaction_state",
+                TRANSACTION_STATE_LOG_NUM_PARTITIONS,
+                TRANSACTION_STATE_LOG_SEGMENT_BYTES,
+            ),
+            (
+                "__share_group_state",
+                SHARE_COORDINATOR_STATE_TOPIC_NUM_PARTITIONS,
+                SHARE_COORDINATOR_STATE_TOPIC_SEGMENT_BYTES,
+            ),
+        ] {
+            let mut refuse = |key, reason: String| {
+                problems
+                    .push(self.layers.file.problem(key, format!("{reason}, or {name} cannot be created")));
+            };
+            let topic = self.internal_topic(name).expect("it is internal");
+            let room = MAX_RECORDS - 1 - topic.overrides.len() as i32;
+            if topic.partitions > room {
+                refuse(partitions.name, format!("expected at most {room}"));
+            }
+            let key = bytes.name;
+            if let Err(reason) = segment_bytes.parse(&self.layers.get(bytes).to_string()) {
+                refuse(key, reason);
+            }
+        }
+        ConfigError::check(problems)
+    }
+
     /// `None` for any other topic.
     pub fn internal_topic(&self, name: &str) -> Option<InternalTopic> {
         let layers = &self.layers;

@@ -26,7 +26,7 @@ mod views;
 
 pub use address::Address;
 pub use describe::{Description, Synonym};
-pub use error::ConfigError;
+pub use error::{ConfigError, abridge};
 pub use internal_topics::InternalTopic;
 pub use layers::Source;
 pub use listeners::{Listener, Listeners, SecurityProtocol};

@@ -45,7 +45,7 @@ impl NodeConfig {
         let node_id = checks::node_id(&layers)?;
         checks::combinations(&layers)?;
         let roles = Roles::read(&layers);
-        Ok(Self {
+        let config = Self {
             node_id,
             roles,
             quorum: QuorumConfig::read(&layers, node_id, roles)?,
@@ -58,7 +58,9 @@ impl NodeConfig {
             groups: GroupConfig::read(&layers)?,
             replication: ReplicationConfig::read(&layers)?,
             layers,
-        })
+        };
+        config.check_internal_topics()?;
+        Ok(config)
     }
 
     /// The configuration under the broker overrides in the metadata log, for the whole cluster and for this
@@ -84,6 +86,13 @@ impl NodeConfig {
 
     /// What the operator should hear once, at the start: unknown keys, and settings that have no effect.
     pub fn warnings(&self) -> Vec<String> {
-        checks::warnings(&self.layers.file, &self.listeners)
+        let mut warnings = self.literal_warnings();
+        warnings.extend(checks::warnings(&self.layers.file, &self.listeners));
+        warnings
+    }
+
+    /// The warnings about values that are taken as written, though something else was probably meant.
+    pub fn literal_warnings(&self) -> Vec<String> {
+        checks::literals(&self.layers.file)
     }
 }

@@ -137,8 +137,25 @@ impl NodeConfig {
             segment_ms: self.layers.get(broker::METADATA_LOG_SEGMENT_MS).max(1),
             delete: false,
             retention_ms: None,
+            file_delete_delay: millis(self.layers.get(broker::INTERNAL_METADATA_DELETE_DELAY_MILLIS)),
             ..LogConfig::default()
         }
+    }
+
+    /// Those of a topic's stored overrides that ask for what Klamm does not do, for a warning.
+    pub fn ignored_topic_overrides<'a>(
+        stored: impl IntoIterator<Item = (&'a String, &'a String)>,
+    ) -> Vec<&'static str> {
+        let ignored = stored.into_iter().filter_map(|(name, text)| {
+            let setting = table::topic::find(name)?;
+            if setting.name == CLEANUP_POLICY.name {
+                return text.contains("compact").then_some("cleanup.policy=compact");
+            }
+            // Tools spell out defaults, such as `preallocate=false`.
+            let is_default = || setting.parse(text).ok() == Layers::default().inherited(setting).0;
+            (setting.is_ignored() && !is_default()).then_some(setting.name)
+        });
+        ignored.collect()
     }
 
     /// Checks the whole set of overrides that a client wants a topic to have.

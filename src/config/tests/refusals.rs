@@ -183,3 +183,28 @@ fn topic_overrides_are_judged_as_kafka_judges_them() {
         assert!(refusal.message.contains(bad.0) && refusal.message.len() < 1000, "{}", refusal.message);
     }
 }
+
+#[test]
+fn a_setting_with_which_groups_could_never_work_stops_the_start() {
+    refused("offsets.topic.segment.bytes=1000", &["line 7: offsets.topic.segment.bytes", "from 1048576"]);
+    refused("transaction.state.log.segment.bytes=1000", &["line 7", "__transaction_state cannot be"]);
+    refused("offsets.topic.num.partitions=9997", &["line 7", "at most 9996"]);
+    refused("group.max.session.timeout.ms=100", &["line 7", "group.min.session.timeout.ms"]);
+    node("offsets.topic.segment.bytes=1048576\noffsets.topic.num.partitions=9996");
+}
+
+#[test]
+fn a_value_with_the_habits_of_a_shell_is_taken_literally_and_gets_a_warning() {
+    for (line, advice) in [
+        ("log.dirs=\"/x\"", "without quotes"),
+        ("log.dirs=/x, ~/kdata", "not expanded"),
+        ("log.dirs=/x # my disk", "a line of its own"),
+        ("metadata.log.dir=$HOME/meta", "not expanded"),
+        ("broker.rack='a'", "without quotes"),
+    ] {
+        let [warning] = &node(line).warnings()[..] else { panic!("one warning for {line}") };
+        assert!(warning.contains("line 7") && warning.contains(advice), "{warning}");
+    }
+    assert_eq!(node("log.dirs=~/kdata").storage.log_dirs[0].to_str(), Some("~/kdata"));
+    assert_eq!(node("log.dirs=/disk#1/it's here,/a~b").warnings(), [""; 0]);
+}
