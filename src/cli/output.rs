@@ -18,6 +18,11 @@ pub fn print(text: impl Display) -> Result<(), Failure> {
     }
 }
 
+/// For a command that has no log.
+pub fn warn(text: impl Display) {
+    let _ = writeln!(io::stderr(), "warning: {text}");
+}
+
 pub fn start_logging(level: Level) {
     let log = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).with_target(false);
     // Its way to report a failed write is another write to standard error, which panics.

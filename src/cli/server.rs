@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use klamm_config::{NodeConfig, StaticConfig};
+use klamm_config::NodeConfig;
 use klamm_runtime::fs::Disk;
 use klamm_runtime::sync::Latch;
 use klamm_runtime::{process, task};
@@ -43,7 +43,7 @@ impl Server {
         let termination = process::termination()
             .map_err(|error| Failure::failed(format!("cannot handle signals: {error}")))?;
         output::start_logging(self.log_level);
-        let config = NodeConfig::new(self.settings().await?)?;
+        let config = NodeConfig::new(settings::of_node(self.file.as_deref(), &self.overrides).await?)?;
         for warning in config.warnings() {
             tracing::warn!("{warning}");
         }
@@ -59,13 +59,5 @@ impl Server {
             }
         });
         Ok(klamm_server::run(config, stop).await?)
-    }
-
-    async fn settings(&self) -> Result<StaticConfig, Failure> {
-        let overrides = settings::overrides(&self.overrides)?;
-        let Some(path) = &self.file else { return Ok(StaticConfig::from_iter(overrides).for_single_node()) };
-        let mut file = settings::read(path).await?;
-        overrides.into_iter().for_each(|(key, value)| file.set(key, value));
-        Ok(file)
     }
 }

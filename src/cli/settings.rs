@@ -24,8 +24,17 @@ pub async fn read(path: &Path) -> Result<StaticConfig, Failure> {
     Ok(StaticConfig::parse(&name, &disk.read(path).await.map_err(Failure::usage)?)?)
 }
 
+/// What a node runs with: its file, or else the built-in settings, under the `--override`s.
+pub async fn of_node(file: Option<&Path>, arguments: &[String]) -> Result<StaticConfig, Failure> {
+    let overrides = overrides(arguments)?;
+    let Some(path) = file else { return Ok(StaticConfig::from_iter(overrides).for_single_node()) };
+    let mut file = read(path).await?;
+    overrides.into_iter().for_each(|(key, value)| file.set(key, value));
+    Ok(file)
+}
+
 /// Splits each `key=value`. This is not left to clap, whose errors would quote a password.
-pub fn overrides(arguments: &[String]) -> Result<Vec<(&str, &str)>, Failure> {
+fn overrides(arguments: &[String]) -> Result<Vec<(&str, &str)>, Failure> {
     let pairs = arguments.iter().zip(1..).map(|(argument, position)| {
         let pair = argument.split_once('=').filter(|(key, _)| !key.trim().is_empty());
         pair.ok_or_else(|| {

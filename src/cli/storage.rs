@@ -10,7 +10,7 @@ use klamm_runtime::random;
 use klamm_server::storage::{self, FirstVoters, FormatOptions, InitialController};
 
 use crate::failure::Failure;
-use crate::output::print;
+use crate::output::{self, print};
 use crate::settings;
 
 const FORMAT_EXAMPLES: &str = "\
@@ -28,6 +28,23 @@ pub enum Storage {
     Format(Format),
     /// Show whose the directories are, and any that are missing, unformatted or foreign
     Info(ConfigFile),
+    Repair(Repair),
+}
+
+/// Take the damaged batches out of a partition of a stopped node, so that the rest can be read
+#[derive(Args)]
+#[command(after_help = "Examples:\n  klamm storage repair -c server.properties __consumer_offsets-7")]
+pub struct Repair {
+    /// The node's server.properties. Without it: the node that `klamm server` runs with no file
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Set a setting, over the file's value; may be repeated
+    #[arg(long = "override", value_name = "KEY=VALUE")]
+    overrides: Vec<String>,
+
+    /// The name of the partition's folder
+    partition: String,
 }
 
 #[derive(Args)]
@@ -88,6 +105,7 @@ impl Storage {
         match self {
             Self::RandomUuid => print(format_args!("{}\n", Uuid::from_random(random::u128()))),
             Self::Format(format) => format.run().await,
+            Self::Repair(repair) => repair.run().await,
             Self::Info(file) => {
                 let info = storage::info(&Disk::inline(), &file.read().await?).await;
                 print(&info)?;
@@ -103,7 +121,26 @@ impl Storage {
 
 impl ConfigFile {
     async fn read(&self) -> Result<NodeConfig, Failure> {
-        Ok(NodeConfig::new(settings::read(&self.config).await?)?)
+        let config = NodeConfig::new(settings::read(&self.config).await?)?;
+        config.literal_warnings().iter().for_each(output::warn);
+        Ok(config)
+    }
+}
+
+impl Repair {
+    async fn run(self) -> Result<(), Failure> {
+        let config = NodeConfig::new(settings::of_node(self.config.as_deref(), &self.overrides).await?)?;
+        let excisions = storage::repair(&config, &self.partition).await.map_err(Failure::failed)?;
+        if excisions.is_empty() {
+            return print(format_args!("{} has no damaged batch.\n", self.partition));
+        }
+        excisions.iter().try_for_each(|excision| {
+            let until = excision.until.map_or("the end".to_owned(), |offset| offset.to_string());
+            let (from, path) = (excision.from, excision.kept_in.display());
+            print(format_args!(
+                "Took out the offsets from {from} up to {until}. Their bytes are in {path}.\n"
+            ))
+        })
     }
 }
 

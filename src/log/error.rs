@@ -13,7 +13,14 @@ pub enum Error {
     #[error("{}", .0.message)]
     Refused(Refusal),
     #[error(transparent)]
-    Io(#[from] io::Error),
+    Io(io::Error),
+    #[error(
+        "{0}. The user that runs Klamm must be able to read and write all of a log directory: \
+         `chown -R USER DIRECTORY && chmod -R u+rwX DIRECTORY`"
+    )]
+    Forbidden(io::Error),
+    #[error("{0}. Mount it for writing. If it turned read-only by itself, check the disk first")]
+    ReadOnly(io::Error),
     /// Records that were once stored whole are not so any more.
     #[error("{} is corrupt at byte {position}, offset {offset}: {cause}", path.display())]
     Damaged { path: PathBuf, position: u64, offset: Offset, cause: &'static str },
@@ -22,6 +29,16 @@ pub enum Error {
     Unusable { path: PathBuf, problem: String },
     #[error("the log in {} is offline: {reason}", path.display())]
     Offline { path: PathBuf, reason: &'static str },
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::PermissionDenied => Self::Forbidden(error),
+            io::ErrorKind::ReadOnlyFilesystem => Self::ReadOnly(error),
+            _ => Self::Io(error),
+        }
+    }
 }
 
 impl Error {

@@ -30,5 +30,6 @@ pub use formats::names::METADATA_FOLDER;
 pub use partition::{
     Appended, Bound, Fetched, Flush, Flushed, Log, SegmentFacts, TimeSearch, TimestampOffset,
 };
+pub use recovery::Excision;
 pub use segment::FileRange;
 pub use storage::{Replica, Storage, StorageSettings};

@@ -45,8 +45,16 @@ impl MetaProperties {
         let invalid = |key, text: &str| format!("has {key}={text:?}, which is not a valid id");
         match value("version") {
             Some("1") => {}
+            None if value("broker.id").is_none() => {
+                let state = if properties.iter().next().is_none() { "is empty" } else { "has no version" };
+                return Err(format!(
+                    "{state}. Restore it from a backup, or write these lines: `version=1`, `node.id=` with this \
+                     node's id, and `cluster.id=` with the id that other nodes and earlier logs show. A voter \
+                     of a dynamic quorum also needs its old `directory.id=`"
+                ));
+            }
             None | Some("0") => {
-                return Err("is not of version 1, so it comes from a ZooKeeper cluster or is incomplete. \
+                return Err("is not of version 1, so it comes from a ZooKeeper cluster. \
                             Such a cluster must be migrated to KRaft with Kafka first"
                     .into());
             }
@@ -98,6 +106,10 @@ mod tests {
     fn a_bad_file_is_refused_with_its_cause() {
         for (contents, cause) in [
             ("version=0\nbroker.id=1", "ZooKeeper"),
+            ("broker.id=1", "ZooKeeper"),
+            ("", "is empty. Restore"),
+            ("\u{feff}#Fri\r\n\r\n", "is empty. Restore"),
+            ("cluster.id=c\nnode.id=1", "has no version. Restore"),
             ("version=2", "version=\"2\""),
             ("version=1\nnode.id=1", "no cluster.id"),
             ("version=1\ncluster.id=c\nnode.id=one", "node.id=\"one\""),

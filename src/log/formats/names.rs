@@ -14,6 +14,8 @@ pub(crate) const EPOCH_CHECKPOINT: &str = "leader-epoch-checkpoint";
 pub(crate) const TEMPORARY: &str = ".tmp";
 pub(crate) const DELETED: &str = ".deleted";
 pub(crate) const CLEANED: &str = ".cleaned";
+/// Bytes that a repair took out of a segment. Both brokers leave such a file alone.
+pub(crate) const DAMAGED: &str = ".damaged";
 pub(crate) const SWAP: &str = ".swap";
 
 const OFFSET_DIGITS: usize = 20;

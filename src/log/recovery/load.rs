@@ -4,14 +4,40 @@ use std::sync::Arc;
 
 use klamm_protocol::Offset;
 
-use super::segment_size;
+use super::{NO_LIMIT, segment_size};
 use crate::Result;
 use crate::files::Folder;
-use crate::segment::cursor::{Cursor, LOOKUP_BYTES};
+use crate::formats::names::Kind;
+use crate::segment::cursor::{Cursor, LOOKUP_BYTES, SCAN_BYTES};
 use crate::segment::{NO_TIMESTAMP, Segment};
 
 /// With more than this beyond the index interval after its last entry, an index has lost some.
 const MAX_UNINDEXED_BYTES: u64 = 1 << 20;
+
+/// How far a log's sound batches reach.
+pub(crate) struct End {
+    pub offset: Offset,
+    /// Whether the file ends there too.
+    pub is_certain: bool,
+}
+
+/// The end of the log whose last segment is at `base`. It changes nothing.
+pub(crate) async fn find_end(folder: &Arc<Folder>, base: Offset) -> Result<End> {
+    // The topic's index interval is not known yet, so the widest is allowed for.
+    if let Some(segment) = load_sealed(folder, base, NO_LIMIT, i32::MAX as u64, true).await? {
+        return Ok(End { offset: segment.end, is_certain: true });
+    }
+    let file = folder.disk().open_read(&folder.path_of(&Kind::Log.file_name(base))).await?;
+    let mut cursor = Cursor::new(file.clone(), segment_size(&file).await?, SCAN_BYTES);
+    let (mut position, mut offset) = (0, base);
+    while let Ok(header) = cursor.header(position).await?
+        && header.base_offset >= offset
+        && cursor.is_intact(position, &header).await?
+    {
+        (position, offset) = (position + header.size() as u32, header.next_offset());
+    }
+    Ok(End { offset, is_certain: position == cursor.end })
+}
 
 /// `None` if the indexes are missing or disagree with the batches after their last entry, or if those
 /// batches are not whole or reach `limit`. Their checksums are verified if `verify` is set.

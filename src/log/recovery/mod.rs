@@ -10,6 +10,7 @@
 
 mod leftovers;
 mod load;
+mod repair;
 mod replay;
 mod scan;
 
@@ -22,10 +23,12 @@ use klamm_protocol::Offset;
 use klamm_runtime::fs::File;
 use klamm_runtime::sync::Latch;
 use klamm_runtime::time;
-use tracing::{error, info, warn};
+use tracing::{error, warn};
 
 use leftovers::Listing;
+pub(crate) use load::find_end;
 use load::load_sealed;
+pub use repair::Excision;
 pub(crate) use replay::Replay;
 use scan::{BadTail, refuse_legacy, step_over};
 
@@ -270,11 +273,15 @@ impl Recovery {
         listing: &mut Listing,
     ) -> Result<()> {
         let (folder, start) = (&self.home.folder, self.home.marks.start.get());
-        if !segments.is_empty() {
+        if let Some(last) = segments.back() {
             probe!("log.restarted_at_log_start");
-            info!(
-                "{} ends before its log start offset, and continues empty from {start}",
-                self.home.partition
+            warn!(
+                "{} ends at offset {}, before the start that log-start-offset-checkpoint gives it, as when a \
+                 power loss follows a deletion of records. Its {} segments are removed, and it continues \
+                 empty from {start}",
+                self.home.partition,
+                last.end,
+                segments.len()
             );
         }
         while let Some(segment) = segments.pop_back() {

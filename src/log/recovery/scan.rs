@@ -148,7 +148,9 @@ pub(super) fn step_over(segment: &mut Segment, position: u32, offset: Offset, fl
         Damage { from: segment.size, to: position, first_offset: segment.end, next_offset: offset, flaw };
     error!(
         "{} is corrupt at byte {}, offset {}: {flaw}. The records before offset {offset} cannot be read from \
-         there on, and later ones are kept. Restore the file from a replica or a backup",
+         there on, and later ones are kept. Stop the node. If another replica is in sync, move this \
+         partition's folder away, and it is copied again. If not, restore the file from a backup, or give up \
+         the damaged batches with `klamm storage repair`",
         segment.log.path().display(),
         damage.from,
         damage.first_offset,

@@ -102,11 +102,6 @@ impl Directory {
         Home { partition, topic_id, directory_id: self.id(), folder, marks, checkpoint }
     }
 
-    pub async fn marked_epoch(&self) -> Result<Option<BrokerEpoch>> {
-        let contents = if_present(self.disk().read(&self.path().join(CLEAN_MARKER)).await)?;
-        Ok(contents.and_then(|contents| clean_marker::parse(&contents)))
-    }
-
     /// Lists the partitions, loads their offsets and takes the marker away, after which writing may begin.
     pub(super) async fn begin(&self) -> Result<Survey> {
         let (disk, root) = (self.disk(), self.path());
@@ -157,7 +152,11 @@ impl Directory {
         probe!("log.stray");
         let reason = match (found, wanted) {
             (_, None) => "the cluster's metadata does not assign it to this node".to_owned(),
-            (None, Some(_)) => format!("it has no topic id in {PARTITION_METADATA}"),
+            (None, Some(wanted)) => format!(
+                "it has no topic id in {PARTITION_METADATA}. The partition starts empty. If the folder is this \
+                 topic's, stop the node, give that file the lines `version: 0` and `topic_id: {wanted}`, and put \
+                 the folder in place of the new one"
+            ),
             (Some(found), Some(wanted)) => {
                 format!("its topic id is {found}, and the topic's is now {wanted}")
             }

@@ -5,7 +5,10 @@
 
 mod claim;
 mod directory;
+mod inventory;
 mod offsets;
+mod reconcile;
+mod repair;
 mod start;
 
 use std::path::{Path, PathBuf};
@@ -25,6 +28,7 @@ use klamm_runtime::time;
 
 pub(crate) use directory::Checkpoint;
 use directory::{Directory, make_folder};
+use inventory::Inventory;
 
 use crate::files::{Descriptors, Litter, Volume};
 use crate::formats::names::{METADATA_FOLDER, is_topic_name};
@@ -67,6 +71,8 @@ struct Shared {
     directories: Vec<Arc<Directory>>,
     metadata: Arc<Directory>,
     previous_broker_epoch: Option<BrokerEpoch>,
+    /// What was on disk at the start. Recovery takes it.
+    inventory: Mutex<Inventory>,
     descriptors: Arc<Descriptors>,
     next_idle_check: Mutex<Instant>,
     /// Held while a new partition is given its directory.
@@ -78,17 +84,13 @@ struct Shared {
 impl Storage {
     /// Checks and locks the directories. Apart from a missing directory id, it changes nothing in them.
     pub async fn open(settings: StorageSettings, pool: &Pool) -> Result<Self> {
-        let pool = pool.clone();
-        pool.clone().drive(async move { Self::claim(settings, pool).await }).await
-    }
-
-    async fn claim(settings: StorageSettings, pool: Pool) -> Result<Self> {
         let StorageSettings { node_id, log_dirs: mut paths, metadata_dir, max_open_files } = settings;
         let log_dirs = paths.len();
         let metadata = paths.iter().position(|path| *path == metadata_dir).unwrap_or(log_dirs);
         paths.extend((metadata == log_dirs).then(|| metadata_dir.clone()));
+        let disk = Disk::new(pool.clone());
         let (cluster_id, claims) =
-            claim::claim(&Disk::new(pool.clone()), &paths, &metadata_dir, node_id).await?;
+            pool.drive(async move { claim::claim(&disk, &paths, &metadata_dir, node_id).await }).await?;
 
         let descriptors = Descriptors::new(max_open_files);
         let volume = || Volume::new(Disk::new(pool.clone()), Arc::clone(&descriptors));
@@ -97,16 +99,13 @@ impl Storage {
         let metadata = Arc::clone(&directories[metadata]);
         directories.truncate(log_dirs);
 
-        let mut epochs = Vec::new();
-        for directory in &directories {
-            epochs.push(directory.marked_epoch().await?);
-        }
-        epochs.dedup();
+        let inventory = Inventory::take(&directories, &metadata).await?;
         Ok(Self(Arc::new(Shared {
             cluster_id,
             directories,
             metadata,
-            previous_broker_epoch: if let [agreed] = epochs[..] { agreed } else { None },
+            previous_broker_epoch: inventory.clean_epoch,
+            inventory: Mutex::new(inventory),
             descriptors,
             next_idle_check: Mutex::default(),
             placing: Mutex::default(),
@@ -128,9 +127,15 @@ impl Storage {
         self.holders(partition).next().map(|directory| directory.id())
     }
 
-    /// The epoch of the broker that stopped cleanly, if the markers of all directories agree on it.
+    /// The epoch of the broker that stopped cleanly, if the markers of all directories agree on it and
+    /// every log still reaches as far as it did then.
     pub fn previous_broker_epoch(&self) -> Option<BrokerEpoch> {
         self.0.previous_broker_epoch
+    }
+
+    /// The partitions that had a folder at the start. Ask before [`Self::recover`].
+    pub fn partitions_found(&self) -> Vec<TopicPartition> {
+        self.0.inventory.lock().folders.keys().cloned().collect()
     }
 
     pub fn metadata_dir(&self) -> &Path {
@@ -219,7 +224,8 @@ impl Storage {
 
     /// Removes deleted files whose delay is over, and closes idle descriptors. Call it every second or so.
     pub async fn sweep(&self, now: Instant) {
-        for directory in &self.0.directories {
+        // The metadata directory may be none of the others. If it is one, its second turn finds nothing.
+        for directory in self.0.directories.iter().chain([&self.0.metadata]) {
             for litter in directory.volume.trash.take_due(now) {
                 directory.disk().drive(litter.remove(directory.disk().clone())).await;
             }

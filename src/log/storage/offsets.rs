@@ -25,10 +25,11 @@ struct CheckpointFile {
     lists_zero: bool,
 }
 
-const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
+pub(super) const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
+pub(super) const LOG_STARTS: &str = "log-start-offset-checkpoint";
 const FILES: [CheckpointFile; 4] = [
     CheckpointFile { name: RECOVERY_POINTS, mark: |marks| &marks.recovery_point, lists_zero: true },
-    CheckpointFile { name: "log-start-offset-checkpoint", mark: |marks| &marks.start, lists_zero: false },
+    CheckpointFile { name: LOG_STARTS, mark: |marks| &marks.start, lists_zero: false },
     CheckpointFile {
         name: "replication-offset-checkpoint",
         mark: |marks| &marks.high_watermark,
@@ -162,6 +163,12 @@ impl CheckpointFile {
             std::fmt::from_fn(move |line| write!(line, "{} {} {offset}", name.topic, name.partition))
         }))
     }
+}
+
+/// The entries of one file. `None` if it is missing or malformed.
+pub(super) async fn read(disk: &Disk, path: &Path) -> Result<Option<BTreeMap<TopicPartition, Offset>>> {
+    let contents = if_present(disk.read(path).await)?.unwrap_or_default();
+    Ok(checkpoint::parse(&contents, parse_entry).map(BTreeMap::from_iter))
 }
 
 fn parse_entry(words: &[&str]) -> Option<(TopicPartition, Offset)> {

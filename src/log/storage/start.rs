@@ -14,6 +14,7 @@ use klamm_runtime::time;
 use tracing::info;
 
 use super::directory::{Checkpoint, Directory, write_topic_id};
+use super::inventory::Inventory;
 use super::{Replica, Storage};
 use crate::formats::names::PARTITION_METADATA;
 use crate::formats::partition_metadata;
@@ -29,6 +30,8 @@ struct Candidate {
     last_stop: LastStop,
     partition: TopicPartition,
     replica: Option<Replica>,
+    /// Whether its topic id has been read already, and is the replica's.
+    is_identified: bool,
 }
 
 impl Storage {
@@ -59,6 +62,7 @@ impl Storage {
 
     /// Opens the logs of `assigned` that are on disk, on `threads` threads, and sets all others aside.
     /// The caller creates those that are not in the answer. `None` if `stop` was set meanwhile.
+    /// One log that cannot be opened fails it, as the cluster would count on a replica that is not there.
     ///
     /// Call it once, with metadata that is up to date: a stale view would make strays of good logs.
     pub async fn recover(
@@ -66,10 +70,12 @@ impl Storage {
         assigned: &[Replica],
         threads: usize,
         stop: &Latch,
-    ) -> Result<Option<Vec<(TopicPartition, Result<Log>)>>> {
+    ) -> Result<Option<BTreeMap<TopicPartition, Log>>> {
         assert!(!self.0.recovered.load(Ordering::Acquire), "a node recovers once");
         let pool = Pool::start("recovery", threads)?;
-        let candidates = self.survey(assigned).await?;
+        let inventory = std::mem::take(&mut *self.0.inventory.lock());
+        inventory.refuse_doubts(assigned).await?;
+        let candidates = self.survey(assigned, &inventory).await?;
         let total = candidates.len();
         let jobs = candidates.into_iter().map(|candidate| candidate.open(pool.clone(), stop.clone()));
         // Twice the threads, so that each has its next job waiting.
@@ -87,26 +93,29 @@ impl Storage {
                 continue;
             };
             done += 1;
-            if let Some((partition, log)) = opened.flatten() {
-                if logs.contains_key(&partition) {
-                    return Err(self.held_twice(&partition));
-                }
-                logs.insert(partition, log);
+            // Only a folder that has appeared since the inventory can be a second one.
+            if let Some((partition, log)) = opened.flatten()
+                && logs.insert(partition.clone(), log).is_some()
+            {
+                return Err(Error::unusable(partition.to_string(), "was copied while the node was starting"));
             }
         }
         if stop.is_set() {
             return Ok(None);
         }
+        let logs: BTreeMap<_, _> =
+            logs.into_iter().map(|(partition, log)| Ok((partition, log?))).collect::<Result<_>>()?;
+        inventory.report_missing(assigned, &self.directory_ids());
         if total > 0 {
             info!("opened {} logs in {} ms", logs.len(), (time::instant() - began).as_millis());
         }
         self.0.recovered.store(true, Ordering::Release);
         // A log that was cut has lowered its offsets, and the files must agree before it grows again.
         self.checkpoint().await?;
-        Ok(Some(logs.into_iter().collect()))
+        Ok(Some(logs))
     }
 
-    async fn survey(&self, assigned: &[Replica]) -> Result<Vec<Candidate>> {
+    async fn survey(&self, assigned: &[Replica], inventory: &Inventory) -> Result<Vec<Candidate>> {
         let assigned: BTreeMap<_, _> = assigned.iter().map(|replica| (&replica.partition, replica)).collect();
         let (mut candidates, mut futures) = (Vec::new(), BTreeMap::new());
         for directory in &self.0.directories {
@@ -120,6 +129,9 @@ impl Storage {
                 directory: Arc::clone(directory),
                 last_stop: survey.last_stop,
                 replica: assigned.get(&partition).map(|&replica| replica.clone()),
+                is_identified: assigned.get(&partition).is_some_and(|replica| {
+                    inventory.copies(replica).any(|copy| copy.directory.id() == directory.id())
+                }),
                 partition,
             }));
         }
@@ -132,14 +144,6 @@ impl Storage {
         }
         Ok(candidates)
     }
-
-    fn held_twice(&self, partition: &TopicPartition) -> Error {
-        let mut folders = self.holders(partition).map(|holder| holder.folder_of(partition));
-        let (first, second) = (folders.next().unwrap_or_default(), folders.next().unwrap_or_default());
-        let problem =
-            format!("and {} hold the same partition. Remove the copy that is stale", second.display());
-        Error::unusable(first, problem)
-    }
 }
 
 impl Candidate {
@@ -151,9 +155,9 @@ impl Candidate {
     }
 
     async fn recover(self, stop: Latch) -> Result<Option<Log>> {
-        let Self { directory, last_stop, partition, replica } = self;
+        let Self { directory, last_stop, partition, replica, is_identified } = self;
         let wanted = replica.as_ref().map(|replica| replica.topic_id);
-        if stop.is_set() || !directory.keep_if_ours(&partition, wanted).await? {
+        if stop.is_set() || !(is_identified || directory.keep_if_ours(&partition, wanted).await?) {
             return Ok(None);
         }
         let Some(Replica { topic_id, config, .. }) = replica else { return Ok(None) };

@@ -185,19 +185,14 @@ fn a_folder_without_a_topic_id_is_a_stray_unless_it_was_never_used() {
 }
 
 #[test]
-fn a_malformed_topic_id_is_named_and_costs_the_marker() {
+fn a_log_that_cannot_be_opened_fails_the_start_and_costs_the_marker() {
     block_on(async {
         let site = Site::new(|_| {}).await;
         site.start().await.stop().await;
-        fs::write(site.path("t-0/partition.metadata"), "version: 0\ntopic_id: what").unwrap();
+        fs::write(site.file(0, "txnindex"), [0; 34]).unwrap();
         let storage = site.lock().await.unwrap();
-        let logs = storage.recover(&[site.replica("t", 0, 1000)], 1, &Latch::new()).await.unwrap().unwrap();
-        assert!(
-            logs[0]
-                .1
-                .as_ref()
-                .is_err_and(|error| error.to_string().contains("t-0/partition.metadata is malformed"))
-        );
+        let outcome = storage.recover(&[site.replica("t", 0, 1000)], 1, &Latch::new()).await;
+        assert!(outcome.is_err_and(|error| error.to_string().contains("txnindex lists aborted")));
         storage.close(None).await.unwrap();
         assert!(!site.path(".kafka_cleanshutdown").exists());
     });

@@ -10,6 +10,7 @@ mod flushing;
 mod following;
 mod idempotence;
 mod kafka_leftovers;
+mod meddling;
 mod reading;
 mod restarting;
 mod retention;
@@ -85,8 +86,8 @@ impl Site {
         let mut found = storage.recover(replicas, 2, &Latch::new()).await?.unwrap();
         let mut logs = Vec::new();
         for replica in replicas {
-            logs.push(match found.iter().position(|(partition, _)| *partition == replica.partition) {
-                Some(index) => found.swap_remove(index).1?,
+            logs.push(match found.remove(&replica.partition) {
+                Some(log) => log,
                 None => storage.create(std::slice::from_ref(replica)).await.remove(0)?,
             });
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use klamm_hooks::{buggify, probe};
 
-use super::{Entry, File, Metadata, Mode, explain};
+use super::{Access, Entry, File, Metadata, Mode, explain};
 use crate::host;
 use crate::sync::Mutex;
 use crate::task::Pool;
@@ -116,6 +116,12 @@ impl Disk {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
             Err(error) => Err(error),
         }
+    }
+
+    /// Fails as the use would, if permissions or a read-only mount forbid it.
+    pub async fn check_access(&self, path: &Path, access: Access) -> io::Result<()> {
+        let action = if access == Access::Read { "read" } else { "write to" };
+        self.at(action, path, move |path| host::fs::check_access(path, access)).await
     }
 
     pub async fn create_dir_all(&self, path: &Path) -> io::Result<()> {

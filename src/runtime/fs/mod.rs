@@ -32,6 +32,16 @@ pub struct Metadata {
     pub is_dir: bool,
 }
 
+/// What a process means to do with a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    /// Read and write.
+    Write,
+    /// List it, and add and remove names.
+    Directory,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
     Read,

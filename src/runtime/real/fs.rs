@@ -9,7 +9,7 @@ use std::path::Path;
 use rustix::buffer::spare_capacity;
 use rustix::io::{Errno, retry_on_intr};
 
-use crate::fs::{Entry, Metadata, Mode};
+use crate::fs::{Access, Entry, Metadata, Mode};
 
 /// The kernel loads and evicts runs of pages, so one byte in this many stands for its neighbours.
 const PROBE_STRIDE: usize = 256 << 10;
@@ -49,6 +49,19 @@ pub(crate) fn metadata(path: &Path) -> io::Result<Metadata> {
     let found = fs::metadata(path)?;
     let modified_ms = super::time::epoch_ms(found.modified()?);
     Ok(Metadata { len: found.len(), modified_ms, is_dir: found.is_dir() })
+}
+
+pub(crate) fn check_access(path: &Path, access: Access) -> io::Result<()> {
+    use rustix::fs::{Access as Rights, AtFlags, CWD};
+
+    let rights = match access {
+        Access::Read => Rights::READ_OK,
+        Access::Write => Rights::READ_OK | Rights::WRITE_OK,
+        Access::Directory => Rights::READ_OK | Rights::WRITE_OK | Rights::EXEC_OK,
+    };
+    // The first call overlooks capabilities, and some containers forbid the second.
+    rustix::fs::access(path, rights)
+        .or_else(|denial| rustix::fs::accessat(CWD, path, rights, AtFlags::EACCESS).or(Err(denial.into())))
 }
 
 pub(crate) fn create_dir_all(path: &Path) -> io::Result<()> {

@@ -49,8 +49,7 @@ impl Applier {
         }
         let threads = self.file.storage.recovery_threads_per_dir * self.file.storage.log_dirs.len();
         if let Some(logs) = self.broker.storage.recover(&assigned, threads, stop).await? {
-            let recovered = logs.into_iter().map(|(name, log)| Ok((name, log?)));
-            self.apply_with(&image, recovered.collect::<klamm_log::Result<_>>()?).await;
+            self.apply_with(&image, logs).await;
         }
         Ok(())
     }
@@ -88,6 +87,7 @@ impl Applier {
     async fn apply_with(&mut self, image: &Arc<Image>, recovered: Recovered) {
         let (before, mut view) = (self.broker.view(), self.view_at(image));
         let delta = Delta::between(&before.image, image);
+        super::ignored_settings::warn_of_new(&before.image, image, &delta);
         for topic in &delta.deleted_topics {
             for (index, _) in before.hosted_of(topic.id) {
                 self.remove(&mut view, topic.id, index).await;

@@ -5,6 +5,7 @@ mod backoff;
 mod directories;
 mod fetch;
 mod housekeeping;
+mod ignored_settings;
 mod isr;
 mod partition;
 mod poll;

@@ -28,6 +28,14 @@ pub enum ControlError {
         .path.display()
     )]
     DamagedLog { path: PathBuf, position: u64, offset: Offset, problem: String },
+    #[error(
+        "the metadata log in {} is missing or empty, but this node holds partitions ({partitions}) and knows no \
+         other voter to fetch it from. It would forget every topic, so nothing was changed. Restore the folder \
+         from a backup, or correct metadata.log.dir. To give up the topics, move the node's directories away \
+         and run `klamm storage format` again",
+        .path.display()
+    )]
+    LostLog { path: PathBuf, partitions: String },
     #[error("{} cannot be read: {problem}", .path.display())]
     Unreadable { path: PathBuf, problem: String },
     #[error("the metadata log failed, and the node cannot run without it: {0}")]

@@ -10,7 +10,7 @@ use klamm_hooks::probe;
 use klamm_log::Bound;
 use klamm_protocol::batch::{self, BatchError};
 use klamm_protocol::codec::DecodeError;
-use klamm_protocol::{ErrorCode, Offset};
+use klamm_protocol::{ErrorCode, Offset, TopicPartition};
 use klamm_replication::Wanted;
 use klamm_runtime::sync::Notify;
 use klamm_runtime::task::Pool;
@@ -35,6 +35,18 @@ pub(crate) enum LoadError {
     Stuck,
     #[error("at offset {0}: {1}")]
     At(Offset, Box<LoadError>),
+}
+
+impl LoadError {
+    /// What the operator can do about it, as the end of a message.
+    pub(super) fn remedy(&self, partition: &TopicPartition) -> String {
+        let (Self::At(..) | Self::Partition(ErrorCode::CORRUPT_MESSAGE)) = self else { return String::new() };
+        format!(
+            ". Stop this node. If another replica is in sync, move the folder {partition} away, and it is copied \
+             again. If not, `klamm storage repair -c FILE {partition}` gives up the damaged batches and keeps \
+             the rest. Moving the folder away also works then, but its groups lose all their offsets"
+        )
+    }
 }
 
 pub(super) async fn load<M: Machine>(

@@ -194,7 +194,8 @@ impl<M: Machine> Driver<M> {
                     code @ (ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH),
                 )) => debug!("loading {} ended with {code}", self.seat.name),
                 Err(error) => {
-                    error!("cannot load {}, so what it coordinates is unavailable: {error}", self.seat.name);
+                    let (name, remedy) = (&self.seat.name, error.remedy(&self.seat.name));
+                    error!("cannot load {name}, so what it coordinates is unavailable: {error}{remedy}");
                     self.shared.status.set(Status::Unreadable);
                     // Nothing bounds these otherwise, and a load looks for deleted topics itself.
                     self.shared.news.lock().deleted_topics.clear();

@@ -7,6 +7,7 @@ mod first_use;
 mod format;
 mod info;
 mod levels;
+mod repair;
 mod scram;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ use std::path::PathBuf;
 pub use first_use::format_on_first_use;
 pub use format::{FormatOptions, Formatted, format};
 pub use info::{Info, info};
+pub use repair::repair;
 pub use scram::ScramCredential;
 pub use voters::{FirstVoters, InitialController};
 

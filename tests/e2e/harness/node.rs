@@ -205,8 +205,12 @@ impl Node {
 
     /// Starts a node that must refuse to run. Gives its exit code and what it printed.
     pub fn refusal(&mut self) -> (i32, String) {
+        self.refusal_of(self.server())
+    }
+
+    pub fn refusal_of(&mut self, command: Command) -> (i32, String) {
         let printed_before = self.output().len();
-        self.spawn(self.server());
+        self.spawn(command);
         (self.wait().code().expect("an exit, not a crash"), self.output().split_off(printed_before))
     }
 

@@ -81,8 +81,9 @@ impl Quorum {
         let settings = settings(&config, &storage);
         let (on_disk, dir, local) = (disk.clone(), storage.metadata_dir().to_owned(), settings.local.key);
         let configured = registration::configured_membership(&config);
-        let Survey { membership, election, log, snapshot, latest, bootstrap, repairs } =
-            disk.drive(async move { Survey::take(&on_disk, &dir, configured, local).await }).await?;
+        let survey = disk.drive(async move { Survey::take(&on_disk, &dir, configured, local).await }).await?;
+        survey.refuse_if_lost(&config, &storage, local)?;
+        let Survey { membership, election, log, snapshot, latest, bootstrap, repairs } = survey;
         let (end, is_alone) = (log.end().offset, membership.is_only_voter(local));
         let raft =
             Raft::restore(settings, Recovered { election, log, membership }, random::u64(), time::now())?;

@@ -6,6 +6,7 @@
 pub mod checkpoint;
 mod folder;
 mod log;
+mod lost;
 pub(super) mod quorum_state;
 mod replayed;
 mod scan;

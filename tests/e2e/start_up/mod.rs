@@ -1,5 +1,7 @@
 //! Starting, stopping, refusing to start, and recovering.
 
+mod meddling;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -67,6 +69,43 @@ fn a_bad_setting_stops_the_start_with_its_key_value_and_line() {
     assert_eq!(code, 2);
     assert!(printed.contains("num.partitions") && printed.contains("many"), "{printed}");
     assert!(printed.contains(&format!(":{line}")) || printed.contains(&format!("line {line}")), "{printed}");
+}
+
+#[test]
+fn a_path_that_a_shell_would_expand_gets_a_warning_when_it_is_formatted_and_at_the_start() {
+    let mut node = Node::new(&[("log.dirs", "~/kdata")]);
+    let mut format = klamm();
+    format.current_dir(node.path("")).args(["storage", "format", "-t", CLUSTER_ID, "-c"]);
+    let (_, errors) = run(format.arg(node.properties()));
+    node.start();
+    for printed in [errors, node.output()] {
+        assert!(
+            printed.contains("log.dirs=\"~/kdata\": this is taken exactly as it is written"),
+            "{printed}"
+        );
+    }
+}
+
+#[test]
+fn topic_settings_without_effect_get_a_warning_when_they_are_given_and_a_summary_at_each_start() {
+    let mut node = Node::started(&[]);
+    let mut connection = node.connect();
+    connection.await_coordinator();
+    connection.create("plain", 1, &[("preallocate", "false"), ("retention.ms", "5")]);
+    connection.create("a", 3, &[("cleanup.policy", "compact"), ("min.compaction.lag.ms", "5")]);
+    connection.create("b", 1, &[("cleanup.policy", "delete,compact"), ("preallocate", "true")]);
+    node.stop();
+    node.start();
+
+    let printed = node.output();
+    let warnings =
+        printed.lines().filter_map(|line| line.split_once("topic settings but does not act on them: "));
+    let expected = [
+        "cleanup.policy=compact (a); min.compaction.lag.ms (a)",
+        "cleanup.policy=compact (b); preallocate (b)",
+        "cleanup.policy=compact (a, b); min.compaction.lag.ms (a); preallocate (b)",
+    ];
+    assert_eq!(Vec::from_iter(warnings.map(|(_, list)| list)), expected);
 }
 
 #[test]
