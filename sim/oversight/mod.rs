@@ -105,6 +105,10 @@ impl Oversight {
         let node = node::find(&mut self.nodes, id);
         let Some(change) = node.store.follow(event) else { return Ok(()) };
         node.note(&change);
+        // What befalls the files of a node that is down is the injector's doing.
+        if !node.is_running {
+            return Ok(());
+        }
         match change {
             Change::Grew { log: METADATA, count } => self.metadata_written(id, count),
             Change::Grew { log, count } => self.records_written(id, log, count),
@@ -159,6 +163,11 @@ impl Oversight {
         self.quorum.history.end()
     }
 
+    /// Where a node's copy of a log ends on its disk.
+    pub fn log_end(&self, id: NodeId, log: PartitionId) -> Offset {
+        self.nodes[&id].store.log(log).end()
+    }
+
     /// The partitions of the topics that exist.
     pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, &Partition)> {
         self.model.live_partitions()
@@ -178,6 +187,11 @@ impl Oversight {
         };
         let mut hosted = self.partitions().filter(|(_, partition)| partition.replicas.contains(&id));
         hosted.all(|(_, partition)| self.model.has_elr() && has_room(partition))
+    }
+
+    /// Whether this run has opened its partitions. Until then even a clean stop makes it a suspect.
+    pub fn has_recovered(&self, id: NodeId) -> bool {
+        self.nodes.get(&id).is_some_and(Node::has_recovered)
     }
 
     /// The certificates that were issued since the last call.

@@ -56,7 +56,7 @@ pub struct Node {
     pub store: Store,
     pub run: Run,
     pub is_running: bool,
-    /// The last run after which the disk showed no clean stop.
+    /// The last run that the controller will not find to have stopped cleanly.
     pub crashed: Option<Run>,
     pub seat: Seat,
     pub durable: DurableState,
@@ -84,9 +84,14 @@ impl Node {
         }
     }
 
+    pub fn has_recovered(&self) -> bool {
+        self.replicas.values().any(|replica| replica.role.is_some())
+    }
+
+    /// A broker that stops before it has recovered leaves the marker of an epoch that may no longer be its own.
     pub fn end(&mut self) {
         self.is_running = false;
-        if !self.store.is_marked_clean() {
+        if !self.has_recovered() || !self.store.is_marked_clean() {
             self.crashed = Some(self.run);
         }
     }
@@ -125,7 +130,13 @@ impl Node {
                     replica.destroyed.remove(&name(batch));
                 }
             }
-            Change::Cut { log, .. } => self.replica(log).compared = Default::default(),
+            Change::Cut { log, ref batches } => {
+                let replica = self.replicas.entry(log).or_default();
+                replica.compared = Default::default();
+                if !self.is_running {
+                    replica.destroyed.extend(batches.iter().map(name));
+                }
+            }
             Change::Trimmed(_) | Change::SnapshotPlaced(_) | Change::SnapshotRemoved => {}
         }
     }

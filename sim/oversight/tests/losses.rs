@@ -109,6 +109,18 @@ fn a_replica_is_suspect_from_an_unclean_stop_until_it_is_readmitted() -> Verdict
 }
 
 #[test]
+fn a_clean_stop_during_a_start_makes_a_suspect() -> Verdict {
+    let mut story = Story::with_partition(rules(&[CONTROLLER], 2))?;
+    story.put(2, "/d/.kafka_cleanshutdown", br#"{"version":0,"brokerEpoch":4}"#)?;
+    story.oversight.exited(NodeId(2));
+    story.oversight.started(NodeId(2));
+    assert!(story.oversight.within_budget(NodeId(1)) && !story.oversight.has_recovered(NodeId(2)));
+    story.oversight.exited(NodeId(2));
+    assert!(!story.oversight.within_budget(NodeId(1)));
+    Ok(())
+}
+
+#[test]
 fn there_is_no_budget_with_a_minimum_isr_of_one() -> Verdict {
     assert!(!Story::with_partition(rules(&[CONTROLLER], 1))?.oversight.within_budget(NodeId(1)));
     Ok(())
