@@ -123,7 +123,7 @@ settings! {
     "group.streams.session.timeout.ms": Int = "45000", at_least(1);
     INITIAL_BROKER_REGISTRATION_TIMEOUT_MS "initial.broker.registration.timeout.ms": Int = "60000";
     INTER_BROKER_LISTENER_NAME "inter.broker.listener.name": Text;
-    "internal.metadata.delete.delay.millis": Long = "60000", internal();
+    INTERNAL_METADATA_DELETE_DELAY_MILLIS "internal.metadata.delete.delay.millis": Long = "60000", internal();
     INTERNAL_METADATA_LOG_SEGMENT_BYTES "internal.metadata.log.segment.bytes": Int, internal();
     "internal.metadata.max.batch.size.in.bytes": Int = "8388608", internal();
     "kafka.metrics.polling.interval.secs": Int = "10", at_least(1);
