@@ -28,6 +28,8 @@ use super::Leadership;
 
 /// Calls in flight, each on a connection of its own. Further callers wait their turn.
 const MAX_CONNECTIONS: usize = 16;
+/// Connections that are kept after a burst. More would use up the controller's, and shut other nodes out.
+const MAX_IDLE: usize = 2;
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const MAX_BACKOFF: Duration = Duration::from_millis(500);
 
@@ -250,7 +252,10 @@ impl Connections {
         if R::error_code(&response) == ErrorCode::NOT_CONTROLLER {
             return Err("it is not the active controller".into());
         }
-        self.idle.lock().push((address.clone(), client));
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE {
+            idle.push((address.clone(), client));
+        }
         Ok(response)
     }
 
