@@ -17,6 +17,8 @@ pub struct Conditions {
     pub short_io_one_in: u32,
     /// The odds that a file's data is not in the page cache. 0 is never.
     pub cold_read_one_in: u32,
+    /// What a process is told that it may have open. A small one makes a cache of descriptors evict.
+    pub open_file_limit: u64,
 }
 
 impl Default for Conditions {
@@ -27,6 +29,7 @@ impl Default for Conditions {
             socket_buffer: 256 << 10,
             short_io_one_in: 0,
             cold_read_one_in: 0,
+            open_file_limit: 256,
         }
     }
 }

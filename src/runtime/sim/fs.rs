@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::disk::{DiskCalls, DiskEvent, Inode, Volume};
 use super::world::{ProcessId, World};
 use super::{Host, host};
-use crate::fs::{Entry, Metadata, Mode};
+use crate::fs::{Access, Entry, Metadata, Mode};
 
 pub(crate) struct File {
     pub(super) host: Host,
@@ -96,6 +96,11 @@ pub(crate) fn list(path: &Path) -> io::Result<Vec<Entry>> {
 
 pub(crate) fn metadata(path: &Path) -> io::Result<Metadata> {
     on_disk(|volume, _| volume.metadata(path))
+}
+
+/// The simulated disk has no permissions.
+pub(crate) fn check_access(path: &Path, _access: Access) -> io::Result<()> {
+    metadata(path).map(drop)
 }
 
 pub(crate) fn create_dir_all(path: &Path) -> io::Result<()> {

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 use std::rc::Rc;
+use std::time::Duration;
 
 use madsim::runtime::Handle;
 
-use super::disk::{Damage, DiskEvent, StoredFile};
+use super::disk::{Damage, DiskCalls, DiskEvent, StoredFile};
+use super::elapsed;
 use super::world::{ProcessId, World};
 use crate::fs::Entry;
 
@@ -14,7 +16,20 @@ use crate::fs::Entry;
 pub struct Host(pub(super) usize);
 
 impl Host {
-    const CLIENTS: Self = Self(0);
+    /// Where the future given to [`run`](super::run) runs.
+    pub const CLIENTS: Self = Self(0);
+
+    /// The host whose code is running. `None` for the last steps of a process that has been killed.
+    pub fn current() -> Option<Self> {
+        World::with(|world| {
+            let (process, host) = world.caller();
+            world.is_alive(process).then_some(host)
+        })
+    }
+
+    pub fn name(self) -> String {
+        World::with(|world| world.machine(self).name.clone())
+    }
 
     /// A new machine, switched on, with an empty disk.
     pub fn add(name: &str) -> Self {
@@ -69,6 +84,26 @@ impl Host {
         })
     }
 
+    /// Ends each of this host's connections with the given odds, but tells only one of its ends. Says how many.
+    pub fn half_close_connections(self, one_in: u32) -> usize {
+        World::with(|world| world.network.forget_some(self, one_in, &mut world.chance))
+    }
+
+    /// Holds up, for `span` from now, the jobs of those of its pools whose names are `wanted`.
+    pub fn stall_pools(self, span: Duration, wanted: fn(&str) -> bool) {
+        World::with(|world| world.machine(self).stalls.push((elapsed() + span, wanted)));
+    }
+
+    /// Makes the next `count` of these calls to its disk fail.
+    pub fn fail_disk(self, calls: DiskCalls, count: u32) {
+        World::with(|world| world.machine(self).failures = (calls, count));
+    }
+
+    /// Lets new jobs through again. Those that are being held up wait on.
+    pub fn end_stalls(self) {
+        World::with(|world| world.machine(self).stalls.clear());
+    }
+
     pub fn wall_ms(self) -> i64 {
         World::with(|world| world.machine(self).clock.read())
     }
@@ -98,6 +133,14 @@ impl Host {
         World::with(|world| world.machine(self).volume.is_name_durable(path))
     }
 
+    /// How many of a file's first bytes are on the device.
+    pub fn synced_len(self, path: &Path) -> usize {
+        World::with(|world| {
+            let volume = &mut world.machine(self).volume;
+            volume.find_file(path).map_or(0, |file| volume.contents(file).synced_len())
+        })
+    }
+
     pub fn inspect(self, path: &Path) -> Option<StoredFile> {
         World::with(|world| world.machine(self).volume.inspect(path))
     }
@@ -121,6 +164,15 @@ impl Process {
         World::with(|world| world.process(self.id).dies_in_next_write = true);
     }
 
+    /// As SIGSTOP: its kernel still takes connections and bytes.
+    pub fn pause(self) {
+        Handle::current().pause(self.id);
+    }
+
+    pub fn resume(self) {
+        Handle::current().resume(self.id);
+    }
+
     pub fn is_alive(self) -> bool {
         World::with(|world| world.is_alive(self.id))
     }
@@ -133,9 +185,9 @@ impl Process {
         World::with(|world| world.process(self.id).open_files)
     }
 
-    /// How many connections with the host of the clients it has not closed.
-    pub fn client_connections(self) -> usize {
-        World::with(|world| world.network.connections(self.id, Host::CLIENTS))
+    /// The host at the other end of each connection that it has not closed, or `None` where it is half open.
+    pub fn peers(self) -> Vec<Option<Host>> {
+        World::with(|world| world.network.peers(self.id))
     }
 
     pub fn tasks(self) -> usize {
@@ -154,6 +206,8 @@ pub(super) fn kill(id: ProcessId) {
         was_alive
     });
     if was_alive {
+        // Madsim would drop the tasks of a paused process here, while it holds its own lock.
+        Handle::current().resume(id);
         Handle::current().kill(id);
     }
 }

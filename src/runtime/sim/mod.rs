@@ -24,9 +24,10 @@ mod world;
 use std::time::Duration;
 
 pub use conditions::{Conditions, Delay};
-pub use disk::{Damage, DiskEvent, StoredFile};
+pub use disk::{Damage, DiskCalls, DiskEvent, StoredFile};
 pub use host::{Host, Process};
 pub use rng::Rng;
+pub use tcp::{Blockage, Obstacle, Route};
 use world::World;
 
 use crate::task::Task;
@@ -60,9 +61,9 @@ pub fn fingerprint() -> u64 {
     World::with(|world| world.fingerprint())
 }
 
-/// The name of the host whose code is running.
-pub fn current_host() -> String {
-    process::hostname()
+/// Adds something to the fingerprint, with the time and the process that it comes from.
+pub fn record(event: impl std::hash::Hash) {
+    World::with(|world| world.record((madsim::plugin::node(), event)));
 }
 
 pub(crate) fn random() -> u64 {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::BufMut;
 
 use super::fs::File;
-use super::tcp::{Delivery, Ending, Life, Port, SocketId, Source};
+use super::tcp::{Delivery, Ending, Port, SocketId, Source};
 use super::time::pause;
 use super::world::{ProcessId, World};
 use super::{Host, elapsed};
@@ -113,7 +113,10 @@ impl Stream {
         let to = World::with(|world| resolve(world, name))?;
         for backoff in SYN_BACKOFF {
             pause(network_delay()).await;
-            if World::with(|world| world.machine(to).powered) {
+            let is_heard = |world: &mut World| {
+                world.machine(to).powered && world.network.is_clear(world.caller().1, to, port)
+            };
+            if World::with(is_heard) {
                 let answer = World::with(|world| {
                     let caller = world.caller();
                     let id = world.network.connect(caller, to, port)?;
@@ -233,7 +236,9 @@ impl Stream {
             world.record((self.id, &bytes));
             match world.network.socket(self.id.peer()) {
                 _ if sent == 0 => {}
-                peer if peer.life != Life::Closed => peer.inbound.send(bytes.into(), source, delay),
+                // No reset can come back for bytes that never get there.
+                peer if peer.inbound.is_blocked() => peer.inbound.send(bytes.into(), source, delay),
+                peer if peer.takes_bytes() => peer.inbound.send(bytes.into(), source, delay),
                 _ => world.network.socket(self.id).inbound.end(Ending::Reset, delay),
             }
             self.changed.notify_waiters();

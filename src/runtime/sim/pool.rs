@@ -6,6 +6,7 @@ use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 
+use super::elapsed;
 use super::task::Place;
 use super::time::pause;
 use super::world::World;
@@ -14,7 +15,7 @@ use crate::sync::{Mutex, oneshot};
 type Job = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 #[derive(Clone)]
-pub(crate) struct Pool(Arc<Mutex<Queue>>);
+pub(crate) struct Pool(Arc<Mutex<Queue>>, Arc<str>);
 
 struct Queue {
     jobs: VecDeque<Job>,
@@ -22,15 +23,16 @@ struct Queue {
 }
 
 impl Pool {
-    pub(crate) fn start(_prefix: &str, threads: usize) -> io::Result<Self> {
-        Ok(Self(Arc::new(Mutex::new(Queue { jobs: VecDeque::new(), idle_threads: threads }))))
+    pub(crate) fn start(name: &str, threads: usize) -> io::Result<Self> {
+        Ok(Self(Arc::new(Mutex::new(Queue { jobs: VecDeque::new(), idle_threads: threads })), name.into()))
     }
 
     pub(crate) async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
+        let name = Arc::clone(&self.1);
         self.drive(async move {
-            disk_delay().await;
+            disk_delay(&name).await;
             let output = job();
-            disk_delay().await;
+            disk_delay(&name).await;
             output
         })
         .await
@@ -75,6 +77,12 @@ impl Pool {
     }
 }
 
-async fn disk_delay() {
-    pause(World::with(|world| world.conditions.disk.draw(&mut world.chance))).await;
+async fn disk_delay(pool: &str) {
+    let delay = World::with(|world| {
+        let (_, host) = world.caller();
+        let stalls = world.machine(host).stalls.iter().filter(|(_, wanted)| wanted(pool));
+        let stall = stalls.map(|(until, _)| until.saturating_sub(elapsed())).max().unwrap_or_default();
+        stall + world.conditions.disk.draw(&mut world.chance)
+    });
+    pause(delay).await;
 }

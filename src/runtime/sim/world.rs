@@ -8,7 +8,7 @@ use std::time::Duration;
 
 pub(super) use madsim::task::NodeId as ProcessId;
 
-use super::disk::{DiskEvent, Volume};
+use super::disk::{DiskCalls, DiskEvent, Volume};
 use super::tcp::Network;
 use super::time::WallClock;
 use super::{Conditions, Host, Rng, elapsed};
@@ -33,12 +33,18 @@ pub(super) struct World {
 
 pub(super) type DiskWatcher = Rc<dyn Fn(&DiskEvent)>;
 
+/// Until when pools are held up, and which, by name.
+type Stall = (Duration, fn(&str) -> bool);
+
 pub(super) struct Machine {
     pub name: String,
     pub powered: bool,
     pub volume: Volume,
     pub clock: WallClock,
     pub watchers: Vec<DiskWatcher>,
+    pub stalls: Vec<Stall>,
+    /// Which calls to the disk are to fail, and how many more times.
+    pub failures: (DiskCalls, u32),
 }
 
 pub(super) struct ProcessState {
@@ -85,6 +91,8 @@ impl World {
             volume: Volume::default(),
             clock: WallClock::default(),
             watchers: Vec::new(),
+            stalls: Vec::new(),
+            failures: (DiskCalls::Syncs, 0),
         });
         Host(self.machines.len() - 1)
     }

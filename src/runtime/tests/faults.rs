@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use klamm_runtime::fs::Disk;
 use klamm_runtime::net::{TcpListener, TcpStream};
-use klamm_runtime::sim::{self, Conditions, Delay, Host, Process};
+use klamm_runtime::sim::{self, Blockage, Conditions, Delay, DiskCalls, Host, Obstacle, Process, Route};
 use klamm_runtime::sync::{Watch, oneshot};
 use klamm_runtime::task::{self, Pool};
 use klamm_runtime::{random, time};
@@ -21,6 +21,7 @@ const AWKWARD: Conditions = Conditions {
     socket_buffer: 64,
     short_io_one_in: 2,
     cold_read_one_in: 2,
+    open_file_limit: 256,
 };
 
 fn over_seeds<T: Ord, F: Future<Output = T>>(story: impl Fn() -> F) -> BTreeSet<T> {
@@ -199,6 +200,101 @@ fn a_reset_delivers_some_prefix_and_then_an_error() {
         echo.len()
     });
     assert_eq!(lengths, [0, 1, 2, 3].into());
+}
+
+async fn hears(stream: &TcpStream) -> Option<Result<Vec<u8>, ErrorKind>> {
+    let mut bytes = Vec::new();
+    let outcome = time::timeout(SECOND, stream.read_buf(&mut bytes)).await.ok()?;
+    Some(outcome.map(|_| bytes).map_err(|error| error.kind()))
+}
+
+#[test]
+fn a_cut_holds_bytes_and_deaths_back_until_it_is_cleared_and_lets_nobody_connect() {
+    sim::run(0, async {
+        let (host, server, stream) = connected_to_echo().await;
+        let cut = Obstacle::place(Route { from: host, to: Host::CLIENTS, port: None }, Blockage::Silence);
+        stream.write_all(b"abc").await.unwrap();
+        assert_eq!(hears(&stream).await, None);
+        server.kill();
+        assert_eq!(hears(&stream).await, None);
+        assert!(time::timeout(SECOND, TcpStream::connect("node", 9092)).await.is_err());
+        drop(cut);
+        assert_eq!(hears(&stream).await, Some(Ok(b"abc".into())));
+        assert_eq!(hears(&stream).await, Some(Ok(Vec::new())));
+    });
+}
+
+#[test]
+fn a_held_request_arrives_after_its_sender_has_given_up() {
+    sim::run(0, async {
+        let listener = TcpListener::bind("", 1).await.unwrap();
+        let sender = TcpStream::connect("clients", 1).await.unwrap();
+        let route = Route { from: Host::CLIENTS, to: Host::CLIENTS, port: Some(1) };
+        let hold = Obstacle::place(route, Blockage::Requests { one_in: 1 });
+        sender.write_all(b"late").await.unwrap();
+        drop(sender);
+        let receiver = listener.accept().await.unwrap();
+        assert_eq!(hears(&receiver).await, None);
+        drop(hold);
+        assert_eq!(hears(&receiver).await, Some(Ok(b"late".into())));
+    });
+}
+
+#[test]
+fn a_false_refusal_resets_and_refuses_although_the_listener_lives() {
+    sim::run(0, async {
+        let (host, _, stream) = connected_to_echo().await;
+        let _firewall =
+            Obstacle::place(Route { from: Host::CLIENTS, to: host, port: None }, Blockage::Refusal);
+        let refusal = TcpStream::connect("node", 9092).await.err().map(|error| error.kind());
+        assert_eq!(refusal, Some(ErrorKind::ConnectionRefused));
+        assert_eq!(hears(&stream).await, Some(Err(ErrorKind::ConnectionReset)));
+    });
+}
+
+#[test]
+fn the_other_end_of_a_half_open_connection_finds_out_only_by_writing() {
+    let first_heard = over_seeds(|| async {
+        let (host, _, stream) = connected_to_echo().await;
+        host.half_close_connections(1);
+        let first = hears(&stream).await;
+        let _ = stream.write_all(b"abc").await;
+        assert_eq!(hears(&stream).await, Some(Err(ErrorKind::ConnectionReset)));
+        first
+    });
+    assert_eq!(first_heard, [None, Some(Err(ErrorKind::ConnectionReset))].into());
+}
+
+#[test]
+fn a_paused_process_answers_once_it_is_resumed() {
+    sim::run(0, async {
+        let (_, server, stream) = connected_to_echo().await;
+        server.pause();
+        stream.write_all(b"abc").await.unwrap();
+        assert_eq!(hears(&stream).await, None);
+        server.resume();
+        assert_eq!(hears(&stream).await, Some(Ok(b"abc".into())));
+    });
+}
+
+#[test]
+fn a_disk_stalls_and_fails_as_told() {
+    sim::run(0, async {
+        let (host, path) = (Host::CLIENTS, Path::new("/log"));
+        host.stall_pools(5 * SECOND, |name| name == "io");
+        Pool::start("other", 1).unwrap().run(|| ()).await;
+        assert!(sim::elapsed() < SECOND);
+        let file = Disk::new(Pool::start("io", 1).unwrap()).create(path).await.unwrap();
+        assert!(sim::elapsed() >= 5 * SECOND);
+
+        host.fail_disk(DiskCalls::Syncs, 1);
+        file.write_at(0, &[b"abc"]).await.unwrap();
+        assert!(file.sync().await.is_err() && host.synced_len(path) == 0);
+        file.sync().await.unwrap();
+        host.fail_disk(DiskCalls::Writes, 1);
+        assert_eq!(file.write_at(3, &[b"def"]).await.unwrap_err().kind(), ErrorKind::StorageFull);
+        assert!(file.len().await.unwrap() < 6);
+    });
 }
 
 #[test]

@@ -29,6 +29,27 @@ pub enum DiskEvent {
     Removed(PathBuf),
 }
 
+/// The kinds of call that can be made to fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DiskCalls {
+    /// Of files and directories. What was not durable stays in the page cache.
+    Syncs,
+    /// Of bytes and of new names, as on a full disk. A part of the bytes may be written.
+    Writes,
+    /// Those, and renames, removals and truncations.
+    Changes,
+}
+
+impl DiskCalls {
+    pub(super) fn include(self, event: &DiskEvent) -> bool {
+        match self {
+            Self::Syncs => matches!(event, DiskEvent::Synced(_)),
+            Self::Writes => matches!(event, DiskEvent::Written { .. } | DiskEvent::Created(_)),
+            Self::Changes => true,
+        }
+    }
+}
+
 /// A file as programs see it, and how much of that would outlast a power loss.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredFile {

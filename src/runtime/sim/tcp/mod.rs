@@ -4,12 +4,14 @@
 //! new ones refused. A host without power says nothing, until it is back and resets what it does
 //! not know.
 
+mod faults;
 mod pipe;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use faults::{Blockage, Obstacle, Route};
 pub(super) use pipe::{Delivery, Ending, Pipe, Source};
 
 use super::world::ProcessId;
@@ -25,13 +27,18 @@ impl SocketId {
         Self(self.0 ^ 1)
     }
 
+    /// Whether this is the end that called.
+    fn is_caller(self) -> bool {
+        self.0 & 1 == 0
+    }
+
     pub fn ephemeral_port(self) -> u16 {
         32_768 + (self.0 / 2 % 32_768) as u16
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Life {
+enum Life {
     Open,
     Closed,
     /// Its host lost power, and is still without.
@@ -41,10 +48,21 @@ pub(super) enum Life {
 pub(super) struct Socket {
     pub host: Host,
     pub owner: ProcessId,
-    pub life: Life,
+    life: Life,
+    /// The port of the listener that took the connection.
+    service: u16,
+    /// Its kernel has dropped it and told nobody, so the other end is half open.
+    is_forgotten: bool,
     pub inbound: Pipe,
     /// Shared by both ends, and signalled whenever either may be able to go on.
     pub changed: Arc<Notify>,
+}
+
+impl Socket {
+    /// Whether bytes sent to it go without a reset in return.
+    pub fn takes_bytes(&self) -> bool {
+        self.life == Life::Vanished || (self.life == Life::Open && !self.is_forgotten)
+    }
 }
 
 pub(super) struct Port {
@@ -59,6 +77,7 @@ pub(super) struct Network {
     pub ports: BTreeMap<(Host, u16), Port>,
     sockets: BTreeMap<SocketId, Socket>,
     connections_made: u64,
+    obstacles: faults::Obstacles,
 }
 
 impl Network {
@@ -72,9 +91,11 @@ impl Network {
         self.sockets.get_mut(&id).expect("the other end is open")
     }
 
-    pub fn connections(&self, process: ProcessId, peer: Host) -> usize {
+    /// The hosts at the other end of a process's connections. One that is half open has none.
+    pub fn peers(&self, process: ProcessId) -> Vec<Option<Host>> {
         let open = self.open_sockets(|socket| socket.owner == process);
-        open.iter().filter(|id| self.sockets[&id.peer()].host == peer).count()
+        let peers = open.iter().map(|id| &self.sockets[&id.peer()]);
+        peers.map(|peer| (!peer.is_forgotten).then_some(peer.host)).collect()
     }
 
     fn open_sockets(&self, wanted: impl Fn(&Socket) -> bool) -> Vec<SocketId> {
@@ -84,13 +105,19 @@ impl Network {
 
     /// The caller's end of a new connection, or `None` if it is refused.
     pub fn connect(&mut self, (process, from): (ProcessId, Host), to: Host, port: u16) -> Option<SocketId> {
+        if self.obstacles.refuses(from, to, port) {
+            return None;
+        }
+        let service = port;
         let port = self.ports.get_mut(&(to, port)).filter(|port| !port.loopback_only || from == to)?;
         let id = SocketId(self.connections_made * 2);
         self.connections_made += 1;
         let changed = Arc::default();
         for (id, host, owner) in [(id, from, process), (id.peer(), to, port.owner)] {
             let (inbound, changed) = (Pipe::default(), Arc::clone(&changed));
-            self.sockets.insert(id, Socket { host, owner, life: Life::Open, inbound, changed });
+            let socket =
+                Socket { host, owner, life: Life::Open, service, is_forgotten: false, inbound, changed };
+            self.sockets.insert(id, socket);
         }
         port.backlog.push_back(id.peer());
         port.changed.notify_waiters();
@@ -102,12 +129,14 @@ impl Network {
         socket.life = Life::Closed;
         socket.changed.notify_waiters();
         // As in Linux, closing with bytes unread is a reset, which may overtake the last replies.
-        let is_abrupt = std::mem::take(&mut socket.inbound).unread() > 0;
-        let peer = &mut self.socket(id.peer()).inbound;
-        if is_abrupt {
-            peer.cut_anywhere(rng);
+        let is_abrupt = socket.inbound.discard_arrived();
+        if !socket.is_forgotten {
+            let peer = &mut self.socket(id.peer()).inbound;
+            if is_abrupt {
+                peer.cut_anywhere(rng);
+            }
+            peer.end(if is_abrupt { Ending::Reset } else { Ending::Closed }, delay.draw(rng));
         }
-        peer.end(if is_abrupt { Ending::Reset } else { Ending::Closed }, delay.draw(rng));
         self.forget_if_over(id);
     }
 
@@ -122,7 +151,8 @@ impl Network {
         self.ports.retain(|&(bound_on, _), _| bound_on != host);
         let ids: Vec<_> = self.sockets.iter().filter(|(_, s)| s.host == host).map(|(&id, _)| id).collect();
         for &id in &ids {
-            self.socket(id).life = Life::Vanished;
+            let socket = self.socket(id);
+            (socket.life, socket.is_forgotten) = (Life::Vanished, true);
             self.socket(id.peer()).inbound.lose_sender();
         }
         ids.into_iter().for_each(|id| self.forget_if_over(id));
@@ -141,18 +171,6 @@ impl Network {
                 }
             }
         }
-    }
-
-    pub fn reset_some(&mut self, host: Host, one_in: u32, delay: Delay, rng: &mut Rng) -> usize {
-        let mut victims = self.open_sockets(|socket| socket.host == host);
-        victims.retain(|_| rng.one_in(one_in));
-        for id in victims.iter().flat_map(|id| [*id, id.peer()]) {
-            let socket = self.socket(id);
-            socket.inbound.cut_anywhere(rng);
-            socket.inbound.end(Ending::Reset, delay.draw(rng));
-            socket.changed.notify_waiters();
-        }
-        victims.len()
     }
 
     fn forget_if_over(&mut self, id: SocketId) {

@@ -39,6 +39,8 @@ pub(in crate::sim) struct Pipe {
     /// It arrives after the last packet.
     ending: Option<(Duration, Ending)>,
     unread: usize,
+    /// What would arrive after this time is held back, and sent again once the way is clear.
+    blocked_since: Option<Duration>,
 }
 
 impl Pipe {
@@ -48,12 +50,37 @@ impl Pipe {
 
     /// When the reader next has something to see.
     pub fn next_arrival(&self) -> Option<Duration> {
-        self.packets.front().map(|packet| packet.arrives).or(self.ending.map(|(arrives, _)| arrives))
+        let next = self.packets.front().map(|packet| packet.arrives);
+        next.or(self.ending.map(|(arrives, _)| arrives)).filter(|&arrives| self.gets_through(arrives))
+    }
+
+    fn gets_through(&self, arrives: Duration) -> bool {
+        self.blocked_since.is_none_or(|since| arrives <= since)
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.blocked_since.is_some()
+    }
+
+    pub fn block(&mut self) {
+        self.blocked_since.get_or_insert_with(elapsed);
+    }
+
+    /// What was held back arrives after `delay`, when its sender next tries.
+    pub fn unblock(&mut self, delay: Duration) {
+        let Some(since) = self.blocked_since.take() else { return };
+        let arrivals = self.packets.iter_mut().map(|packet| &mut packet.arrives);
+        for arrives in arrivals.chain(self.ending.as_mut().map(|(arrives, _)| arrives)) {
+            if *arrives > since {
+                *arrives = (*arrives).max(elapsed() + delay);
+            }
+        }
     }
 
     /// When the reader's end learns of a reset, from which time it cannot write either.
     pub fn reset_arrival(&self) -> Option<Duration> {
-        self.ending.and_then(|(arrives, ending)| (ending == Ending::Reset).then_some(arrives))
+        let (arrives, ending) = self.ending?;
+        (ending == Ending::Reset && self.gets_through(arrives)).then_some(arrives)
     }
 
     /// Bytes sent after the ending go nowhere.
@@ -65,9 +92,16 @@ impl Pipe {
     }
 
     pub fn end(&mut self, ending: Ending, delay: Duration) {
-        if self.reset_arrival().is_none() {
+        if !matches!(self.ending, Some((_, Ending::Reset))) {
             self.ending = Some((elapsed() + delay, ending));
         }
+    }
+
+    /// The reader has gone. Says whether it left bytes that had been able to reach it.
+    pub fn discard_arrived(&mut self) -> bool {
+        let had_bytes = self.packets.front().is_some_and(|packet| self.gets_through(packet.arrives));
+        *self = Self { blocked_since: self.blocked_since, ..Self::default() };
+        had_bytes
     }
 
     /// Loses the unread bytes from any one of them on.
@@ -84,7 +118,7 @@ impl Pipe {
 
     /// The sender is gone, and with it its files and all that has not arrived.
     pub fn lose_sender(&mut self) {
-        let now = elapsed();
+        let now = self.blocked_since.unwrap_or_else(elapsed);
         self.packets.truncate(self.packets.iter().take_while(|packet| packet.arrives <= now).count());
         self.packets.iter_mut().for_each(|packet| packet.source = None);
         self.unread = self.packets.iter().map(|packet| packet.bytes.len()).sum();
