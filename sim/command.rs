@@ -10,8 +10,9 @@ use std::time::Duration;
 use clap::Parser;
 
 use crate::campaign::Campaign;
-use crate::scenario::Profile;
-use crate::{simulation, trace};
+use crate::mutants::{Mutation, Trial};
+use crate::plan::{Choices, Plan};
+use crate::{picture, simulation, timeline, trace};
 
 /// Runs Klamm on simulated machines, under faults. A seed always gives the same run.
 #[derive(Parser)]
@@ -21,12 +22,16 @@ enum Command {
     Run {
         #[arg(long)]
         seed: u64,
-        /// The kind of faults. By default the seed chooses.
-        #[arg(long)]
-        profile: Option<Profile>,
-        /// Writes every event to this file.
+        #[command(flatten)]
+        choices: Choices,
+        #[command(flatten)]
+        mutation: Mutation,
+        /// Writes the plan and every event to this file.
         #[arg(long, value_name = "FILE")]
         trace: Option<PathBuf>,
+        /// Draws the run on a web page that needs no other file.
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
         /// Prints the report as one JSON object.
         #[arg(long)]
         json: bool,
@@ -39,23 +44,42 @@ enum Command {
         /// Runs fresh seeds for this long.
         #[arg(long, value_name = "M", value_parser = minutes, conflicts_with = "seeds")]
         minutes: Option<Duration>,
-        /// The kind of faults. By default each seed chooses.
-        #[arg(long)]
-        profile: Option<Profile>,
+        #[command(flatten)]
+        choices: Choices,
+        #[command(flatten)]
+        mutation: Mutation,
     },
+    /// Runs the random campaign against each known mistake, until it is caught.
+    Mutants(Trial),
 }
 
 pub fn main() -> ExitCode {
     let passed = match Command::parse() {
-        Command::Run { seed, profile, trace, json } => run(seed, profile, trace, json),
-        Command::Campaign { seeds, minutes: None, profile } => Campaign::over(seeds, profile).run(),
-        Command::Campaign { minutes: Some(length), profile, .. } => Campaign::lasting(length, profile).run(),
+        Command::Run { seed, choices, mutation, trace, html, json } => {
+            mutation.switch_on();
+            run(Plan::draw(seed, choices), trace, html, json)
+        }
+        Command::Campaign { seeds, minutes, choices, mutation } => match minutes {
+            None => Campaign::over(seeds, choices, mutation).run(),
+            Some(length) => Campaign::lasting(length, choices, mutation).run(),
+        },
+        Command::Mutants(trial) => trial.run(),
     };
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn run(seed: u64, profile: Option<Profile>, trace_file: Option<PathBuf>, json: bool) -> bool {
-    let report = simulation::run(seed, profile, trace_file.is_some());
+fn run(plan: Plan, trace_file: Option<PathBuf>, html: Option<PathBuf>, json: bool) -> bool {
+    if html.is_some() {
+        timeline::begin();
+    }
+    let report = simulation::run(plan.clone(), trace_file.is_some());
+    let timeline = timeline::finish(report.violation.as_ref());
+    if let Some(path) = html
+        && let Err(error) = picture::write(&path, &plan, &report, &timeline)
+    {
+        eprintln!("{error}");
+        return false;
+    }
     if let Some(path) = trace_file
         && let Err(error) = std::fs::write(&path, trace::take_text())
     {
@@ -70,7 +94,7 @@ fn run(seed: u64, profile: Option<Profile>, trace_file: Option<PathBuf>, json: b
     report.violation.is_none()
 }
 
-fn seed_range(text: &str) -> Result<Range<u64>, &'static str> {
+pub fn seed_range(text: &str) -> Result<Range<u64>, &'static str> {
     let range = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
     range.filter(|range| !range.is_empty()).ok_or("expected A..B with A below B, such as 0..1000")
 }

@@ -11,10 +11,11 @@ pub const ACKED_RECORDS: &str = "records acknowledged";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
-    pub scenario: String,
+    pub headline: String,
+    pub nodes: usize,
     pub totals: Totals,
     pub violation: Option<Violation>,
-    /// The last faults and log lines before the violation.
+    /// The last faults and logged errors before the violation.
     pub last_events: Vec<String>,
     pub hash: u64,
 }
@@ -69,7 +70,7 @@ impl fmt::Display for Counts {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Totals { simulated_ms, work, faults, probes } = &self.totals;
-        writeln!(f, "{}", self.scenario)?;
+        writeln!(f, "{}", self.headline)?;
         writeln!(f, "simulated {:.1} s", *simulated_ms as f64 / 1000.0)?;
         writeln!(f, "work: {work}\nfaults: {faults}\nprobes reached: {}", probes.0.len())?;
         match &self.violation {

@@ -1,6 +1,6 @@
 //! One run, from formatting the nodes to the verdict.
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{RefCell, RefMut};
 use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,28 +9,31 @@ use klamm_runtime::sync::{Latch, Mutex};
 use klamm_runtime::{select, sim, time};
 
 use crate::cluster::Node;
-use crate::ghost::{Ghost, Verdict, Violation};
-use crate::plan::{self, Action};
+use crate::cues::Cues;
+use crate::ghost::{Durability, Ghost, Verdict, Violation};
+use crate::oversight::{Oversight, Rules};
+use crate::plan::Plan;
 use crate::report::Report;
-use crate::scenario::{Profile, Scenario};
-use crate::{trace, workload};
+use crate::timeline::{self, What};
+use crate::{observer, trace, workload};
 
 /// What the injector, the clients and the checkers share.
 pub struct Simulation {
-    pub scenario: Scenario,
+    pub plan: Plan,
     pub nodes: Vec<Node>,
     pub ghost: RefCell<Ghost>,
-    /// The faults are over, and the clients behave.
-    pub healed: Cell<bool>,
+    pub oversight: RefCell<Oversight>,
+    pub cues: Cues,
+    /// The steps are over, and the clients behave.
+    pub healed: Latch,
     violation: RefCell<Option<Violation>>,
     failed: Latch,
 }
 
-/// Runs a seed. A process may do this once.
-pub fn run(seed: u64, profile: Option<Profile>, keep_trace: bool) -> Report {
-    let scenario = Scenario::draw(seed, profile);
-    let description = scenario.to_string();
-    trace::begin(seed, keep_trace, scenario.profile != Profile::Calm);
+/// Runs a plan. A process may do this once.
+pub fn run(plan: Plan, keep_trace: bool) -> Report {
+    let (headline, seed, nodes) = (plan.headline(), plan.seed, plan.cluster.nodes.len());
+    trace::begin(keep_trace.then(|| plan.to_string()));
 
     let (first_panic, print_panic) = (Arc::new(Mutex::new(None)), panic::take_hook());
     panic::set_hook(Box::new({
@@ -40,38 +43,51 @@ pub fn run(seed: u64, profile: Option<Profile>, keep_trace: bool) -> Report {
             print_panic(info);
         }
     }));
-    let verdict = panic::catch_unwind(AssertUnwindSafe(|| sim::run(seed, simulate(scenario))))
+    let verdict = panic::catch_unwind(AssertUnwindSafe(|| sim::run(seed, simulate(plan))))
         .unwrap_or_else(|_| Err(Violation::new("X1", first_panic.lock().take().unwrap_or_default())));
 
     let (hash, totals, last_events) = trace::summary();
-    Report { scenario: description, totals, violation: verdict.err(), last_events, hash }
+    Report { headline, nodes, totals, violation: verdict.err(), last_events, hash }
 }
 
-async fn simulate(scenario: Scenario) -> Verdict {
-    let topics = scenario.topics.iter().map(|topic| (topic.name.to_owned(), topic.rules));
-    let simulation = Rc::new(Simulation {
-        nodes: scenario.nodes.iter().map(Node::new).collect(),
-        ghost: RefCell::new(Ghost::new(topics.collect(), scenario.profile == Profile::Power)),
-        scenario,
-        healed: Cell::new(false),
-        violation: RefCell::new(None),
-        failed: Latch::new(),
-    });
+async fn simulate(plan: Plan) -> Verdict {
+    let simulation = Rc::new(Simulation::new(plan));
+    observer::listen(&simulation);
     select! {
         () = simulation.failed.wait() => {}
         verdict = simulation.story() => simulation.judge(verdict),
     }
     trace::event(format_args!("the run ends"));
-    // No disk fails in these runs, so a node has no excuse for an error. It also explains the rest best.
+    timeline::stage("the run ends");
+    // A node whose disk is sound has no excuse for an error. It also explains the rest best.
     let logged = trace::first_error().map(|line| Violation::new("X1", format!("a node logged {line}")));
     logged.or(simulation.violation.take()).map_or(Ok(()), Err)
 }
 
 impl Simulation {
+    fn new(plan: Plan) -> Self {
+        let (cluster, durability) = (&plan.cluster, plan.profile.durability());
+        let topics = plan.topics.iter().map(|topic| (topic.name.clone(), topic.rules()));
+        let rules = Rules {
+            voters: cluster.voters().map(|node| node.id).collect(),
+            min_isr: cluster.get("min.insync.replicas", 1),
+            unclean_election: cluster.get("unclean.leader.election.enable", false),
+            may_lose: durability == Durability::Lossy,
+        };
+        Self {
+            nodes: cluster.nodes.iter().map(Node::new).collect(),
+            ghost: RefCell::new(Ghost::new(topics.collect(), durability)),
+            oversight: RefCell::new(Oversight::new(rules)),
+            cues: Cues::default(),
+            healed: Latch::new(),
+            violation: RefCell::new(None),
+            failed: Latch::new(),
+            plan,
+        }
+    }
+
     pub fn ghost(&self) -> RefMut<'_, Ghost> {
-        let mut ghost = self.ghost.borrow_mut();
-        self.nodes.iter().for_each(|node| ghost.clock_reads(node.host.wall_ms()));
-        ghost
+        self.ghost.borrow_mut()
     }
 
     /// Ends the run at its first violation.
@@ -80,28 +96,18 @@ impl Simulation {
             && !self.failed.is_set()
         {
             trace::event(format_args!("VIOLATION {}", violation.invariant));
+            timeline::here(|| What::Violation(violation.clone()));
             self.violation.replace(Some(violation));
             self.failed.set();
         }
     }
 
     async fn story(self: &Rc<Self>) -> Verdict {
-        sim::set_conditions(self.scenario.conditions);
-        trace::detail(format_args!("{}; {:?}", self.scenario, self.scenario.conditions));
-        for topic in &self.scenario.topics {
-            trace::detail(format_args!("topic {}: {:?}", topic.name, topic.settings));
-        }
-        for (index, node) in self.scenario.nodes.iter().enumerate() {
-            trace::detail(format_args!("{}: {:?}", node.host, node.settings));
-            self.format(index).await?;
-            self.act(index, Action::Start).await?;
-        }
+        sim::set_conditions(self.plan.hardware);
+        self.start_cluster().await?;
         let clients = workload::start(self);
-        let end_of_faults = time::sleep(self.scenario.length);
-        for step in plan::draw(&self.scenario) {
-            self.inject(step).await?;
-        }
-        end_of_faults.await;
+        self.plan.steps.iter().for_each(|step| self.schedule(step.clone()));
+        time::sleep(self.plan.length).await;
         self.end(clients).await
     }
 }

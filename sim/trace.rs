@@ -1,24 +1,22 @@
 //! The record of a run: the nodes' log lines and hooks, the faults, and what the clients did.
 //!
-//! Asking for the text changes neither the run nor its hash.
+//! Asking for the text changes neither the run nor its hash. Without it, only faults and errors are put
+//! into words: all else is hashed as it is.
 
 #![allow(clippy::disallowed_macros)]
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::fmt::{self, Write};
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::rc::Rc;
 
-use klamm_runtime::sim::{self, Rng};
+use klamm_runtime::sim::{self, Host};
 use tracing::field::Field;
 use tracing::{Level, Metadata, span};
 
 use crate::report::Totals;
+use crate::timeline::{self, What};
 
 const LAST_EVENTS: usize = 12;
-/// A buggify site is on in one run of this many, and then fires on one visit of this many.
-const BUGGIFY_ODDS: u32 = 4;
 
 thread_local! {
     static TRACE: RefCell<Trace> = RefCell::default();
@@ -26,25 +24,28 @@ thread_local! {
 
 #[derive(Default)]
 struct Trace {
-    hasher: DefaultHasher,
+    /// The fingerprint at the last event.
+    hash: u64,
     text: Option<String>,
     last_events: VecDeque<String>,
     totals: Totals,
     first_error: Option<String>,
+    /// The hosts whose nodes have a reason to log errors.
+    excused: BTreeSet<Host>,
 }
 
-/// Listens to the nodes from now on.
-pub fn begin(seed: u64, keep_text: bool, buggify: bool) {
-    TRACE.set(Trace { text: keep_text.then(String::new), ..Trace::default() });
-    klamm_hooks::install(Rc::new(Hooks { seed, buggify, sites: RefCell::default() }));
+/// Listens to the nodes' logs from now on. The text is kept only if it has a `preface`.
+pub fn begin(preface: Option<String>) {
+    TRACE.set(Trace { text: preface, ..Trace::default() });
     tracing::subscriber::set_global_default(LogLines).expect("a process runs one simulation");
 }
 
 /// Records something that a reader of a failure should see.
 pub fn event(what: fmt::Arguments<'_>) {
     let line = stamped(what);
+    sim::record(&line);
     TRACE.with_borrow_mut(|trace| {
-        (&line, sim::fingerprint()).hash(&mut trace.hasher);
+        trace.hash = sim::fingerprint();
         trace.totals.simulated_ms = sim::elapsed().as_millis() as u64;
         if let Some(text) = &mut trace.text {
             text.extend([&line, "\n"]);
@@ -68,7 +69,15 @@ pub fn detail(what: fmt::Arguments<'_>) {
 }
 
 fn stamped(what: fmt::Arguments<'_>) -> String {
-    format!("{:>10.3} {:<7} {what}", sim::elapsed().as_secs_f64(), sim::current_host())
+    let host = Host::current().map_or_else(|| "killed".to_owned(), Host::name);
+    format!("{:>10.3} {host:<7} {what}", sim::elapsed().as_secs_f64())
+}
+
+pub fn probe(name: &'static str) {
+    detail(format_args!("probe: {name}"));
+    sim::record(name);
+    timeline::here(|| What::Probe(name));
+    TRACE.with_borrow_mut(|trace| trace.totals.probes.add(name, 1));
 }
 
 pub fn count_work(name: &str, count: usize) {
@@ -79,47 +88,39 @@ pub fn count_fault(name: &str, count: usize) {
     TRACE.with_borrow_mut(|trace| trace.totals.faults.add(name, count as u64));
 }
 
-/// The first line that a node logged as an error.
+pub fn excuse_errors(host: Host, is_excused: bool) {
+    TRACE.with_borrow_mut(
+        |trace| if is_excused { trace.excused.insert(host) } else { trace.excused.remove(&host) },
+    );
+}
+
+/// The first line that a node logged as an error without an excuse.
 pub fn first_error() -> Option<String> {
     TRACE.with_borrow(|trace| trace.first_error.clone())
 }
 
 /// The hash, the totals and the last events.
 pub fn summary() -> (u64, Totals, Vec<String>) {
-    TRACE.with_borrow(|trace| (trace.hasher.finish(), trace.totals.clone(), trace.last_events.clone().into()))
+    TRACE.with_borrow(|trace| (trace.hash, trace.totals.clone(), trace.last_events.clone().into()))
 }
 
 pub fn take_text() -> String {
     TRACE.with_borrow_mut(|trace| trace.text.take().unwrap_or_default())
 }
 
-struct Hooks {
-    seed: u64,
-    buggify: bool,
-    /// `None` for a site that is off in this run.
-    sites: RefCell<BTreeMap<&'static str, Option<Rng>>>,
-}
+/// A log line, which is put into words only if it is shown.
+struct Line<'a>(&'a tracing::Event<'a>);
 
-impl klamm_hooks::Listener for Hooks {
-    fn probe(&self, name: &'static str) {
-        detail(format_args!("probe: {name}"));
-        TRACE.with_borrow_mut(|trace| {
-            name.hash(&mut trace.hasher);
-            trace.totals.probes.add(name, 1);
+impl fmt::Display for Line<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut line = self.0.metadata().level().to_string();
+        self.0.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            let _ = match field.name() {
+                "message" => write!(line, " {value:?}"),
+                name => write!(line, " {name}={value:?}"),
+            };
         });
-    }
-
-    fn buggify(&self, site: &'static str) -> bool {
-        let mut sites = self.sites.borrow_mut();
-        let rng = sites.entry(site).or_insert_with(|| {
-            let mut rng = Rng::stream(self.seed, site);
-            (self.buggify && rng.one_in(BUGGIFY_ODDS)).then_some(rng)
-        });
-        rng.as_mut().is_some_and(|rng| rng.one_in(BUGGIFY_ODDS))
-    }
-
-    fn observe(&self, observed: &dyn klamm_hooks::Event) {
-        detail(format_args!("{observed:?}"));
+        f.write_str(&line)
     }
 }
 
@@ -131,18 +132,18 @@ impl tracing::Subscriber for LogLines {
     }
 
     fn event(&self, logged: &tracing::Event<'_>) {
-        let level = *logged.metadata().level();
-        let mut line = level.to_string();
-        logged.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            let _ = match field.name() {
-                "message" => write!(line, " {value:?}"),
-                name => write!(line, " {name}={value:?}"),
-            };
-        });
-        event(format_args!("{line}"));
-        if level == Level::ERROR {
-            TRACE.with_borrow_mut(|trace| trace.first_error = trace.first_error.take().or(Some(line)));
+        let (metadata, line) = (logged.metadata(), Line(logged));
+        timeline::here(|| What::Logged(*metadata.level(), line.to_string()));
+        if *metadata.level() != Level::ERROR {
+            sim::record(metadata.line());
+            return detail(format_args!("{line}"));
         }
+        event(format_args!("{line}"));
+        TRACE.with_borrow_mut(|trace| {
+            if Host::current().is_some_and(|host| !trace.excused.contains(&host)) {
+                trace.first_error.get_or_insert_with(|| line.to_string());
+            }
+        });
     }
 
     fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {

@@ -5,10 +5,10 @@ use klamm_protocol::batch::BatchHeader;
 use klamm_protocol::{LeaderEpoch, Offset, ProducerId};
 
 use super::folder::Segment;
-use crate::ghost::{History, LogId, Verdict, require};
+use crate::ghost::{Entries, Replica, Verdict, require};
 
 /// Each entry names the last offset of the batch at its position, and they are in order.
-pub fn check_offset_index(log: &LogId, segment: &Segment, mut index: Bytes) -> Verdict {
+pub fn check_offset_index(log: &str, segment: &Segment, mut index: Bytes) -> Verdict {
     let (base, mut batches) = (segment.base, segment.batches.iter());
     require!("D2", index.len().is_multiple_of(8), "the offset index of {log} at {base} ends inside an entry");
     while index.has_remaining() {
@@ -24,7 +24,7 @@ pub fn check_offset_index(log: &LogId, segment: &Segment, mut index: Bytes) -> V
 }
 
 /// Each entry is a record high. The last is the segment's highest timestamp, which retention goes by.
-pub fn check_time_index(log: &LogId, segment: &Segment, mut index: Bytes) -> Verdict {
+pub fn check_time_index(log: &str, segment: &Segment, mut index: Bytes) -> Verdict {
     let mut highest = -1;
     let mut highs: Vec<_> = segment.batches.iter().map(|(_, batch)| batch.header()).collect();
     highs.retain(|header| {
@@ -53,8 +53,9 @@ fn holds(header: &BatchHeader, offset: Offset) -> bool {
 }
 
 /// The epoch history gives each batch its own epoch. It may also have epochs without records.
-pub fn check_epochs(log: &LogId, history: &History, starts: &[(LeaderEpoch, Offset)]) -> Verdict {
-    for header in history.entries_from(history.deletable_below()).iter().map(|entry| entry.header()) {
+pub fn check_epochs(replica: &Replica, kept_from: Offset, starts: &[(LeaderEpoch, Offset)]) -> Verdict {
+    let log = &replica.name;
+    for header in replica.held().onwards(kept_from).iter().map(|entry| entry.header()) {
         let (offset, epoch) = (header.last_offset(), header.leader_epoch);
         let listed = starts.iter().rfind(|(_, start)| *start <= offset).map(|(epoch, _)| *epoch);
         require!(
@@ -67,14 +68,15 @@ pub fn check_epochs(log: &LogId, history: &History, starts: &[(LeaderEpoch, Offs
 }
 
 /// A snapshot holds each producer's last batch below its offset.
-pub fn check_producers(log: &LogId, history: &History, at: Offset, mut snapshot: Bytes) -> Verdict {
+pub fn check_producers(replica: &Replica, kept_from: Offset, at: Offset, mut snapshot: Bytes) -> Verdict {
     const HEADER: usize = 10;
     const ENTRY: usize = 46;
 
+    let log = &replica.name;
     let is_whole = snapshot.len() % ENTRY == HEADER;
     require!(
         "D2",
-        is_whole && at <= history.end(),
+        is_whole && at <= replica.end(),
         "the producer snapshot of {log} at {at} is torn or past the end"
     );
     snapshot.advance(HEADER);
@@ -84,18 +86,18 @@ pub fn check_producers(log: &LogId, history: &History, at: Offset, mut snapshot:
     let stored: Vec<_> = entries.collect();
 
     let mut seen = Vec::new();
-    for entry in history.entries().iter().rev().filter(|entry| entry.header().base_offset < at) {
+    for entry in replica.held().iter().rev().filter(|entry| entry.header().base_offset < at) {
         let (header, producer) = (entry.header(), entry.header().producer_id);
         if header.has_producer_id() && !seen.contains(&producer) {
             seen.push(producer);
             let expected = (producer, header.producer_epoch.0, header.last_sequence(), header.last_offset());
             let found = stored.iter().find(|stored| stored.0 == producer);
-            let agrees = found == Some(&expected) || !history.must_keep(entry);
+            let agrees = found == Some(&expected) || entry.base() < kept_from;
             require!("D2", agrees, "the producer snapshot of {log} at {at} has {found:?} for {expected:?}");
         }
     }
     let is_unknown = |(producer, .., offset): &&(ProducerId, i16, i32, Offset)| {
-        !seen.contains(producer) && *offset >= history.deletable_below()
+        !seen.contains(producer) && *offset >= kept_from
     };
     let unknown = stored.iter().find(is_unknown);
     require!(

@@ -10,7 +10,7 @@ use klamm_runtime::sim::Host;
 use crate::ghost::LogId;
 
 pub const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
-const METADATA_TOPIC: &str = "__cluster_metadata";
+pub const METADATA_TOPIC: &str = "__cluster_metadata";
 
 /// The folder of a partition that is in use.
 pub struct Folder {
@@ -67,10 +67,7 @@ impl Folder {
 
     pub fn durable_len(&self, base: Offset) -> usize {
         let path = self.file(base, "log");
-        self.host
-            .inspect(&path)
-            .filter(|_| self.host.is_name_durable(&path))
-            .map_or(0, |file| file.synced_len)
+        if self.host.is_name_durable(&path) { self.host.synced_len(&path) } else { 0 }
     }
 
     /// Below this offset, a recovery trusts what it finds.

@@ -1,6 +1,6 @@
 //! The checks of a node's disk, D1-D4: at each change, after each recovery and after each clean stop.
 //!
-//! This is also how the ghost learns of appends and deletions, at the moment they happen.
+//! This is also how the ghost learns of appends, cuts and deletions, at the moment they happen.
 
 mod derived;
 mod folder;
@@ -11,12 +11,13 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+pub use folder::METADATA_TOPIC;
 use folder::{Folder, RECOVERY_POINTS, Segment, checkpoint, offset_in};
-use klamm_protocol::{LeaderEpoch, Offset};
+use klamm_protocol::{LeaderEpoch, NodeId, Offset};
 use klamm_runtime::sim::{DiskEvent, Host};
 
-use crate::ghost::{Ghost, History, LogId, Place, Verdict, require};
-use crate::scenario::NodeSpec;
+use crate::ghost::{Entries, Ghost, Held, History, LogId, Place, Verdict, Violation, require};
+use crate::plan::NodeSpec;
 
 const CLEAN_MARKER: &str = ".kafka_cleanshutdown";
 
@@ -24,6 +25,8 @@ pub struct Audit<'a> {
     pub host: Host,
     pub spec: &'a NodeSpec,
     pub ghost: &'a RefCell<Ghost>,
+    /// A call to the disk has failed, after which the node may take back what it had written.
+    pub has_failed: bool,
 }
 
 impl Audit<'_> {
@@ -34,7 +37,8 @@ impl Audit<'_> {
             DiskEvent::Created(path) => self.appeared(path),
             DiskEvent::Renamed { from, to } => self.disappeared(from).and_then(|()| self.appeared(to)),
             DiskEvent::Removed(path) => self.disappeared(path),
-            DiskEvent::Truncated(_) | DiskEvent::Synced(_) => Ok(()),
+            DiskEvent::Truncated(path) => self.truncated(path),
+            DiskEvent::Synced(_) => Ok(()),
         }
     }
 
@@ -56,7 +60,7 @@ impl Audit<'_> {
         );
         for (at, batch) in Segment::parse(segment, bytes, 0).batches {
             let place = Place { segment, end: position + at + batch.size() };
-            self.ghost.borrow_mut().appended(&folder.log, batch, place)?;
+            self.ghost.borrow_mut().appended(&folder.log, self.spec.id, batch, place)?;
         }
         Ok(())
     }
@@ -65,13 +69,53 @@ impl Audit<'_> {
         match path.parent() {
             Some(directory) if path.ends_with(CLEAN_MARKER) => self.check_marker(directory),
             Some(directory) if path.ends_with(RECOVERY_POINTS) => self.check_recovery_points(directory),
-            _ => Ok(()),
+            _ => self.segment_at(path).map_or(Ok(()), |(folder, base)| self.segment_appeared(&folder, base)),
         }
+    }
+
+    fn segment_appeared(&self, folder: &Folder, base: Offset) -> Verdict {
+        let mut ghost = self.ghost.borrow_mut();
+        let history = ghost.log(&folder.log);
+        if folder.offsets("log") != [base] {
+            return history.ends_at(self.spec.id, base);
+        }
+        // A node that has fetched a snapshot says so only afterwards.
+        if folder.is_metadata() {
+            history.allow_deletion_below(base);
+        }
+        history.begins_at(self.spec.id, base)
     }
 
     fn disappeared(&self, path: &Path) -> Verdict {
         let Some((folder, base)) = self.segment_at(path) else { return Ok(()) };
-        self.ghost.borrow_mut().log(&folder.log).segment_removed(base)
+        if folder.offsets("log").last().is_none_or(|&last| last < base) {
+            return self.cut(&folder, base);
+        }
+        self.ghost.borrow_mut().log(&folder.log).segment_removed(self.spec.id, base)
+    }
+
+    fn truncated(&self, path: &Path) -> Verdict {
+        let Some((folder, base)) = self.segment_at(path) else { return Ok(()) };
+        let len = folder.read(base, "log").map_or(0, |bytes| bytes.len());
+        let first_gone = {
+            let mut ghost = self.ghost.borrow_mut();
+            let held = ghost.log(&folder.log).replica(self.spec.id).held().onwards(base);
+            held.iter()
+                .find(|held| held.place.segment == base && held.place.end > len)
+                .map(|held| held.base())
+        };
+        // An earlier segment has no cut of its own to make, so the next audit finds what it has lost.
+        let is_last = folder.offsets("log").last() == Some(&base);
+        first_gone.filter(|_| is_last).map_or(Ok(()), |end| self.cut(&folder, end))
+    }
+
+    /// What the metadata log may cut is for the checks of the quorum to say.
+    fn cut(&self, folder: &Folder, end: Offset) -> Verdict {
+        self.ghost.borrow_mut().log(&folder.log).cut(
+            self.spec.id,
+            end,
+            self.has_failed || folder.is_metadata(),
+        )
     }
 
     fn check_marker(&self, directory: &Path) -> Verdict {
@@ -87,8 +131,14 @@ impl Audit<'_> {
 
     fn check_recovery_points(&self, directory: &Path) -> Verdict {
         for folder in Folder::all_in(self.host, directory) {
-            let claimed = folder.recovery_point();
-            let deletable = self.ghost.borrow_mut().log(&folder.log).deletable_below();
+            let (claimed, mut ghost) = (folder.recovery_point(), self.ghost.borrow_mut());
+            let history = ghost.log(&folder.log);
+            let (deletable, replica) = (history.deletable_below(), history.replica(self.spec.id));
+            // The ghost mostly knows, which spares reading the files.
+            let known = if replica.is_in_doubt() { &[] } else { replica.on_disk().onwards(deletable) };
+            if claimed <= synced_end(&folder, known).max(deletable) {
+                continue;
+            }
             let durable = durable_end(&folder.segments(), deletable);
             require!(
                 "D3",
@@ -100,12 +150,13 @@ impl Audit<'_> {
         Ok(())
     }
 
-    fn folders(&self) -> Vec<Folder> {
+    fn directories(&self) -> impl Iterator<Item = &PathBuf> {
         let others = self.spec.log_dirs.iter().filter(|directory| **directory != self.spec.metadata_dir);
-        others
-            .chain([&self.spec.metadata_dir])
-            .flat_map(|directory| Folder::all_in(self.host, directory))
-            .collect()
+        others.chain([&self.spec.metadata_dir])
+    }
+
+    fn folders(&self) -> Vec<Folder> {
+        self.directories().flat_map(|directory| Folder::all_in(self.host, directory)).collect()
     }
 
     /// The files that a node can make again from its logs.
@@ -125,38 +176,60 @@ impl Audit<'_> {
     pub fn before_power_loss(&self) -> Verdict {
         self.spec.log_dirs.iter().try_for_each(|directory| self.check_recovery_points(directory))?;
         let folders = self.folders();
-        self.ghost.borrow_mut().power_fails(|log, history| {
+        self.ghost.borrow_mut().power_fails(self.spec.id, |log, replica| {
             match folders.iter().find(|folder| folder.log == *log) {
-                Some(folder) => synced_end(folder, history),
+                Some(folder) => synced_end(folder, replica.on_disk()),
                 None => Offset(0),
             }
         });
         Ok(())
     }
 
-    pub fn after_recovery(&self) -> Verdict {
-        self.check_logs(false)
+    /// A log is taking its first role since the node started, so it is as its recovery left it.
+    pub fn after_recovery(&self, log: &LogId) -> Verdict {
+        self.check_log(log, false)
     }
 
+    /// Checks the logs that the process had recovered. It has left the others as it found them.
     pub fn after_clean_stop(&self) -> Verdict {
-        self.check_logs(true)
+        let has_role = |history: &History| {
+            history.replicas().any(|(node, replica)| node == self.spec.id && replica.role.is_some())
+        };
+        let recovered: Vec<_> = self
+            .ghost
+            .borrow()
+            .logs
+            .iter()
+            .filter(|(_, history)| has_role(history))
+            .map(|(log, _)| log.clone())
+            .collect();
+        recovered.iter().try_for_each(|log| self.check_log(log, true))
     }
 
-    fn check_logs(&self, is_closed: bool) -> Verdict {
-        let (folders, ghost) = (self.folders(), &mut *self.ghost.borrow_mut());
+    fn check_log(&self, log: &LogId, is_closed: bool) -> Verdict {
+        let (node, ghost) = (self.spec.id, &mut *self.ghost.borrow_mut());
         ghost.clock_reads(self.host.wall_ms());
-        for log in ghost.logs.keys().cloned().collect::<Vec<_>>() {
-            let mut found = folders.iter().filter(|folder| folder.log == log);
-            match (found.next(), found.next()) {
-                // It may be on its way out, and then nobody recovers it.
-                _ if ghost.topics.is_deleted(log.topic_id) => {}
-                (Some(folder), None) => check_folder(folder, ghost.log(&log), is_closed)?,
-                (Some(_), Some(twin)) => require!("D1", false, "{log} has a second folder, {:?}", twin.path),
-                _ if ghost.topics.may_be_deleted(&log.partition.topic, Some(log.topic_id)) => {}
-                _ => ghost.log(&log).ends_at(Offset(0))?,
+        let paths = self.directories().map(|directory| directory.join(log.to_string()));
+        let folders = paths
+            .filter(|path| !self.host.list(path).is_empty())
+            .filter_map(|path| Folder::at(self.host, &path));
+        let mut found = folders.filter(|folder| folder.log == *log);
+        match (found.next(), found.next()) {
+            (Some(folder), None) => {
+                let segments = folder.segments();
+                let mut batches = segments.iter().flat_map(|segment| &segment.batches);
+                let is_new = ghost.log(log).replica(node).held().is_empty();
+                let is_stale = is_new && batches.any(|(_, batch)| ghost.is_of_another_life(log, batch));
+                require!("M6", !is_stale, "node {node} takes an earlier topic's records for those of {log}");
+                check_folder(&folder, &segments, ghost.log(log), node, is_closed)
             }
+            (Some(_), Some(twin)) => Err(Violation::new(
+                "D1",
+                format!("{log} has a second folder on node {node}, {:?}", twin.path),
+            )),
+            _ if is_closed && ghost.topics.may_be_deleted(&log.partition.topic, Some(log.topic_id)) => Ok(()),
+            _ => ghost.log(log).ends_at(node, Offset(0)),
         }
-        Ok(())
     }
 
     /// L4 and L7: deleted topics and expired segments leave the disk.
@@ -168,7 +241,11 @@ impl Audit<'_> {
                 !ghost.topics.is_deleted(log.topic_id),
                 "{path:?} outlives the deletion of its topic"
             );
-            ghost.log(&log).check_retention_caught_up()?;
+            let history = ghost.log(&log);
+            history
+                .retention
+                .bytes
+                .map_or(Ok(()), |limit| history.replica(self.spec.id).check_size(limit))?;
             let leftover = self.host.list(&path).into_iter().find(|entry| entry.name.ends_with(".deleted"));
             require!("L7", leftover.is_none(), "{path:?} keeps {leftover:?}");
         }
@@ -192,32 +269,37 @@ fn durable_end(segments: &[Segment], start: Offset) -> Offset {
     end
 }
 
-/// How far the batches that the node wrote and still has are on the device.
-fn synced_end(folder: &Folder, history: &History) -> Offset {
+/// How far these batches, which the node wrote and still has, are on the device.
+fn synced_end(folder: &Folder, held: &[Held]) -> Offset {
     let mut end = Offset(0);
-    for segment in history.entries_on_disk().chunk_by(|a, b| a.place.segment == b.place.segment) {
+    for segment in held.chunk_by(|a, b| a.place.segment == b.place.segment) {
         let durable_len = folder.durable_len(segment[0].place.segment);
         for entry in segment {
             if entry.place.end > durable_len {
                 return end;
             }
-            end = entry.header().next_offset();
+            end = entry.end();
         }
     }
     end
 }
 
-fn check_folder(folder: &Folder, history: &mut History, is_closed: bool) -> Verdict {
-    let (log, segments) = (&folder.log, folder.segments());
-    check_segments(log, &segments, history)?;
+fn check_folder(
+    folder: &Folder,
+    segments: &[Segment],
+    history: &mut History,
+    node: NodeId,
+    is_closed: bool,
+) -> Verdict {
+    check_segments(segments, history, node)?;
+    let (start, replica) = (history.deletable_below(), &*history.replica(node));
+    let (name, end) = (&replica.name, replica.end());
     // The indexes of the other segments may be in the node's memory, and a crash rebuilds them.
-    let trusted_below =
-        if is_closed { history.end() } else { folder.recovery_point().min(history.end() - 1) };
-    let trusted = segments.iter().filter(|segment| segment.end() <= trusted_below);
-    for segment in trusted.filter(|segment| segment.end() > history.deletable_below()) {
+    let trusted_below = if is_closed { end } else { folder.recovery_point().min(end - 1) };
+    for segment in segments.iter().filter(|segment| segment.end() > start && segment.end() <= trusted_below) {
         let index = |extension| folder.read(segment.base, extension).unwrap_or_default();
-        derived::check_offset_index(log, segment, index("index"))?;
-        derived::check_time_index(log, segment, index("timeindex"))?;
+        derived::check_offset_index(name, segment, index("index"))?;
+        derived::check_time_index(name, segment, index("timeindex"))?;
     }
     if is_closed {
         let starts: Vec<_> = (checkpoint(folder.host, &folder.path.join("leader-epoch-checkpoint")).iter())
@@ -225,19 +307,19 @@ fn check_folder(folder: &Folder, history: &mut History, is_closed: bool) -> Verd
                 Some((LeaderEpoch(entry.first()?.parse().ok()?), Offset(entry.get(1)?.parse().ok()?)))
             })
             .collect();
-        derived::check_epochs(log, history, &starts)?;
+        derived::check_epochs(replica, start, &starts)?;
         if let Some(&at) = folder.offsets("snapshot").last() {
-            derived::check_producers(log, history, at, folder.read(at, "snapshot").unwrap_or_default())?;
+            derived::check_producers(replica, start, at, folder.read(at, "snapshot").unwrap_or_default())?;
         }
     }
     Ok(())
 }
 
 /// D1: the segments hold a prefix of what was written, with nothing missing and nothing torn.
-fn check_segments(log: &LogId, segments: &[Segment], history: &mut History) -> Verdict {
-    history.ends_at(segments.last().map_or(Offset(0), Segment::end))?;
-    let start = history.deletable_below();
-    let mut expected = history.entries_from(start).iter().map(|entry| &entry.batch);
+fn check_segments(segments: &[Segment], history: &mut History, node: NodeId) -> Verdict {
+    history.ends_at(node, segments.last().map_or(Offset(0), Segment::end))?;
+    let (start, replica) = (history.deletable_below(), history.replica(node));
+    let (log, mut expected) = (&replica.name, replica.held().onwards(start).iter().map(|entry| &entry.batch));
     for (index, segment) in segments.iter().enumerate() {
         let is_deleted = segments.get(index + 1).is_some_and(|next| next.base <= start);
         let (base, sound) = (segment.base, segment.sound_len());

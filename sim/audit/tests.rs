@@ -1,13 +1,13 @@
 //! Each check of the disk is shown files that are in order, and then files that are not.
 
 use klamm_protocol::batch::RecordBatch;
-use klamm_protocol::{NodeId, ProducerEpoch, ProducerId};
+use klamm_protocol::{ProducerEpoch, ProducerId};
 use klamm_runtime::fs::Disk;
 use klamm_runtime::sim;
 
 use super::*;
 use crate::ghost::Sequence;
-use crate::ghost::tests::{Story, broken};
+use crate::ghost::tests::{FIRST, Story, broken};
 
 fn segment(base: i64, batches: &[RecordBatch], junk: &[u8]) -> Segment {
     let bytes =
@@ -18,8 +18,8 @@ fn segment(base: i64, batches: &[RecordBatch], junk: &[u8]) -> Segment {
 #[test]
 fn segments_hold_all_that_was_written_and_nothing_torn() {
     let mut story = Story::new();
-    let (log, batches) = (story.log.clone(), story.write(&[10, 20, 30]));
-    let mut check = |segments: &[Segment]| check_segments(&log, segments, story.history());
+    let batches = story.write(&[10, 20, 30]);
+    let mut check = |segments: &[Segment]| check_segments(segments, story.history(), FIRST);
     check(&[segment(0, &batches[..1], b""), segment(2, &batches[1..], b"")]).unwrap();
     assert_eq!(broken(check(&[segment(0, &batches, b"torn")])), "D1");
     assert_eq!(broken(check(&[segment(0, &batches[..2], b"")])), "D1");
@@ -31,7 +31,7 @@ fn segments_hold_all_that_was_written_and_nothing_torn() {
 fn indexes_agree_with_their_segment() {
     let mut story = Story::new();
     let batches = story.write(&[10, 30, 20]);
-    let (log, segment, size) = (&story.log, segment(0, &batches, b""), batches[0].size() as i32);
+    let (log, segment, size) = ("t-0", segment(0, &batches, b""), batches[0].size() as i32);
     let offsets = |offset: i32, position: i32| {
         derived::check_offset_index(
             log,
@@ -56,12 +56,12 @@ fn indexes_agree_with_their_segment() {
 fn epochs_and_producer_snapshots_agree_with_the_log() {
     let mut story = Story::new();
     let sequence = Sequence { producer: ProducerId(5), epoch: ProducerEpoch(1), first: 0, after: None };
-    let (log, batch) = (story.log.clone(), story.send(10, Some(sequence)));
+    let batch = story.send(10, Some(sequence));
     story.append(&batch, 0).unwrap();
-    let history = story.history();
-    derived::check_epochs(&log, history, &[(LeaderEpoch(3), Offset(0)), (LeaderEpoch(4), Offset(2))])
+    let replica = story.replica();
+    derived::check_epochs(replica, Offset(0), &[(LeaderEpoch(3), Offset(0)), (LeaderEpoch(4), Offset(2))])
         .unwrap();
-    assert_eq!(broken(derived::check_epochs(&log, history, &[(LeaderEpoch(2), Offset(0))])), "D2");
+    assert_eq!(broken(derived::check_epochs(replica, Offset(0), &[(LeaderEpoch(2), Offset(0))])), "D2");
 
     let snapshot = |entries: &[(i64, i32)]| {
         let mut bytes = vec![0; 10];
@@ -77,7 +77,7 @@ fn epochs_and_producer_snapshots_agree_with_the_log() {
                 .concat(),
             );
         }
-        derived::check_producers(&log, history, Offset(2), bytes.into())
+        derived::check_producers(replica, Offset(0), Offset(2), bytes.into())
     };
     snapshot(&[(5, 1)]).unwrap();
     for wrong in [&[][..], &[(5, 3)], &[(5, 1), (6, 1)]] {
@@ -105,9 +105,10 @@ fn markers_and_recovery_points_claim_only_what_is_durable() {
         });
         node.ended().await;
         let (log_dirs, metadata_dir) = (vec!["/data".into()], "/data".into());
+        let (is_broker, is_controller, is_voter, settings) = (true, true, true, Vec::new());
         let spec =
-            NodeSpec { id: NodeId(1), host: "node".into(), log_dirs, metadata_dir, settings: Vec::new() };
-        let audit = Audit { host, spec: &spec, ghost: &RefCell::new(story.ghost) };
+            NodeSpec { id: FIRST, is_broker, is_controller, is_voter, log_dirs, metadata_dir, settings };
+        let audit = Audit { host, spec: &spec, ghost: &RefCell::new(story.ghost), has_failed: false };
         let claims = || [2, 3].map(|index| audit.change(&DiskEvent::Created(files[index].0.into())));
 
         assert_eq!(claims().map(broken), ["D3", "D3"]);

@@ -12,7 +12,7 @@ use klamm_runtime::{select, time};
 
 use super::{Attempt, Setback};
 use crate::ghost::{Moment, Violation, require};
-use crate::scenario::CLIENT_PORT;
+use crate::plan::CLIENT_PORT;
 
 const READ_SIZE: usize = 16 << 10;
 const SLOW_READ_SIZE: usize = 300;
@@ -26,6 +26,8 @@ pub struct Connection {
     pub versions: BTreeMap<ApiKey, i16>,
     /// A slow reader waits this long before each small read, which makes the node's replies back up.
     pub read_pause: Option<Duration>,
+    /// How long the client waits for a request to go out, and for its reply.
+    pub timeout: Duration,
 }
 
 struct InFlight {
@@ -35,7 +37,7 @@ struct InFlight {
 }
 
 impl Connection {
-    pub async fn open(host: &str) -> io::Result<Self> {
+    pub async fn open(host: &str, timeout: Duration) -> io::Result<Self> {
         Ok(Self {
             stream: TcpStream::connect(host, CLIENT_PORT).await?,
             inbox: BytesMut::new(),
@@ -43,6 +45,7 @@ impl Connection {
             requests_sent: 0,
             versions: BTreeMap::new(),
             read_pause: None,
+            timeout,
         })
     }
 

@@ -1,27 +1,31 @@
-//! A simulated client: it finds its way through Metadata, times out, and starts again.
+//! A simulated client: it finds its way through Metadata and leader hints, times out, and starts again.
 //!
 //! Each connection draws the versions that it speaks from those that the node offers.
 
 mod connection;
+mod routes;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
 use connection::Connection;
 use klamm_protocol::codec::Request;
-use klamm_protocol::messages::{ApiVersionsRequest, MetadataRequest, MetadataResponse};
-use klamm_protocol::{ApiKey, ErrorCode, NodeId, TopicPartition};
+use klamm_protocol::messages::ApiVersionsRequest;
+use klamm_protocol::{ApiKey, ErrorCode, NodeId};
 use klamm_runtime::sim::Rng;
 use klamm_runtime::time;
+pub use routes::Route;
 
-use crate::ghost::{LogId, Moment, Violation, require};
-use crate::scenario::Profile;
+use crate::ghost::{LogId, Moment, Promise, Violation, require};
+use crate::plan::Profile;
 use crate::simulation::Simulation;
 use crate::trace;
 
 /// Longer than any wait that a client asks for, or that a healthy node imposes.
-const GENEROUS_TIMEOUT: Duration = Duration::from_secs(8);
+pub const GENEROUS_TIMEOUT: Duration = Duration::from_secs(8);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The ghost needs to know which life of a topic a client means.
 const FIRST_METADATA_WITH_IDS: i16 = 10;
 
@@ -49,10 +53,15 @@ pub struct Client {
     pub simulation: Rc<Simulation>,
     pub name: String,
     pub rng: Rng,
-    /// The partitions that had a leader when it last asked.
-    pub leaders: Vec<(LogId, NodeId)>,
-    connection: Option<(NodeId, Connection)>,
-    timeout: Duration,
+    /// The partitions as it last heard of them.
+    pub routes: Vec<Route>,
+    /// Whether to ask for the metadata before it next looks for a leader.
+    is_lost: bool,
+    connections: BTreeMap<NodeId, Connection>,
+    /// The node that it speaks to.
+    node: NodeId,
+    /// What last went wrong: with which API, and the error, unless there was no reply.
+    problem: Option<(NodeId, ApiKey, Option<ErrorCode>)>,
 }
 
 impl Client {
@@ -60,42 +69,67 @@ impl Client {
         Self {
             simulation: Rc::clone(simulation),
             name: name.to_owned(),
-            rng: Rng::stream(simulation.scenario.seed, name),
-            leaders: Vec::new(),
-            connection: None,
-            timeout: GENEROUS_TIMEOUT,
+            rng: Rng::stream(simulation.plan.seed, name),
+            routes: Vec::new(),
+            is_lost: true,
+            connections: BTreeMap::new(),
+            node: NodeId::NONE,
+            problem: None,
         }
     }
 
     /// True with the given odds, but never once the run is healed.
     pub fn misbehaves(&mut self, one_in: u32) -> bool {
-        self.rng.one_in(one_in) && !self.simulation.healed.get()
+        self.rng.one_in(one_in) && !self.simulation.healed.is_set()
     }
 
     pub async fn pause(&mut self, most_ms: u64) {
         time::sleep(self.rng.millis(0..=most_ms)).await;
     }
 
+    pub fn node(&self) -> NodeId {
+        self.node
+    }
+
+    /// What the node that it speaks to owes it of a log, from now on.
+    pub fn promise(&self, log: &LogId) -> Promise {
+        self.simulation.ghost().promise(log, self.node)
+    }
+
+    pub fn last_problem(&self) -> String {
+        match self.problem {
+            Some((node, api, Some(code))) => format!("node {node} answers {api} with {code}"),
+            Some((node, api, None)) => format!("node {node} does not answer {api}"),
+            None => "it finds no node to ask".to_owned(),
+        }
+    }
+
     pub fn disconnect(&mut self) {
-        self.connection = None;
+        self.connections.remove(&self.node);
+    }
+
+    /// After a setback: it no longer trusts its connection, or what it knows of the leaders.
+    pub fn start_over(&mut self) {
+        self.disconnect();
+        self.is_lost = true;
     }
 
     pub async fn connect_to(&mut self, id: NodeId) -> Attempt {
-        if self.connection.as_ref().is_some_and(|(connected, _)| *connected == id) {
+        self.node = id;
+        if self.connections.contains_key(&id) {
             return Ok(());
         }
-        let simulation = Rc::clone(&self.simulation);
-        let index = simulation.scenario.nodes.iter().position(|node| node.id == id).ok_or(Setback::Retry)?;
-        let opening =
-            time::timeout(Duration::from_secs(1), Connection::open(&simulation.scenario.nodes[index].host));
-        self.connection = Some((id, opening.await.map_err(io::Error::from)??));
-        self.timeout = Duration::from_secs(2);
-        let (offer, asked) = self.call(&ApiVersionsRequest::default()).await?;
-        if simulation.ghost().now().no_start_since(asked) {
-            simulation.node_answers(index)?;
-        }
+        let host = self.simulation.node(id).ok_or(Setback::Retry)?.spec.host();
+        let opened = time::timeout(CONNECT_TIMEOUT, Connection::open(&host, 2 * CONNECT_TIMEOUT)).await;
+        let Ok(Ok(connection)) = opened else {
+            self.problem = Some((id, ApiKey::API_VERSIONS, None));
+            return Err(Setback::Retry);
+        };
+        self.connections.insert(id, connection);
+        let (offer, _) = self.call(&ApiVersionsRequest::default()).await?;
 
         let is_modern = self.rng.one_in(2);
+        let mut versions = BTreeMap::new();
         for api in offer.api_keys {
             let oldest = match api.api_key {
                 // Older versions are listed, but not served.
@@ -104,12 +138,14 @@ impl Client {
                 _ => api.min_version,
             };
             let version = if is_modern { api.max_version } else { self.rng.range(oldest..=api.max_version) };
-            self.connection().versions.insert(api.api_key, version);
+            versions.insert(api.api_key, version);
         }
+        self.connection().versions = versions;
         // An impatient client abandons requests, which can then take effect after their retries.
-        let is_rough = simulation.scenario.profile != Profile::Calm;
+        let is_rough = self.simulation.plan.profile != Profile::Calm;
         let is_impatient = is_rough && self.misbehaves(2);
-        self.timeout = if is_impatient { self.rng.millis(100..=2_000) } else { GENEROUS_TIMEOUT };
+        self.connection().timeout =
+            if is_impatient { self.rng.millis(100..=2_000) } else { GENEROUS_TIMEOUT };
         if is_rough && self.misbehaves(8) {
             trace::count_fault("slow readers", 1);
             self.connection().read_pause = Some(self.rng.millis(1..=30));
@@ -118,7 +154,7 @@ impl Client {
     }
 
     fn connection(&mut self) -> &mut Connection {
-        &mut self.connection.as_mut().expect("a client connects before it speaks").1
+        self.connections.get_mut(&self.node).expect("a client connects before it speaks")
     }
 
     pub fn version<R: Request>(&mut self) -> i16 {
@@ -131,8 +167,9 @@ impl Client {
     }
 
     pub async fn send<R: Request>(&mut self, request: &R, expects_reply: bool) -> Attempt {
-        let (asked, name, timeout) = (self.simulation.ghost().now(), self.name.clone(), self.timeout);
-        trace::detail(format_args!("{name} sends v{} {request:?}", self.version::<R>()));
+        let asked = self.simulation.ghost().now();
+        let (name, node, timeout) = (self.name.clone(), self.node, self.connection().timeout);
+        trace::detail(format_args!("{name} sends node {node} v{} {request:?}", self.version::<R>()));
         let outcome =
             time::timeout(timeout, self.connection().send(request, &name, expects_reply.then_some(asked)))
                 .await;
@@ -141,7 +178,7 @@ impl Client {
     }
 
     pub async fn receive<R: Request>(&mut self) -> Attempt<(R::Response, Moment)> {
-        let outcome = time::timeout(self.timeout, self.connection().receive::<R>()).await;
+        let outcome = time::timeout(self.connection().timeout, self.connection().receive::<R>()).await;
         let (response, asked) = self.settle::<R, _>(outcome.ok(), false)?;
         trace::detail(format_args!("{} gets {response:?}", self.name));
         Ok((response, asked))
@@ -160,69 +197,27 @@ impl Client {
             Some(outcome) => return outcome,
         };
         trace::detail(format_args!("{}: {} {problem}", self.name, R::KEY));
+        self.problem = Some((self.node, R::KEY, None));
         self.disconnect();
-        let is_calm = self.simulation.scenario.profile == Profile::Calm;
+        let is_calm = self.simulation.plan.profile == Profile::Calm;
         require!("L2", !is_calm || may_close, "{} of {} {problem}, with no faults", R::KEY, self.name);
         Err(Setback::Retry)
     }
 
     /// X1: an error is one of those that the request can meet with.
-    pub fn expect<R: Request>(&self, code: ErrorCode, possible: &[ErrorCode]) -> Attempt {
-        require!(
-            "X1",
-            !code.is_error() || possible.contains(&code),
-            "{} of {} gets {code}",
-            R::KEY,
-            self.name
-        );
+    pub fn expect<R: Request>(&mut self, code: ErrorCode, possible: &[ErrorCode]) -> Attempt {
+        if !code.is_error() {
+            return Ok(());
+        }
+        self.problem = Some((self.node, R::KEY, Some(code)));
+        let is_possible = possible.contains(&code) || self.is_disk_error(code);
+        require!("X1", is_possible, "{} of {} gets {code} from node {}", R::KEY, self.name, self.node);
         Ok(())
     }
 
-    /// Asks any node for the metadata. Once things are quiet, it must be up to date.
-    pub async fn refresh(&mut self, may_be_stale: bool) -> Attempt {
-        if self.connection.is_none() {
-            let nodes = &self.simulation.scenario.nodes;
-            let any = nodes[self.rng.range(0..=nodes.len() - 1)].id;
-            self.connect_to(any).await?;
-        }
-        let (metadata, asked) = self.call(&MetadataRequest { topics: None, ..Default::default() }).await?;
-        let MetadataResponse { topics, .. } = metadata;
-        let mut listed = Vec::new();
-        self.leaders.clear();
-        for topic in topics.iter().filter(|topic| !topic.is_internal) {
-            self.expect::<MetadataRequest>(topic.error_code, &[])?;
-            let name = topic.name.as_deref().unwrap_or_default();
-            listed.push((name, topic.topic_id, topic.partitions.len() as i32));
-            for partition in &topic.partitions {
-                self.expect::<MetadataRequest>(partition.error_code, &[ErrorCode::LEADER_NOT_AVAILABLE])?;
-                let log = LogId {
-                    partition: TopicPartition::new(name, partition.partition_index),
-                    topic_id: topic.topic_id,
-                };
-                self.leaders.extend(partition.leader_id.known().map(|leader| (log, leader)));
-            }
-        }
-        let mut ghost = self.simulation.ghost();
-        let now = ghost.now();
-        Ok(ghost.topics.listed(&listed, may_be_stale.then_some(asked), now)?)
-    }
-
-    /// Connects to the leader of a partition that is `wanted`, picked at random.
-    pub async fn connect_to_leader(&mut self, wanted: impl Fn(&TopicPartition) -> bool) -> Attempt<LogId> {
-        self.refresh(true).await?;
-        let candidates: Vec<_> =
-            self.leaders.iter().filter(|(log, _)| wanted(&log.partition)).cloned().collect();
-        if candidates.is_empty() {
-            return Err(Setback::Retry);
-        }
-        let (log, leader) = self.rng.pick(&candidates);
-        self.connect_to(leader).await?;
-        Ok(log)
-    }
-
-    /// The partitions that the node at the other end leads.
-    pub fn partitions_here(&self) -> Vec<LogId> {
-        let node = self.connection.as_ref().map(|(node, _)| *node);
-        self.leaders.iter().filter(|(_, leader)| Some(*leader) == node).map(|(log, _)| log.clone()).collect()
+    /// Whether this tells of a disk that has really failed.
+    pub fn is_disk_error(&self, code: ErrorCode) -> bool {
+        let was_sick = self.simulation.node(self.node).is_some_and(|node| node.was_ever_sick.get());
+        code == ErrorCode::KAFKA_STORAGE_ERROR && was_sick
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use klamm_protocol::Offset;
+use klamm_protocol::{NodeId, Offset};
 use serde::{Deserialize, Serialize};
 
-use super::{Moment, Verdict, require};
+use super::{Ghost, Moment, Promise, Verdict, require};
+
+pub(super) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 /// What a leader hands a member.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,7 +22,7 @@ pub struct Assignment {
 
 #[derive(Default)]
 pub struct Groups {
-    /// Those that synced, by group, number and process: a power loss can make a number recur.
+    /// Those that synced, by group, number and losses so far: a loss can make a number recur.
     generations: BTreeMap<(String, i32, u32), Generation>,
     /// For each group's clients, the assignment with which a heartbeat was last accepted.
     members: BTreeMap<String, BTreeMap<String, Option<(Moment, Assignment)>>>,
@@ -53,7 +55,7 @@ impl Groups {
     }
 
     fn generation(&mut self, group: &str, generation: i32, asked: Moment) -> &mut Generation {
-        self.generations.entry((group.to_owned(), generation, asked.starts)).or_default()
+        self.generations.entry((group.to_owned(), generation, asked.group_losses)).or_default()
     }
 
     /// G1: one client leads a generation. A static leader's member id can change within it.
@@ -85,8 +87,11 @@ impl Groups {
     }
 
     pub fn heartbeat_accepted(&mut self, group: &str, assignment: &Assignment, asked: Moment) {
-        let members = self.members.entry(group.to_owned()).or_default();
-        members.insert(assignment.client.clone(), Some((asked, assignment.clone())));
+        if let Some(held) =
+            self.members.get_mut(group).and_then(|members| members.get_mut(&assignment.client))
+        {
+            *held = Some((asked, assignment.clone()));
+        }
     }
 
     /// L6: after `since`, each group's clients are in one generation, and share all of the work.
@@ -125,6 +130,7 @@ impl Groups {
     }
 
     /// G3: the offset that is read was committed, and no acknowledged commit came wholly after it.
+    /// A coordinator that may have been deposed is given the run's first moment as `asked`.
     pub fn offset_read(&self, group: &str, partition: i32, read: Option<Offset>, asked: Moment) -> Verdict {
         let key = (group.to_owned(), partition);
         let written_by = match read.map(|offset| self.commits.get(offset.0 as usize)) {
@@ -139,11 +145,26 @@ impl Groups {
         };
         let newer = self.commits.iter().rposition(|commit| {
             let is_binding = matches!(commit.outcome, Outcome::Acknowledged(at) if at < asked);
-            is_binding && commit.key == key && commit.sent > written_by && asked.no_loss_since(commit.sent)
+            is_binding
+                && commit.key == key
+                && commit.sent > written_by
+                && asked.no_group_loss_since(commit.sent)
         });
         newer.map_or(Ok(()), |newer| {
             Err(violation("G3", &key, read, &format!("although {newer} was acknowledged later")))
         })
+    }
+}
+
+impl Ghost {
+    /// What `node` owes as the coordinator of `group`. `None` until the offsets topic has been seen.
+    pub fn coordinator_promise(&mut self, group: &str, partitions: i32, node: NodeId) -> Option<Promise> {
+        let hash = group.bytes().fold(0_i32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+        let index = (hash % partitions).abs();
+        let mut logs = self.logs.keys();
+        let log =
+            logs.find(|log| *log.partition.topic == *OFFSETS_TOPIC && log.partition.partition == index)?;
+        Some(self.promise(&log.clone(), node))
     }
 }
 

@@ -1,12 +1,18 @@
-//! The history of one log: every batch that was appended, and what may have become of it.
+//! The history of one log: every batch that a leader wrote, those that are committed, and each replica.
 //!
-//! A batch leaves the history only through a power loss that came before it was synced. Retention
-//! does not remove it: it moves a bound below which the node need not keep anything.
+//! The committed history grows when a leader moves its high watermark, by the batches on that leader's
+//! disk. It only ever shrinks in a run that may lose records, when a new leader lacks some: it then forks.
+//! A replica may go on serving the lost branch until it has heard from the new leader, and is not judged
+//! until then. Whether the loss was legal is for `oversight` to say.
 
-use klamm_protocol::batch::{BatchHeader, RecordBatch};
-use klamm_protocol::{Offset, ProducerId, TopicPartition};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
 
-use super::{BatchId, Verdict, require};
+use klamm_protocol::{LeaderEpoch, NodeId, Offset, TopicPartition};
+use klamm_replication::Fact;
+
+use super::{Durability, Entries, Entry, Moment, Replica, Role, Verdict, require};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Retention {
@@ -14,60 +20,46 @@ pub struct Retention {
     pub bytes: Option<usize>,
 }
 
-/// Where a batch was written: in the segment with this base offset, up to this position.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Place {
-    pub segment: Offset,
-    pub end: usize,
-}
-
-pub struct Entry {
-    pub batch: RecordBatch,
-    pub place: Place,
-    pub timestamps: Vec<i64>,
-    /// `None` for what a node writes of its own accord.
-    pub sent_as: Option<BatchId>,
-}
-
-impl Entry {
-    pub fn header(&self) -> &BatchHeader {
-        self.batch.header()
-    }
-}
-
 pub struct History {
     name: TopicPartition,
-    retention: Retention,
-    entries: Vec<Entry>,
+    pub retention: Retention,
+    durability: Durability,
+    pub(super) written: BTreeMap<(LeaderEpoch, Offset), Rc<Entry>>,
+    committed: Vec<Rc<Entry>>,
     end: Offset,
-    /// Since a power loss and until the recovery is seen, what lies beyond this may be gone.
-    in_doubt_from: Option<Offset>,
-    /// Clients have been told that the records below this are committed.
-    pub(super) promised_end: Offset,
-    /// Clients have been told that the records below this are deleted.
-    pub(super) promised_start: Offset,
+    /// The furthest that any branch was committed.
+    furthest_end: Offset,
     /// A setting or a request allows the records below this to be deleted.
     deletable_below: Offset,
-    /// The node has removed the segments below this.
-    removed_below: Offset,
+    /// The highest epoch in which a node has led.
+    latest_epoch: LeaderEpoch,
+    /// The epoch from which the present branch counts, and when another was last seen.
+    fork: Option<(LeaderEpoch, Moment)>,
+    pub(super) replicas: BTreeMap<NodeId, Replica>,
 }
 
 impl History {
-    pub(super) fn new(name: TopicPartition, retention: Retention) -> Self {
-        let zero = Offset(0);
+    pub(super) fn new(name: TopicPartition, retention: Retention, durability: Durability) -> Self {
         Self {
             name,
             retention,
-            entries: Vec::new(),
-            end: zero,
-            in_doubt_from: None,
-            promised_end: zero,
-            promised_start: zero,
-            deletable_below: zero,
-            removed_below: zero,
+            durability,
+            written: BTreeMap::new(),
+            committed: Vec::new(),
+            end: Offset(0),
+            furthest_end: Offset(0),
+            deletable_below: Offset(0),
+            latest_epoch: LeaderEpoch::NONE,
+            fork: None,
+            replicas: BTreeMap::new(),
         }
     }
 
+    pub fn committed(&self) -> &[Rc<Entry>] {
+        &self.committed
+    }
+
+    /// Where the committed history ends.
     pub fn end(&self) -> Offset {
         self.end
     }
@@ -76,142 +68,203 @@ impl History {
         self.deletable_below
     }
 
-    pub fn entries(&self) -> &[Entry] {
-        &self.entries
+    /// The committed offsets that every replica in sync must have.
+    pub fn kept(&self) -> Range<Offset> {
+        self.deletable_below.min(self.end)..self.end
     }
 
-    /// The batch that holds `offset`, and all after it.
-    pub fn entries_from(&self, offset: Offset) -> &[Entry] {
-        &self.entries[self.entries.partition_point(|entry| entry.header().last_offset() < offset)..]
+    pub(super) fn latest_epoch(&self) -> LeaderEpoch {
+        self.latest_epoch
     }
 
-    /// The batches whose segments the node has not removed.
-    pub fn entries_on_disk(&self) -> &[Entry] {
-        self.entries_from(self.removed_below)
+    pub fn replica(&mut self, node: NodeId) -> &mut Replica {
+        self.replicas.entry(node).or_insert_with(|| Replica::new(format!("{} on node {node}", self.name)))
     }
 
-    pub fn entry_at(&self, offset: Offset) -> Option<&Entry> {
-        self.entries_from(offset).first().filter(|entry| entry.header().base_offset <= offset)
+    pub fn replicas(&self) -> impl Iterator<Item = (NodeId, &Replica)> {
+        self.replicas.iter().map(|(&node, replica)| (node, replica))
     }
 
-    /// Whether the node must still have this batch, and so must know its producer.
+    /// Whether a node that has this batch must keep it, and so must know its producer.
     pub fn must_keep(&self, entry: &Entry) -> bool {
-        entry.header().base_offset >= self.deletable_below
+        entry.base() >= self.deletable_below
     }
 
-    pub fn last_of(&self, producer: ProducerId) -> Option<&Entry> {
-        self.entries.iter().rfind(|entry| entry.header().producer_id == producer)
+    pub(super) fn has_forked_since(&self, moment: Moment) -> bool {
+        self.fork.is_some_and(|(_, at)| at > moment)
     }
 
-    /// Each record's offset and timestamp, from the first that the node must have up to `end`.
+    /// Whether `node` has been on the present branch ever since `asked`.
+    pub(super) fn trusts(&self, node: NodeId, asked: Moment) -> bool {
+        let Some((first_epoch, forked)) = self.fork else { return true };
+        let confirmed = self.replicas.get(&node).and_then(|replica| replica.confirmed);
+        forked < asked && confirmed.is_some_and(|(epoch, since)| epoch >= first_epoch && since < asked)
+    }
+
+    /// Each committed record's offset and timestamp, from the first that must be kept up to `end`.
     pub fn kept_records(&self, end: Offset) -> impl Iterator<Item = (Offset, i64)> {
-        let records = self.entries_from(self.deletable_below).iter().flat_map(|entry| {
-            entry
-                .timestamps
-                .iter()
-                .zip(0..)
-                .map(|(&timestamp, index)| (entry.header().base_offset + index, timestamp))
+        let records = self.committed.onwards(self.deletable_below).iter().flat_map(|entry| {
+            entry.timestamps.iter().zip(0..).map(|(&timestamp, index)| (entry.base() + index, timestamp))
         });
         records.filter(move |(offset, _)| (self.deletable_below..end).contains(offset))
-    }
-
-    pub(super) fn push(&mut self, entry: Entry) {
-        self.end = entry.header().next_offset();
-        self.entries.push(entry);
-    }
-
-    /// D1: the node holds the log to end at `end`, which only a power loss can make differ from ours.
-    pub fn ends_at(&mut self, end: Offset) -> Verdict {
-        let (name, appended) = (&self.name, self.end);
-        if let Some(synced) = self.in_doubt_from.take() {
-            require!(
-                "D1",
-                end >= synced,
-                "{name} was synced up to {synced}, but ends at {end} after the power loss"
-            );
-            let promised = self.promised_end;
-            require!(
-                "D1",
-                end >= promised,
-                "{name} was acknowledged or read up to {promised}, but now ends at {end}"
-            );
-            // A log that has lost all that was not deleted begins again at its start offset.
-            require!(
-                "D1",
-                end <= appended.max(self.deletable_below),
-                "{name} ends at {end}, not at {appended}"
-            );
-            self.entries.truncate(self.entries.partition_point(|entry| entry.header().next_offset() <= end));
-            self.removed_below = self.removed_below.min(end);
-            self.end = end;
-        }
-        require!(
-            "D1",
-            end == self.end,
-            "{name} ends at {end}, but was written up to {appended} and lost no power"
-        );
-        Ok(())
-    }
-
-    pub(super) fn doubt_from(&mut self, synced_end: Offset, voids_promises: bool) {
-        let synced_end = self.in_doubt_from.map_or(synced_end, |earlier| earlier.min(synced_end));
-        self.in_doubt_from = Some(synced_end);
-        if voids_promises {
-            self.promised_end = self.promised_end.min(synced_end);
-        }
     }
 
     pub fn allow_deletion_below(&mut self, offset: Offset) {
         self.deletable_below = self.deletable_below.max(offset);
     }
 
-    /// Allows the deletion of the oldest batches, for as long as each is too old or the rest too big.
+    /// Allows the deletion of the oldest committed batches, while on some replica each is too old or the rest too big.
     pub(super) fn age(&mut self, wall_ms: i64) {
         let Retention { ms, bytes } = self.retention;
         if ms.is_none() && bytes.is_none() {
             return;
         }
-        let kept = self.entries_from(self.deletable_below);
-        let mut size_after: usize = kept.iter().map(|entry| entry.batch.size()).sum();
-        let expired = kept.iter().take_while(|entry| {
-            size_after -= entry.batch.size();
-            ms.is_some_and(|ms| wall_ms - entry.header().max_timestamp > ms)
-                || bytes.is_some_and(|bytes| size_after >= bytes)
-        });
-        if let Some(last) = expired.last() {
-            self.deletable_below = last.header().next_offset();
+        for replica in self.replicas.values() {
+            let kept = replica.held().onwards(self.deletable_below);
+            let mut size_after =
+                bytes.map_or(0, |_| kept.iter().map(|entry| entry.batch.size()).sum::<usize>());
+            let expired = kept.iter().take_while(|entry| {
+                size_after = size_after.saturating_sub(entry.batch.size());
+                let is_old = ms.is_some_and(|ms| wall_ms - entry.header().max_timestamp > ms);
+                entry.end() <= self.furthest_end && (is_old || bytes.is_some_and(|bytes| size_after >= bytes))
+            });
+            if let Some(last) = expired.last() {
+                self.deletable_below = last.end();
+            }
         }
     }
 
-    /// D4: the node removes a segment.
-    pub fn segment_removed(&mut self, base: Offset) -> Verdict {
-        let last = self.entries.iter().rfind(|entry| entry.place.segment == base);
-        let Some(end) = last.map(|entry| entry.header().next_offset()) else { return Ok(()) };
-        if end <= self.deletable_below {
-            self.removed_below = self.removed_below.max(end);
+    pub fn ends_at(&mut self, node: NodeId, end: Offset) -> Verdict {
+        let deletable = self.deletable_below;
+        self.replica(node).ends_at(end, deletable)
+    }
+
+    pub fn begins_at(&mut self, node: NodeId, base: Offset) -> Verdict {
+        let deletable = self.deletable_below;
+        self.replica(node).begins_at(base, deletable)
+    }
+
+    pub fn segment_removed(&mut self, node: NodeId, base: Offset) -> Verdict {
+        let deletable = self.deletable_below;
+        self.replica(node).segment_removed(base, deletable)
+    }
+
+    /// R4: a node cuts its log. A follower may give up what was not committed by the epoch that it follows.
+    pub fn cut(&mut self, node: NodeId, end: Offset, is_excused: bool) -> Verdict {
+        let (deletable, latest, may_fork) =
+            (self.deletable_below, self.latest_epoch, self.durability == Durability::Lossy);
+        let role = self.replica(node).role;
+        self.replica(node).cut(end, |entry| match role {
+            _ if is_excused || entry.end() <= deletable => true,
+            Some(Role::Follower(epoch)) => {
+                entry.committed_in.get().is_none_or(|committed| committed > epoch)
+                    || (may_fork && epoch < latest)
+            }
+            Some(Role::Leader(_)) | None => false,
+        })
+    }
+
+    /// Takes what a replica says of itself.
+    pub(super) fn hear(&mut self, node: NodeId, fact: &Fact, now: Moment) -> Verdict {
+        match *fact {
+            Fact::Leads { epoch, high_watermark, .. } => {
+                self.replica(node).role = Some(Role::Leader(epoch));
+                if epoch > self.latest_epoch {
+                    self.latest_epoch = epoch;
+                    self.hand_over(node, now)?;
+                }
+                if self.durability == Durability::Lossy {
+                    self.commit(node, epoch, high_watermark, now)?;
+                }
+                self.vouch(node, high_watermark, now)
+            }
+            Fact::Follows { epoch, .. } => {
+                self.replica(node).role = Some(Role::Follower(epoch));
+                Ok(())
+            }
+            Fact::Committed { epoch, high_watermark, .. } => {
+                self.commit(node, epoch, high_watermark, now)?;
+                self.vouch(node, high_watermark, now)
+            }
+            Fact::Learnt { high_watermark } => self.vouch(node, high_watermark, now),
+            // The disk tells of appends and cuts.
+            _ => Ok(()),
+        }
+    }
+
+    /// R1: the leader of the latest epoch has all that is committed.
+    fn hand_over(&mut self, node: NodeId, now: Moment) -> Verdict {
+        let (heir, may_fork) = (&self.replicas[&node], self.durability == Durability::Lossy);
+        let is_due = |entry: &Entry| {
+            entry.end() > self.deletable_below.min(heir.end()) || (may_fork && entry.base() >= heir.begin())
+        };
+        let lost = self.committed.iter().position(|entry| is_due(entry) && !heir.holds(entry));
+        if lost.is_none() && heir.end() >= self.end {
             return Ok(());
         }
-        let (name, allowed) = (&self.name, self.deletable_below);
+        let kept_end = lost.map_or(self.end, |index| self.committed[index].base()).min(heir.end());
         require!(
-            "D4",
-            self.in_doubt_from.is_some_and(|synced| synced <= base.max(allowed)),
-            "the segment of {name} with offsets {base}..{end} is removed, but only those below {allowed} may be"
+            "R1",
+            may_fork,
+            "{} leads epoch {} without the committed offsets {kept_end}..{}",
+            heir.name,
+            self.latest_epoch,
+            self.end
         );
+        let kept = lost.unwrap_or(self.committed.len());
+        self.committed.drain(kept..).for_each(|entry| entry.committed_in.set(None));
+        (self.end, self.fork) = (kept_end, Some((self.latest_epoch, now)));
         Ok(())
     }
 
-    /// L7: an idle log has no segment that its size limit would delete.
-    pub fn check_retention_caught_up(&self) -> Verdict {
-        let (Some(limit), [first, rest @ ..]) = (self.retention.bytes, self.entries_on_disk()) else {
+    fn commit(&mut self, node: NodeId, epoch: LeaderEpoch, end: Offset, now: Moment) -> Verdict {
+        self.furthest_end = self.furthest_end.max(end);
+        if self.durability == Durability::Lossy && epoch < self.latest_epoch {
+            // A deposed leader's last commits may be on a branch of their own.
+            self.fork = Some((self.latest_epoch, now));
+            return Ok(());
+        }
+        let (leader, known) = (&self.replicas[&node], self.end);
+        require!(
+            "D4",
+            end <= leader.end(),
+            "{} commits up to {end}, but ends at {}",
+            leader.name,
+            leader.end()
+        );
+        let last = self.committed.at(known.min(end) - 1).filter(|last| self.must_keep(last));
+        let agrees = last.is_none_or(|last| leader.holds(last));
+        require!(
+            "R3",
+            agrees,
+            "{} commits up to {end}, but differs from what is committed below {known}",
+            leader.name
+        );
+        for held in leader.held().onwards(known).iter().take_while(|held| held.end() <= end) {
+            held.committed_in.set(Some(epoch));
+            self.committed.push(Rc::clone(&held.entry));
+        }
+        self.end = known.max(end);
+        Ok(())
+    }
+
+    /// R4: a replica's high watermark covers only what is committed.
+    fn vouch(&mut self, node: NodeId, high_watermark: Offset, now: Moment) -> Verdict {
+        let (end, first_epoch) = (self.end, self.fork.map_or(LeaderEpoch::NONE, |(epoch, _)| epoch));
+        let replica = self.replica(node);
+        replica.high_watermark = high_watermark;
+        replica.vouched_end = replica.vouched_end.max(high_watermark);
+        let Some(epoch) = replica.role.map(Role::epoch).filter(|&epoch| epoch >= first_epoch) else {
             return Ok(());
         };
-        let later = rest.iter().filter(|entry| entry.place.segment != first.place.segment);
-        let size: usize = later.map(|entry| entry.batch.size()).sum();
+        if replica.confirmed.is_none_or(|(confirmed, _)| confirmed < epoch) {
+            replica.confirmed = Some((epoch, now));
+        }
         require!(
-            "L7",
-            size <= limit,
-            "{} has {size} bytes after its oldest segment, with a limit of {limit}",
-            self.name
+            "R4",
+            high_watermark <= end,
+            "{} has its high watermark at {high_watermark}, but only {end} is committed",
+            replica.name
         );
         Ok(())
     }

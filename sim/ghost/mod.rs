@@ -1,12 +1,14 @@
 //! Ghost state: what is true of the cluster, kept outside it, and the invariants that follow.
 //!
-//! The ghost is told of each append as it reaches a disk, of each request and reply as a client
-//! sees them, and of each fault. It never asks a node. It is plain synchronous code, so its tests
-//! hand it bad histories.
+//! The ghost is told of each change to a log as it reaches a disk, of each replica's role and high
+//! watermark, of each request and reply as a client sees them, and of each fault. It never asks a node.
+//! It is plain synchronous code, so its tests hand it bad histories.
 
+mod entry;
 mod groups;
 mod log;
 mod reads;
+mod replica;
 #[cfg(test)]
 pub mod tests;
 mod topics;
@@ -15,10 +17,13 @@ mod writes;
 use std::collections::BTreeMap;
 use std::fmt;
 
+pub use entry::{Entries, Entry};
 pub use groups::{Assignment, Groups};
-use klamm_protocol::{Offset, TopicId, TopicPartition};
-pub use log::{Entry, History, Place, Retention};
+use klamm_protocol::batch::RecordBatch;
+use klamm_protocol::{NodeId, Offset, TopicId, TopicPartition};
+pub use log::{History, Retention};
 pub use reads::{Fetched, Promise};
+pub use replica::{Held, Place, Replica, Role};
 use serde::{Deserialize, Serialize};
 pub use topics::{Fate, TopicRules, Topics};
 pub use writes::{Batch, BatchId, Sequence};
@@ -55,23 +60,29 @@ macro_rules! require {
 }
 pub(crate) use require;
 
-/// A point in the run. A reply comes from the process that was running when its request was sent.
+/// A point in the run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moment {
     tick: u64,
-    starts: u32,
-    /// Those power losses that are allowed to take acknowledged writes with them.
-    lossy_outages: u32,
+    /// How often a log of the groups' offsets has forked.
+    group_losses: u32,
 }
 
 impl Moment {
-    pub fn no_start_since(self, earlier: Self) -> bool {
-        self.starts == earlier.starts
+    fn no_group_loss_since(self, earlier: Self) -> bool {
+        self.group_losses == earlier.group_losses
     }
+}
 
-    fn no_loss_since(self, earlier: Self) -> bool {
-        self.lossy_outages == earlier.lossy_outages
-    }
+/// What keeps a committed record from being lost in a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// Some replica that may lead always has it.
+    Replicated,
+    /// Also, each replica has synced what it takes for committed.
+    Synced,
+    /// Nothing, so a history can fork.
+    Lossy,
 }
 
 /// One life of a partition.
@@ -93,21 +104,23 @@ pub struct Ghost {
     pub logs: BTreeMap<LogId, History>,
     writes: writes::Writes,
     now: Moment,
-    /// Whether a power loss may take writes that were acknowledged but not synced.
-    may_lose_unsynced: bool,
+    durability: Durability,
+    /// When each node's present process started.
+    starts: BTreeMap<NodeId, Moment>,
     /// The furthest that any node's wall clock has got.
     latest_wall_ms: i64,
 }
 
 impl Ghost {
-    pub fn new(topics: BTreeMap<String, TopicRules>, may_lose_unsynced: bool) -> Self {
+    pub fn new(topics: BTreeMap<String, TopicRules>, durability: Durability) -> Self {
         Self {
             topics: Topics::new(topics),
             groups: Groups::default(),
             logs: BTreeMap::new(),
             writes: writes::Writes::default(),
             now: Moment::default(),
-            may_lose_unsynced,
+            durability,
+            starts: BTreeMap::new(),
             latest_wall_ms: 0,
         }
     }
@@ -118,31 +131,66 @@ impl Ghost {
         self.now
     }
 
-    pub fn node_starts(&mut self) {
-        self.now.starts += 1;
+    pub fn node_starts(&mut self, node: NodeId) {
+        let now = self.now();
+        self.starts.insert(node, now);
+        for replica in self.logs.values_mut().filter_map(|log| log.replicas.get_mut(&node)) {
+            (replica.role, replica.high_watermark) = (None, Offset(0));
+        }
+    }
+
+    pub fn started(&self, node: NodeId) -> Moment {
+        self.starts.get(&node).copied().unwrap_or_default()
     }
 
     pub fn clock_reads(&mut self, wall_ms: i64) {
         self.latest_wall_ms = self.latest_wall_ms.max(wall_ms);
     }
 
-    /// The power fails. `synced_end` says up to where each log is on its device.
-    pub fn power_fails(&mut self, synced_end: impl Fn(&LogId, &History) -> Offset) {
-        self.now.lossy_outages += u32::from(self.may_lose_unsynced);
+    /// A node's power fails. `synced_end` says up to where each of its logs is on the device.
+    pub fn power_fails(&mut self, node: NodeId, synced_end: impl Fn(&LogId, &Replica) -> Offset) {
         for (id, log) in &mut self.logs {
             log.age(self.latest_wall_ms);
-            log.doubt_from(synced_end(id, log), self.may_lose_unsynced);
+            if let Some(replica) = log.replicas.get_mut(&node) {
+                replica.doubt_from(synced_end(id, replica), self.durability == Durability::Synced);
+            }
         }
+    }
+
+    /// A node's disk is replaced, apart from the logs that are `spared`.
+    pub fn wiped(&mut self, node: NodeId, spared: impl Fn(&LogId) -> bool) {
+        for (_, log) in self.logs.iter_mut().filter(|(id, _)| !spared(id)) {
+            log.replicas.remove(&node);
+        }
+    }
+
+    /// A replica tells of its role or its high watermark.
+    pub fn hear(&mut self, node: NodeId, log: &LogId, fact: &klamm_replication::Fact) -> Verdict {
+        let (before, now) = (self.now(), self.now());
+        let history = self.log(log);
+        history.hear(node, fact, now)?;
+        if history.has_forked_since(before) && *log.partition.topic == *groups::OFFSETS_TOPIC {
+            self.now.group_losses += 1;
+        }
+        Ok(())
     }
 
     /// A log's history, with all that retention may have deleted by now.
     pub fn log(&mut self, id: &LogId) -> &mut History {
         if !self.logs.contains_key(id) {
             let retention = self.topics.rules(&id.partition.topic).map(|rules| rules.retention);
-            self.logs.insert(id.clone(), History::new(id.partition.clone(), retention.unwrap_or_default()));
+            let history = History::new(id.partition.clone(), retention.unwrap_or_default(), self.durability);
+            self.logs.insert(id.clone(), history);
         }
         let log = self.logs.get_mut(id).expect("it was just added");
         log.age(self.latest_wall_ms);
         log
+    }
+
+    /// M6: whether `batch` was written to another life of this partition.
+    pub fn is_of_another_life(&self, log: &LogId, batch: &RecordBatch) -> bool {
+        let key = (batch.header().leader_epoch, batch.header().base_offset);
+        let others = self.logs.iter().filter(|(other, _)| other.partition == log.partition && *other != log);
+        others.filter_map(|(_, history)| history.written.get(&key)).any(|entry| entry.batch == *batch)
     }
 }

@@ -4,6 +4,7 @@
 //! acknowledged or shown binds every process that starts later, and all of them in the end.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use klamm_protocol::TopicId;
 
@@ -44,11 +45,11 @@ impl Topics {
         self.rules.get(name).copied()
     }
 
-    pub fn kept(&self) -> impl Iterator<Item = &String> {
-        self.rules.iter().filter(|(_, rules)| rules.fate == Fate::Kept).map(|(name, _)| name)
+    pub fn is_kept(&self, name: &str) -> bool {
+        self.rules(name).is_some_and(|rules| rules.fate == Fate::Kept)
     }
 
-    pub fn exists(&mut self, name: &str, id: Option<TopicId>, partitions: i32, now: Moment) {
+    fn exists(&mut self, name: &str, id: Option<TopicId>, partitions: i32, now: Moment) {
         self.existing.entry((name.to_owned(), id, partitions)).or_insert(now);
     }
 
@@ -72,9 +73,23 @@ impl Topics {
         }
     }
 
-    /// Checks the ids and partition counts that a broker lists. `asked` is `None` once it cannot be stale.
-    pub fn listed(&mut self, topics: &[(&str, TopicId, i32)], asked: Option<Moment>, now: Moment) -> Verdict {
-        let binds = |known: Moment| asked.is_none_or(|asked| asked.starts > known.starts);
+    /// A creation, or a growth to so many partitions, is acknowledged. Neither can come after its own effect.
+    pub fn made(&mut self, name: &str, id: Option<TopicId>, partitions: i32, span: Range<Moment>) -> Verdict {
+        let is_done = |((known, known_id, count), since): (&(String, Option<TopicId>, i32), &Moment)| {
+            known == name
+                && *count >= partitions
+                && *since < span.start
+                && !self.may_be_deleted(name, *known_id)
+        };
+        let is_repeated = self.existing.iter().any(is_done);
+        require!("M5", !is_repeated, "topic {name} is given {partitions} partitions, which it had already");
+        self.exists(name, id, partitions, span.end);
+        Ok(())
+    }
+
+    /// Checks the ids and partition counts that a broker lists, which has to know all from before `since`.
+    pub fn listed(&mut self, topics: &[(&str, TopicId, i32)], since: Moment, now: Moment) -> Verdict {
+        let binds = |known: Moment| known < since;
         for ((name, id, partitions), &known) in &self.existing {
             let is_listed = topics.iter().any(|&(listed_name, listed_id, count)| {
                 listed_name == name && id.is_none_or(|id| id == listed_id) && count >= *partitions

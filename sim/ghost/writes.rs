@@ -1,12 +1,16 @@
-//! What producers sent and were told, against what the logs took in: C1, C2, P1-P3 and M2.
+//! What producers sent and were told, against what the logs took in: C1, C2, P1-P3, R3, R7 and M2.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use bytes::{Buf, BufMut, Bytes};
 use klamm_protocol::batch::{BatchHeader, Record, RecordBatch, add_to_sequence};
-use klamm_protocol::{Offset, ProducerEpoch, ProducerId, TopicPartition};
+use klamm_protocol::{NodeId, Offset, ProducerEpoch, ProducerId, TopicPartition};
 
-use super::{Entry, Fate, Ghost, History, LogId, Moment, Place, Verdict, Violation, require};
+use super::{
+    Entries, Entry, Ghost, Held, History, LogId, Moment, Place, Promise, Verdict, Violation, require,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BatchId(u32);
@@ -41,7 +45,7 @@ struct Sent {
 pub(super) struct Writes {
     sent: Vec<Sent>,
     producer_ids: BTreeSet<ProducerId>,
-    /// When the last write that was acknowledged to each topic had been sent.
+    /// For each producer that has to get through in the end, when its last acknowledged write had been sent.
     last_acked: BTreeMap<String, Moment>,
 }
 
@@ -80,33 +84,70 @@ impl Ghost {
         Ok(())
     }
 
-    /// A node has written `batch` to a log.
-    pub fn appended(&mut self, log: &LogId, batch: RecordBatch, place: Place) -> Verdict {
+    /// A node has written `batch` to its replica of a log: as its leader, if nobody has written it before.
+    pub fn appended(&mut self, log: &LogId, node: NodeId, batch: RecordBatch, place: Place) -> Verdict {
+        let (base, epoch, history) = (batch.header().base_offset, batch.header().leader_epoch, self.log(log));
+        history.ends_at(node, base)?;
+        let follows = history.replicas[&node].held().last().map(|last| last.epoch());
+        let entry = match history.written.get(&(epoch, base)) {
+            Some(original) => {
+                let name = &history.replicas[&node].name;
+                require!(
+                    "R7",
+                    original.batch == batch,
+                    "{name} has a second batch for offset {base} in epoch {epoch}"
+                );
+                let agrees = follows.zip(original.follows).is_none_or(|(own, leaders)| own == leaders);
+                require!(
+                    "R3",
+                    agrees || base <= history.deletable_below(),
+                    "{name} copies offset {base} after epoch {follows:?}, but it came after {:?}",
+                    original.follows
+                );
+                Rc::clone(original)
+            }
+            None => Rc::new(Entry { follows, ..self.admit(log, node, batch)? }),
+        };
+        let history = self.logs.get_mut(log).expect("it was just seen");
+        history.written.entry((epoch, base)).or_insert_with(|| Rc::clone(&entry));
+        history.replica(node).push(Held { entry, place });
+        Ok(())
+    }
+
+    /// Checks a batch that a leader takes in.
+    fn admit(&mut self, log: &LogId, node: NodeId, batch: RecordBatch) -> Verdict<Entry> {
         let header = *batch.header();
         let records: Vec<_> = (batch.verify_crc().and_then(|()| batch.records().collect()))
             .map_err(|error| Violation::new("C1", format!("{log} takes in a broken batch: {error}")))?;
-        self.log(log).ends_at(header.base_offset)?;
         let mut sent_as = None;
         if let Some(rules) = self.topics.rules(&log.partition.topic) {
+            require!(
+                "M6",
+                !self.is_copy_of_another_life(log, node, &batch),
+                "{log} copies an earlier topic's batch"
+            );
             let sent = self.writes.identify(log, &header, &records, rules.log_append_time)?;
             sent.copies.push((log.clone(), header.base_offset));
             sent.check_chances()?;
             sent_as = Some(sent.batch.id);
         }
-        let history = self.log(log);
         if header.has_producer_id() {
-            check_sequence(log, history, &header, sent_as)?;
+            check_sequence(&self.logs[log], node, &header, sent_as)?;
         }
         let timestamps = records.iter().map(|record| record.timestamp).collect();
-        history.push(Entry { batch, place, timestamps, sent_as });
-        Ok(())
+        Ok(Entry { batch, timestamps, sent_as, follows: None, committed_in: Cell::new(None) })
     }
 
-    /// C2: a producer is told that its batch is at `offset`, and whether it is committed there.
+    fn is_copy_of_another_life(&self, log: &LogId, node: NodeId, batch: &RecordBatch) -> bool {
+        let follows = matches!(self.logs[log].replicas[&node].role, Some(super::Role::Follower(_)));
+        follows && self.is_of_another_life(log, batch)
+    }
+
+    /// C2: `node` tells a producer that its batch is at `offset`, and whether it is committed there.
     pub fn acknowledged(
         &mut self,
         id: BatchId,
-        asked: Moment,
+        (node, asked): (NodeId, Moment),
         offset: Offset,
         is_committed: bool,
     ) -> Verdict {
@@ -114,61 +155,65 @@ impl Ghost {
         let (name, places) =
             (&sent.batch.partition, || sent.copies.iter().map(|(_, at)| at).collect::<Vec<_>>());
         let invariant = if sent.batch.sequence.is_some() && sent.chances > 1 { "P1" } else { "C2" };
-        let mut logs = sent.copies.iter().filter(|(_, at)| *at == offset).map(|(log, _)| log).peekable();
+        // By name, a write can have gone to any life of its topic.
+        let mut logs =
+            sent.copies.iter().filter(|(_, at)| *at == offset).map(|(log, _)| &self.logs[log]).peekable();
         require!(
             invariant,
             logs.peek().is_some(),
             "{id:?} is acknowledged at {offset} of {name}, but is at {:?}",
             places()
         );
-        self.writes.last_acked.insert(name.topic.to_string(), asked);
-        if !self.now.no_loss_since(asked) {
-            return Ok(());
-        }
-        let holds_it =
-            |log: &&LogId| self.logs[log].entry_at(offset).is_some_and(|entry| entry.sent_as == Some(id));
-        let Some(log) = logs.rfind(holds_it) else {
-            return Err(Violation::new(
-                "C2",
-                format!("{id:?} is acknowledged at {offset} of {name}, which has lost it"),
-            ));
+        let is_there = |history: &History| {
+            !history.trusts(node, asked)
+                || history.committed().at(offset).is_some_and(|entry| entry.sent_as == Some(id))
         };
-        if is_committed {
-            let history = self.logs.get_mut(log).expect("it holds the batch");
-            history.promised_end = history.promised_end.max(offset + sent.batch.records.len() as i64);
-        }
+        require!(
+            "C2",
+            !is_committed || logs.any(is_there),
+            "node {node} acknowledges {id:?} at {offset} of {name}, where it is not committed"
+        );
         Ok(())
     }
 
     /// P3: a batch gets a sequence error, although all before it were acknowledged.
-    pub fn sequence_refused(&mut self, id: BatchId, log: &LogId, asked: Moment) -> Verdict {
-        let sequence = self.writes.sent[id.0 as usize].batch.sequence;
-        let is_recreated =
-            self.topics.rules(&log.partition.topic).is_some_and(|rules| rules.fate != Fate::Kept);
-        if is_recreated || !self.now.no_loss_since(asked) {
+    pub fn sequence_refused(&mut self, id: BatchId, promise: &Promise) -> Verdict {
+        let (sequence, log) = (self.writes.sent[id.0 as usize].batch.sequence, &promise.log);
+        if !self.topics.is_kept(&log.partition.topic) || !promise.is_current || !self.binds(promise) {
             return Ok(());
         }
         let history = &*self.log(log);
-        let holds =
-            |id| history.entries().iter().any(|entry| entry.sent_as == Some(id) && history.must_keep(entry));
+        let holds = |id| {
+            history.committed().iter().any(|entry| entry.sent_as == Some(id) && history.must_keep(entry))
+        };
         let is_excused = sequence.is_some_and(|Sequence { producer, epoch, first, after }| match after {
             _ if holds(id) => false,
             Some(before) => !holds(before),
             // A later batch may have got in first, and a log that is still empty wants sequence 0.
             None => {
+                let mut headers = history.written.values().map(|entry| entry.header());
                 first != 0
-                    || history.last_of(producer).is_some_and(|last| last.header().producer_epoch == epoch)
+                    || headers.any(|header| (header.producer_id, header.producer_epoch) == (producer, epoch))
             }
         });
         require!("P3", is_excused, "{id:?} with {sequence:?} gets a sequence error from {log} for no reason");
         Ok(())
     }
 
-    /// L2: each topic that is never deleted has acknowledged a write that was sent after `since`.
+    pub fn expect_writer(&mut self, client: &str) {
+        self.writes.last_acked.insert(client.to_owned(), Moment::default());
+    }
+
+    pub fn writer_got_through(&mut self, client: &str, asked: Moment) {
+        if let Some(last) = self.writes.last_acked.get_mut(client) {
+            *last = asked;
+        }
+    }
+
+    /// L2: each producer that is expected to has had a write acknowledged that it sent after `since`.
     pub fn check_writes_resumed(&self, since: Moment) -> Verdict {
-        for name in self.topics.kept() {
-            let resumed = self.writes.last_acked.get(name).is_some_and(|&asked| asked > since);
-            require!("L2", resumed, "topic {name} takes no writes, long after the last fault");
+        for (client, &asked) in &self.writes.last_acked {
+            require!("L2", asked > since, "{client} gets no write through, long after the last fault");
         }
         Ok(())
     }
@@ -219,18 +264,24 @@ impl Sent {
 }
 
 /// P1 and P2. A node may forget a producer whose batches have all been deleted.
-fn check_sequence(log: &LogId, history: &History, header: &BatchHeader, sent_as: Option<BatchId>) -> Verdict {
+fn check_sequence(
+    history: &History,
+    node: NodeId,
+    header: &BatchHeader,
+    sent_as: Option<BatchId>,
+) -> Verdict {
     let (producer, epoch, sequence) = (header.producer_id, header.producer_epoch, header.base_sequence);
-    let original =
-        history.entries().iter().rfind(|entry| entry.sent_as == sent_as && history.must_keep(entry));
-    if let Some(original) = original {
-        let (first, second) = (original.header().base_offset, header.base_offset);
+    let replica = &history.replicas[&node];
+    let (log, kept) = (&replica.name, replica.held().onwards(history.deletable_below()));
+    if let Some(original) = kept.iter().rfind(|entry| entry.sent_as == sent_as && history.must_keep(entry)) {
+        let (first, second) = (original.base(), header.base_offset);
         return Err(Violation::new(
             "P1",
             format!("{log} stores {sent_as:?} at {first} and again at {second}"),
         ));
     }
-    let expected = match history.last_of(producer).filter(|last| history.must_keep(last)).map(Entry::header) {
+    let last = replica.last_of(producer).filter(|last| history.must_keep(last));
+    let expected = match last.map(|last| last.header()) {
         Some(last) if last.producer_epoch == epoch => Some(add_to_sequence(last.last_sequence(), 1)),
         Some(last) => {
             require!(

@@ -1,4 +1,4 @@
-//! An administrator who creates, grows, trims, deletes and re-creates topics.
+//! A founder who creates the topics that are missing, and an administrator who grows, trims and deletes them.
 
 use klamm_protocol::messages::{
     CreatableTopic, CreatableTopicConfig, CreatePartitionsRequest, CreatePartitionsTopic,
@@ -7,39 +7,48 @@ use klamm_protocol::messages::{
 };
 use klamm_protocol::{ErrorCode, Offset};
 
-use super::{NOT_HERE, Role};
+use super::{CONTROLLER_ERRORS, NOT_HERE, Role};
 use crate::client::{Attempt, Client};
 use crate::ghost::{Fate, LogId};
-use crate::scenario::TopicSpec;
+use crate::plan::TopicSpec;
 use crate::trace;
 
-const MOST_PARTITIONS: i32 = 5;
+const MOST_PARTITIONS: i32 = 4;
 const TIMEOUT_MS: i32 = 3_000;
 const FIRST_DELETE_BY_ID: i16 = 6;
-/// A forwarded request can be given up on, and a controller can be stopping.
-const CONTROLLER_ERRORS: [ErrorCode; 2] = [ErrorCode::REQUEST_TIMED_OUT, ErrorCode::NOT_CONTROLLER];
+
+pub struct Founder;
+
+impl Role for Founder {
+    async fn round(&mut self, client: &mut Client) -> Attempt {
+        let simulation = client.simulation.clone();
+        client.refresh().await?;
+        let is_missing =
+            |topic: &&TopicSpec| !client.routes.iter().any(|it| *it.log.partition.topic == *topic.name);
+        let missing: Vec<_> = simulation.plan.topics.iter().filter(is_missing).collect();
+        for topic in &missing {
+            create(client, topic).await?;
+        }
+        client.pause(if missing.is_empty() { 1_500 } else { 200 }).await;
+        Ok(())
+    }
+}
 
 pub struct Admin;
 
 impl Role for Admin {
     async fn round(&mut self, client: &mut Client) -> Attempt {
         let simulation = client.simulation.clone();
-        let topics = &simulation.scenario.topics;
-        client.refresh(true).await?;
-        for topic in topics {
-            if !client.leaders.iter().any(|(log, _)| *log.partition.topic == *topic.name) {
-                create(client, topic).await?;
-            }
-        }
+        let topics = &simulation.plan.topics;
         client.pause(1_200).await;
         let topic = &topics[client.rng.range(0..=topics.len() - 1)];
-        let log = client.connect_to_leader(|name| *name.topic == *topic.name).await?;
-        match topic.rules.fate {
+        let log = client.connect_to_leader(|route| *route.log.partition.topic == *topic.name).await?;
+        match topic.fate {
             Fate::Kept if client.rng.one_in(4) => grow(client, &log).await,
             // The first topic keeps all of its records, so that every check has something to hold on to.
             Fate::Kept if topic.name != topics[0].name => delete_records(client, &log).await,
             Fate::DeletedById | Fate::DeletedByName if client.misbehaves(2) => {
-                delete(client, &log, topic.rules.fate).await
+                delete(client, &log, topic.fate).await
             }
             _ => Ok(()),
         }
@@ -54,24 +63,25 @@ async fn create(client: &mut Client, spec: &TopicSpec) -> Attempt {
     let configs = spec
         .settings
         .iter()
-        .map(|(name, value)| CreatableTopicConfig { name: (*name).into(), value: Some(value.clone()) });
+        .map(|(name, value)| CreatableTopicConfig { name: name.clone(), value: Some(value.clone()) });
     let topic = CreatableTopic {
-        name: spec.name.into(),
+        name: spec.name.clone(),
         num_partitions: spec.partitions,
-        replication_factor: client.simulation.scenario.nodes.len() as i16,
+        replication_factor: spec.replicas,
         assignments: Vec::new(),
         configs: configs.collect(),
     };
     let request = CreateTopicsRequest { topics: vec![topic], timeout_ms: TIMEOUT_MS, validate_only: false };
-    let result = &client.call(&request).await?.0.topics[0];
-    // A broker that is stopping can be given no replicas.
+    let (response, asked) = client.call(&request).await?;
+    let result = &response.topics[0];
+    // Too few brokers may be registered.
     let errors = possible(&[ErrorCode::TOPIC_ALREADY_EXISTS, ErrorCode::INVALID_REPLICATION_FACTOR]);
     client.expect::<CreateTopicsRequest>(result.error_code, &errors)?;
     if !result.error_code.is_error() {
         trace::count_work("topics created", 1);
         let mut ghost = client.simulation.ghost();
         let now = ghost.now();
-        ghost.topics.exists(spec.name, result.topic_id.known(), spec.partitions, now);
+        ghost.topics.made(&spec.name, result.topic_id.known(), spec.partitions, asked..now)?;
     }
     Ok(())
 }
@@ -80,14 +90,15 @@ async fn grow(client: &mut Client, log: &LogId) -> Attempt {
     let (name, count) = (log.partition.topic.to_string(), client.rng.range(2..=MOST_PARTITIONS));
     let topics = vec![CreatePartitionsTopic { name: name.clone(), count, assignments: None }];
     let request = CreatePartitionsRequest { topics, timeout_ms: TIMEOUT_MS, validate_only: false };
-    let code = client.call(&request).await?.0.results[0].error_code;
+    let (response, asked) = client.call(&request).await?;
+    let code = response.results[0].error_code;
     let errors = possible(&[ErrorCode::INVALID_PARTITIONS, ErrorCode::INVALID_REPLICATION_FACTOR]);
     client.expect::<CreatePartitionsRequest>(code, &errors)?;
     if !code.is_error() {
         trace::count_work("topics grown", 1);
         let mut ghost = client.simulation.ghost();
         let now = ghost.now();
-        ghost.topics.exists(&name, Some(log.topic_id), count, now);
+        ghost.topics.made(&name, Some(log.topic_id), count, asked..now)?;
     }
     Ok(())
 }
@@ -115,16 +126,19 @@ async fn delete(client: &mut Client, log: &LogId, fate: Fate) -> Attempt {
 }
 
 async fn delete_records(client: &mut Client, log: &LogId) -> Attempt {
-    let promise = client.simulation.ghost().promise(log);
-    let Offset(end) = promise.committed.end;
-    let any = client.rng.range(promise.committed.start.0.min(end)..=end);
+    let promise = client.promise(log);
+    let Offset(end) = client.simulation.ghost().log(log).end();
+    let any = client.rng.range(promise.start.0.min(end)..=end);
     let offset = Offset(client.rng.pick(&[any, any, end]));
     client.simulation.ghost().log(log).allow_deletion_below(offset);
     let partitions = vec![DeleteRecordsPartition { partition_index: log.partition.partition, offset }];
     let topics = vec![DeleteRecordsTopic { name: log.partition.topic.to_string(), partitions }];
     let result = &client.call(&DeleteRecordsRequest { topics, timeout_ms: TIMEOUT_MS }).await?.0.topics[0]
         .partitions[0];
-    client.expect::<DeleteRecordsRequest>(result.error_code, &NOT_HERE)?;
+    let mut errors = [&NOT_HERE[..], &[ErrorCode::REQUEST_TIMED_OUT]].concat();
+    let may_lag = offset > promise.readable || !client.simulation.ghost().binds(&promise);
+    errors.extend(may_lag.then_some(ErrorCode::OFFSET_OUT_OF_RANGE));
+    client.expect::<DeleteRecordsRequest>(result.error_code, &errors)?;
     if !result.error_code.is_error() {
         trace::count_work("DeleteRecords acknowledged", 1);
         client.simulation.ghost().records_deleted(&promise, offset, result.low_watermark)?;

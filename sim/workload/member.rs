@@ -1,17 +1,18 @@
 //! A member of a classic group, dynamic or static, which commits offsets and sometimes misbehaves:
 //! it never syncs, falls silent, forgets who it is, or commits for a generation that is over.
 
+use std::rc::Rc;
+
 use bytes::Bytes;
 use klamm_protocol::messages::*;
 use klamm_protocol::{ErrorCode, Offset};
 use klamm_runtime::sim::Rng;
 
-use super::Role;
+use super::{NO_SUCH_PARTITION, Role};
 use crate::client::{Attempt, Client, Setback};
-use crate::ghost::{Assignment, LogId, Violation};
+use crate::ghost::{Assignment, LogId, Moment, Promise, Violation};
 use crate::trace;
 
-pub const GROUPS: [&str; 2] = ["red", "blue"];
 const PROTOCOL_TYPE: &str = "simulated";
 const PROTOCOL: &str = "shares";
 const SESSION_TIMEOUT_MS: i32 = 2_000;
@@ -33,7 +34,7 @@ const OUT_OF_DATE: [ErrorCode; 5] = [
 ];
 
 pub struct Member {
-    group: &'static str,
+    group: Rc<str>,
     instance_id: Option<String>,
     member_id: String,
     /// `None` while it has to join.
@@ -42,16 +43,16 @@ pub struct Member {
 
 impl Role for Member {
     async fn round(&mut self, client: &mut Client) -> Attempt {
-        connect_to_coordinator(client, self.group).await?;
+        connect_to_coordinator(client, &self.group).await?;
         for _ in 0..client.rng.range(1..=30) {
             let Some(assignment) = self.assignment.clone() else {
                 self.join(client).await?;
                 continue;
             };
-            client.pause(300).await;
+            client.pause(500).await;
             match client.rng.range(0..=3) {
                 0 => self.commit(client, assignment.generation, false).await?,
-                1 => read_offsets(client, self.group).await?,
+                1 => read_offsets(client, &self.group).await?,
                 _ => {}
             }
             self.heartbeat(client, &assignment).await?;
@@ -64,9 +65,9 @@ impl Role for Member {
 }
 
 impl Member {
-    pub fn draw(rng: &mut Rng, group: &'static str, name: &str) -> Self {
+    pub fn draw(rng: &mut Rng, group: &str, name: &str) -> Self {
         Self {
-            group,
+            group: group.into(),
             instance_id: rng.one_in(3).then(|| name.to_owned()),
             member_id: String::new(),
             assignment: None,
@@ -76,7 +77,7 @@ impl Member {
     /// Reacts to a reply's error as a real member does, and says whether there was none.
     fn accepted<R: klamm_protocol::codec::Request>(
         &mut self,
-        client: &Client,
+        client: &mut Client,
         code: ErrorCode,
     ) -> Attempt<bool> {
         if NO_COORDINATOR.contains(&code) {
@@ -97,7 +98,7 @@ impl Member {
             client.use_version::<JoinGroupRequest>(FIRST_JOIN_WITH_INSTANCE_ID);
         }
         let request = JoinGroupRequest {
-            group_id: self.group.into(),
+            group_id: self.group.to_string(),
             session_timeout_ms: SESSION_TIMEOUT_MS,
             rebalance_timeout_ms: client.rng.pick(&REBALANCE_TIMEOUTS_MS),
             member_id: self.member_id.clone(),
@@ -130,7 +131,7 @@ impl Member {
         let assignments =
             if is_leader && !joined.skip_assignment { assign(client, joined) } else { Vec::new() };
         let request = SyncGroupRequest {
-            group_id: self.group.into(),
+            group_id: self.group.to_string(),
             generation_id,
             member_id: self.member_id.clone(),
             group_instance_id: self.instance_id.clone(),
@@ -138,6 +139,7 @@ impl Member {
             protocol_name: Some(PROTOCOL.into()),
             assignments,
         };
+        let promise = coordinator_promise(client, &self.group);
         let (synced, asked) = client.call(&request).await?;
         if !self.accepted::<SyncGroupRequest>(client, synced.error_code)? {
             return Ok(());
@@ -145,15 +147,12 @@ impl Member {
         let assignment = serde_json::from_slice(&synced.assignment).map_err(|_| {
             Violation::new("G1", format!("{} is assigned {:?}", client.name, synced.assignment))
         })?;
-        client.simulation.ghost().groups.synced(
-            self.group,
-            generation_id,
-            &client.name,
-            &assignment,
-            asked,
-        )?;
-        if is_leader {
-            client.simulation.ghost().groups.leads(self.group, generation_id, &client.name, asked)?;
+        if promise.is_some_and(|promise| client.simulation.ghost().binds(&promise)) {
+            let groups = &mut client.simulation.ghost().groups;
+            groups.synced(&self.group, generation_id, &client.name, &assignment, asked)?;
+            if is_leader {
+                groups.leads(&self.group, generation_id, &client.name, asked)?;
+            }
         }
         trace::count_work("assignments received", 1);
         self.assignment = Some(assignment);
@@ -167,14 +166,14 @@ impl Member {
 
     async fn heartbeat(&mut self, client: &mut Client, assignment: &Assignment) -> Attempt {
         let request = HeartbeatRequest {
-            group_id: self.group.into(),
+            group_id: self.group.to_string(),
             generation_id: assignment.generation,
             member_id: self.member_id.clone(),
             group_instance_id: self.instance_id.clone(),
         };
         let (response, asked) = client.call(&request).await?;
         if self.accepted::<HeartbeatRequest>(client, response.error_code)? {
-            client.simulation.ghost().groups.heartbeat_accepted(self.group, assignment, asked);
+            client.simulation.ghost().groups.heartbeat_accepted(&self.group, assignment, asked);
         }
         Ok(())
     }
@@ -183,14 +182,14 @@ impl Member {
         let logs = committed_logs(client);
         let LogId { partition, topic_id } = client.rng.pick(&logs);
         let now = client.simulation.ghost().now();
-        let offset = client.simulation.ghost().groups.commit(self.group, partition.partition, now);
+        let offset = client.simulation.ghost().groups.commit(&self.group, partition.partition, now);
         let partitions = vec![OffsetCommitRequestPartition {
             partition_index: partition.partition,
             committed_offset: offset,
             ..Default::default()
         }];
         let request = OffsetCommitRequest {
-            group_id: self.group.into(),
+            group_id: self.group.to_string(),
             generation_id_or_member_epoch: generation,
             member_id: self.member_id.clone(),
             group_instance_id: self.instance_id.clone(),
@@ -214,6 +213,11 @@ impl Member {
         if is_stale && code == ErrorCode::ILLEGAL_GENERATION {
             return Ok(());
         }
+        // A coordinator can be behind the broker that named the partition.
+        if NO_SUCH_PARTITION.contains(&code) {
+            client.simulation.ghost().groups.commit_refused(offset);
+            return Ok(());
+        }
         self.accepted::<OffsetCommitRequest>(client, code).map(drop)
     }
 
@@ -224,8 +228,9 @@ impl Member {
             if client.rng.one_in(3) { self.member_id.clone() } else { std::mem::take(&mut self.member_id) };
         if client.rng.one_in(2) {
             let members = vec![MemberIdentity { member_id: member_id.clone(), ..Default::default() }];
-            let (response, _) =
-                client.call(&LeaveGroupRequest { group_id: self.group.into(), member_id, members }).await?;
+            let (response, _) = client
+                .call(&LeaveGroupRequest { group_id: self.group.to_string(), member_id, members })
+                .await?;
             self.accepted::<LeaveGroupRequest>(client, response.error_code)?;
         }
         client.pause(2 * SESSION_TIMEOUT_MS as u64).await;
@@ -248,17 +253,22 @@ fn assign(client: &mut Client, joined: &JoinGroupResponse) -> Vec<SyncGroupReque
 
 /// Offsets are committed for the first topic, which is never deleted.
 fn committed_logs(client: &Client) -> Vec<LogId> {
-    let topic = client.simulation.scenario.topics[0].name;
+    let topic = &client.simulation.plan.topics[0].name;
     client
-        .leaders
+        .routes
         .iter()
-        .filter(|(log, _)| *log.partition.topic == *topic)
-        .map(|(log, _)| log.clone())
+        .map(|route| route.log.clone())
+        .filter(|log| *log.partition.topic == **topic)
         .collect()
 }
 
+fn coordinator_promise(client: &Client, group: &str) -> Option<Promise> {
+    let partitions = client.simulation.plan.cluster.get("offsets.topic.num.partitions", 50);
+    client.simulation.ghost().coordinator_promise(group, partitions, client.node())
+}
+
 pub async fn connect_to_coordinator(client: &mut Client, group: &str) -> Attempt {
-    client.refresh(true).await?;
+    client.refresh().await?;
     if committed_logs(client).is_empty() {
         return Err(Setback::Retry);
     }
@@ -289,6 +299,7 @@ pub async fn read_offsets(client: &mut Client, group: &str) -> Attempt {
         }],
         require_stable: false,
     };
+    let promise = coordinator_promise(client, group);
     let (response, asked) = client.call(&request).await?;
     // Version 8 moved the same things into a list of groups.
     let old = response.topics.iter().flat_map(|topic| &topic.partitions);
@@ -303,6 +314,9 @@ pub async fn read_offsets(client: &mut Client, group: &str) -> Attempt {
         client.expect::<OffsetFetchRequest>(code, &NO_COORDINATOR)?;
         return Err(Setback::Retry);
     }
+    let is_current =
+        promise.is_some_and(|promise| promise.is_current && client.simulation.ghost().binds(&promise));
+    let asked = if is_current { asked } else { Moment::default() };
     for index in indexes {
         let offset = answers.iter().find(|answer| answer.0 == index).and_then(|answer| answer.1.known());
         client.simulation.ghost().groups.offset_read(group, index, offset, asked)?;

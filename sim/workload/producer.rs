@@ -4,20 +4,23 @@
 //! acknowledged, in order. After a sequence error it gives those up and takes a new epoch (KIP-360).
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use bytes::Bytes;
 use klamm_protocol::batch::{BatchBuilder, Compression, add_to_sequence};
 use klamm_protocol::messages::{
     InitProducerIdRequest, PartitionProduceData, PartitionProduceResponse, ProduceRequest, TopicProduceData,
 };
-use klamm_protocol::{ErrorCode, ProducerEpoch, TopicPartition};
+use klamm_protocol::{ErrorCode, NodeId, ProducerEpoch, TopicPartition};
 use klamm_runtime::sim::Rng;
 use klamm_runtime::time;
 
 use super::{NO_SUCH_PARTITION, Role};
-use crate::client::{Attempt, Client, Setback};
+use crate::client::{Attempt, Client, Route, Setback};
 use crate::ghost::{Batch, LogId, Moment, Sequence, require};
+use crate::plan::Profile;
 use crate::report::ACKED_RECORDS;
+use crate::timeline::{self, What};
 use crate::trace;
 
 pub const FIRST_VERSION_WITH_ZSTD: i16 = 7;
@@ -25,14 +28,24 @@ const ACKS_ALL: i16 = -1;
 const SEQUENCE_ERRORS: [ErrorCode; 2] =
     [ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, ErrorCode::UNKNOWN_PRODUCER_ID];
 /// These can follow an append.
-const INDEFINITE_ERRORS: [ErrorCode; 2] = [ErrorCode::NOT_LEADER_OR_FOLLOWER, ErrorCode::REQUEST_TIMED_OUT];
+const INDEFINITE_ERRORS: [ErrorCode; 3] = [
+    ErrorCode::NOT_LEADER_OR_FOLLOWER,
+    ErrorCode::REQUEST_TIMED_OUT,
+    ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+];
+/// How often, and how many times, an eager producer looks whether its topic has been created.
+const EAGER_LOOKS: (Duration, usize) = (Duration::from_millis(2), 250);
 
 pub struct Producer {
-    topic: &'static str,
+    topic: String,
     acks: i16,
     is_idempotent: bool,
     most_in_flight: usize,
     longest_pause_ms: u64,
+    /// Between the requests of one flight, in which time a leader can come or go.
+    longest_gap_ms: u64,
+    /// It writes to a topic the moment that it is created, before the leader knows of it.
+    is_eager: bool,
     partition: Option<TopicPartition>,
     /// For the next batch.
     sequence: Option<Sequence>,
@@ -41,14 +54,16 @@ pub struct Producer {
 }
 
 impl Producer {
-    pub fn draw(rng: &mut Rng, topic: &'static str) -> Self {
+    pub fn draw(rng: &mut Rng, topic: &str) -> Self {
         let is_idempotent = !rng.one_in(3);
         Self {
-            topic,
+            topic: topic.to_owned(),
             acks: if is_idempotent { ACKS_ALL } else { rng.pick(&[0, 1, ACKS_ALL]) },
             is_idempotent,
             most_in_flight: rng.pick(&[1, 2, 5, 5]),
-            longest_pause_ms: rng.pick(&[100, 400, 1_000]),
+            longest_pause_ms: rng.pick(&[150, 500, 1_000]),
+            longest_gap_ms: rng.pick(&[0, 0, 3, 20]),
+            is_eager: rng.one_in(2),
             partition: None,
             sequence: None,
             window: VecDeque::new(),
@@ -88,20 +103,39 @@ impl Producer {
         }
     }
 
-    /// Sends the window, and hears all the replies.
-    async fn fly(&mut self, client: &mut Client, log: &LogId, acks: i16) -> Attempt {
+    /// Waits for a life of its topic that it has not heard of, and says whether one came.
+    async fn await_creation(&self, client: &mut Client) -> bool {
+        let (interval, looks) = EAGER_LOOKS;
+        let simulation = client.simulation.clone();
+        let exists = || simulation.oversight.borrow().image().topic(&self.topic).is_some();
+        for _ in 0..if exists() { 0 } else { looks } {
+            time::sleep(interval).await;
+            if exists() {
+                client.hear_first();
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Sends the window, and hears all the replies. Says whether the leader was another, and was named.
+    async fn fly(&mut self, client: &mut Client, log: &LogId, acks: i16) -> Attempt<bool> {
         let flight: Vec<_> = (0..self.window.len()).filter(|&index| !self.window[index].1).collect();
+        let promise = client.promise(log);
         for &index in &flight {
             let batch = &self.window[index].0;
             let request = request(acks, vec![(log, encode(client, batch))]);
             client.simulation.ghost().attempted(batch.id);
             client.send(&request, acks != 0).await?;
+            if self.longest_gap_ms > 0 {
+                client.pause(self.longest_gap_ms).await;
+            }
         }
         if acks == 0 {
             self.window.clear();
-            return Ok(());
+            return Ok(false);
         }
-        let mut first_error = None;
+        let (mut first_error, mut is_redirected) = (None, false);
         for index in flight {
             let (response, asked) = client.receive::<ProduceRequest>().await?;
             let answers: Vec<_> =
@@ -111,15 +145,17 @@ impl Producer {
             judge(client, batch, acks, answers[0], asked)?;
             *is_acked = !code.is_error();
             if first_error.is_none() && SEQUENCE_ERRORS.contains(&code) {
-                client.simulation.ghost().sequence_refused(batch.id, log, asked)?;
+                client.simulation.ghost().sequence_refused(batch.id, &promise)?;
             }
+            let hint = &answers[0].current_leader;
+            is_redirected |= client.take_hint(log, hint.leader_id, hint.leader_epoch);
             first_error = first_error.or(code.is_error().then_some(code));
         }
         if first_error.is_some_and(|code| SEQUENCE_ERRORS.contains(&code)) {
             self.window.clear();
             self.bump_epoch();
         }
-        first_error.map_or(Ok(()), |_| Err(Setback::Retry))
+        if first_error.is_none() || is_redirected { Ok(is_redirected) } else { Err(Setback::Retry) }
     }
 
     fn bump_epoch(&mut self) {
@@ -141,19 +177,25 @@ impl Role for Producer {
             (self.partition, self.sequence) = (None, None);
             self.window.clear();
         }
-        let is_wanted = |name: &TopicPartition| {
+        if self.is_idempotent && self.sequence.is_none() {
+            client.connect_to_any().await?;
+            self.init_producer_id(client).await?;
+        }
+        if self.is_eager && self.await_creation(client).await {
+            trace::count_work("writes that race a topic's creation", 1);
+        }
+        let is_wanted = |Route { log: LogId { partition: name, .. }, .. }: &Route| {
             *name.topic == *self.topic && self.partition.as_ref().is_none_or(|own| own == name)
         };
         let log = client.connect_to_leader(is_wanted).await?;
         self.partition = Some(log.partition.clone());
-        if self.is_idempotent && self.sequence.is_none() {
-            self.init_producer_id(client).await?;
-        }
         // In the end every topic must be seen to take writes.
-        let acks = if client.simulation.healed.get() { ACKS_ALL } else { self.acks };
+        let acks = if client.simulation.healed.is_set() { ACKS_ALL } else { self.acks };
         for _ in 0..client.rng.range(1..=20) {
             self.fill_window(client, &log.partition);
-            self.fly(client, &log, acks).await?;
+            if self.fly(client, &log, acks).await? {
+                break;
+            }
             self.slide_window();
             if client.rng.one_in(50) {
                 self.bump_epoch();
@@ -166,6 +208,15 @@ impl Role for Producer {
         }
         Ok(())
     }
+}
+
+/// L2: a leader takes one write, and commits it.
+pub async fn write_once(client: &mut Client, log: &LogId, leader: NodeId) -> Attempt {
+    client.connect_to(leader).await?;
+    let mut producer = Producer::draw(&mut client.rng, &log.partition.topic);
+    producer.window.push_back((compose(client, &log.partition, None), false));
+    let is_redirected = producer.fly(client, log, ACKS_ALL).await?;
+    if is_redirected { Err(Setback::Retry) } else { Ok(()) }
 }
 
 /// A batch that is small enough for any topic, with timestamps that are not in order.
@@ -213,22 +264,38 @@ pub fn request(acks: i16, batches: Vec<(&LogId, Bytes)>) -> ProduceRequest {
 
 /// Tells the ghost what became of one attempt to write a good batch.
 pub fn judge(
-    client: &Client,
+    client: &mut Client,
     batch: &Batch,
     acks: i16,
     answer: &PartitionProduceResponse,
     asked: Moment,
 ) -> Attempt {
-    let (code, mut ghost) = (answer.error_code, client.simulation.ghost());
+    let (code, simulation) = (answer.error_code, client.simulation.clone());
+    timeline::about(client.node(), &batch.partition, || {
+        let outcome = if code.is_error() { Err(code) } else { Ok(answer.base_offset) };
+        What::Answered { client: client.name.clone(), acks, records: batch.records.len(), outcome }
+    });
+    let is_slow = code == ErrorCode::REQUEST_TIMED_OUT && simulation.plan.profile == Profile::Calm;
+    require!("L2", !is_slow, "a write to {} times out, with no faults", batch.partition);
     if !code.is_error() {
         trace::count_work(ACKED_RECORDS, batch.records.len());
-        ghost.acknowledged(batch.id, asked, answer.base_offset, acks == ACKS_ALL)?;
-    } else if NO_SUCH_PARTITION.contains(&code)
-        || (SEQUENCE_ERRORS.contains(&code) && batch.sequence.is_some())
-    {
-        ghost.refused(batch.id)?;
-    } else {
-        client.expect::<ProduceRequest>(code, &INDEFINITE_ERRORS)?;
+        let mut ghost = simulation.ghost();
+        ghost.writer_got_through(&client.name, asked);
+        return Ok(ghost.acknowledged(
+            batch.id,
+            (client.node(), asked),
+            answer.base_offset,
+            acks == ACKS_ALL,
+        )?);
     }
-    Ok(())
+    let is_definite = NO_SUCH_PARTITION.contains(&code)
+        || (code == ErrorCode::NOT_ENOUGH_REPLICAS && acks == ACKS_ALL)
+        || (SEQUENCE_ERRORS.contains(&code) && batch.sequence.is_some());
+    if is_definite {
+        simulation.ghost().refused(batch.id)?;
+    }
+    client.expect::<ProduceRequest>(
+        code,
+        if is_definite { std::slice::from_ref(&code) } else { &INDEFINITE_ERRORS },
+    )
 }

@@ -1,4 +1,8 @@
 //! A client that looks offsets up: either end, by time, and by leader epoch.
+//!
+//! It also pesters each new leader for the latest offset, from before that knows of its election (KIP-207).
+
+use std::time::Duration;
 
 use klamm_protocol::messages::{
     ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic, OffsetForLeaderEpochRequest,
@@ -8,35 +12,56 @@ use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
 
 use super::{NOT_HERE, Role};
 use crate::client::{Attempt, Client, Setback};
-use crate::ghost::{LogId, Violation};
+use crate::ghost::{Entries, LogId, Violation};
+use crate::plan::{Cue, Danger};
 use crate::trace;
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 const MAX_TIMESTAMP: i64 = -3;
 const FIRST_VERSION_WITH_MAX_TIMESTAMP: i16 = 7;
+const PESTERINGS: usize = 12;
+
+/// An offset and its timestamp.
+type Found = Option<(Offset, i64)>;
 
 pub struct Seeker;
 
 impl Role for Seeker {
     async fn round(&mut self, client: &mut Client) -> Attempt {
+        let simulation = client.simulation.clone();
         // These APIs go by name, so they keep to the topics that have only one life.
-        let kept: Vec<_> = client.simulation.ghost().topics.kept().cloned().collect();
-        let log = client.connect_to_leader(|name| kept.iter().any(|topic| *name.topic == **topic)).await?;
+        let is_kept = |log: &LogId| simulation.ghost().topics.is_kept(&log.partition.topic);
+        let log = client.connect_to_leader(|route| is_kept(&route.log)).await?;
         for _ in 0..client.rng.range(1..=20) {
             look_up(client, &log).await?;
             trace::count_work("offsets looked up", 1);
-            client.pause(150).await;
+            let pause = Duration::from_millis(client.rng.range(0..=400));
+            if let Some(winner) = simulation.cues.wait(Cue { danger: Danger::Elected, nth: 1 }, pause).await {
+                client.hear_first();
+                client.connect_to(winner).await?;
+                return pester(client, client.partitions_here().into_iter().filter(is_kept).collect()).await;
+            }
         }
         Ok(())
     }
 }
 
+async fn pester(client: &mut Client, logs: Vec<LogId>) -> Attempt {
+    for log in logs.iter().cycle().take(PESTERINGS) {
+        let promise = client.promise(log);
+        if let Ok(found) = ask_for_offset(client, log, LATEST).await? {
+            client.simulation.ghost().end_shown(&promise, found.map_or(Offset::NONE, |(end, _)| end))?;
+        }
+        client.pause(2).await;
+    }
+    Ok(())
+}
+
 async fn look_up(client: &mut Client, log: &LogId) -> Attempt {
-    let simulation = client.simulation.clone();
-    let promise = simulation.ghost().promise(log);
-    let any_offset = Offset(client.rng.range(0..=promise.committed.end.0));
-    let any_batch = simulation.ghost().log(log).entry_at(any_offset).map(|entry| *entry.header());
+    let (simulation, promise) = (client.simulation.clone(), client.promise(log));
+    let any_offset = Offset(client.rng.range(0..=promise.end.0));
+    let any_batch = simulation.ghost().log(log).committed().at(any_offset).map(|entry| *entry.header());
     let verdict = match (client.rng.range(0..=6), any_batch) {
         (0, _) => {
             let start = log_start(client, log).await?;
@@ -68,7 +93,15 @@ pub async fn log_start(client: &mut Client, log: &LogId) -> Attempt<Offset> {
     Ok(found.ok_or_else(|| Violation::new("D4", format!("{log} has no start")))?.0)
 }
 
-async fn list_offset(client: &mut Client, log: &LogId, timestamp: i64) -> Attempt<Option<(Offset, i64)>> {
+async fn list_offset(client: &mut Client, log: &LogId, timestamp: i64) -> Attempt<Found> {
+    ask_for_offset(client, log, timestamp).await?.map_err(|_| Setback::Retry)
+}
+
+async fn ask_for_offset(
+    client: &mut Client,
+    log: &LogId,
+    timestamp: i64,
+) -> Attempt<Result<Found, ErrorCode>> {
     let partitions = vec![ListOffsetsPartition {
         partition_index: log.partition.partition,
         timestamp,
@@ -83,9 +116,9 @@ async fn list_offset(client: &mut Client, log: &LogId, timestamp: i64) -> Attemp
             answer.error_code,
             &[&NOT_HERE[..], &[ErrorCode::OFFSET_NOT_AVAILABLE]].concat(),
         )?;
-        return Err(Setback::Retry);
+        return Ok(Err(answer.error_code));
     }
-    Ok(answer.offset.known().map(|offset| (offset, answer.timestamp)))
+    Ok(Ok(answer.offset.known().map(|offset| (offset, answer.timestamp))))
 }
 
 async fn end_of_epoch(client: &mut Client, log: &LogId, leader_epoch: LeaderEpoch) -> Attempt<Offset> {

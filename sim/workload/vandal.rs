@@ -10,7 +10,7 @@ use klamm_protocol::batch::{BatchHeader, Compression};
 use super::{NOT_HERE, Role, producer};
 use crate::client::{Attempt, Client};
 use crate::ghost::{Batch, require};
-use crate::scenario::MAX_BATCH_BYTES;
+use crate::plan::MAX_BATCH_BYTES;
 use crate::trace;
 
 const CONTROL_FLAG: i16 = 0x20;
@@ -42,7 +42,7 @@ impl Role for Vandal {
         let code = answers[0].error_code;
         require!(
             "C1",
-            code == expected || NOT_HERE.contains(&code),
+            code == expected || NOT_HERE.contains(&code) || client.is_disk_error(code),
             "a bad batch for {victim} gets {code}, not {expected}"
         );
         trace::count_work("bad batches refused", 1);

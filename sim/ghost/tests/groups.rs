@@ -24,21 +24,21 @@ fn a_stale_commit_is_refused_and_a_refused_one_is_never_read() {
 }
 
 #[test]
-fn an_acknowledged_offset_stays_until_it_is_overwritten_or_lost_unsynced() {
-    let mut ghost = Story::with(Retention::default(), true).ghost;
+fn an_acknowledged_offset_stays_until_it_is_overwritten_or_its_log_forks() {
+    let mut ghost = Story::new().ghost;
     let [old, new] = [(); 2].map(|()| {
         let (sent, acked) = (ghost.now(), ghost.now());
         let offset = ghost.groups.commit("g", 0, sent);
         ghost.groups.commit_accepted(offset, false, acked).unwrap();
         offset
     });
-    ghost.node_starts();
+    ghost.node_starts(FIRST);
     let asked = ghost.now();
     ghost.groups.offset_read("g", 0, Some(new), asked).unwrap();
     for wrong in [None, Some(old), Some(Offset(99))] {
         assert_eq!(broken(ghost.groups.offset_read("g", 0, wrong, asked)), "G3");
     }
-    ghost.power_fails(|_, _| Offset(0));
+    ghost.now.group_losses += 1;
     let asked = ghost.now();
     ghost.groups.offset_read("g", 0, Some(old), asked).unwrap();
 }
@@ -48,6 +48,7 @@ fn a_group_has_settled_when_all_its_members_hold_one_assignment() {
     let mut ghost = Story::new().ghost;
     let (healed, later) = (ghost.now(), ghost.now());
     let groups = &mut ghost.groups;
+    groups.expect_member("g", "a");
     groups.expect_member("g", "b");
     groups.heartbeat_accepted("g", &share("a", 7), later);
     assert_eq!(broken(groups.check_settled(healed)), "L6");

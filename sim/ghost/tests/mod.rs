@@ -2,28 +2,56 @@
 
 mod groups;
 mod reads;
+mod replicas;
 mod writes;
 
 use klamm_protocol::batch::{BatchBuilder, RecordBatch};
-use klamm_protocol::{LeaderEpoch, Offset, TopicId, TopicPartition, Uuid};
+use klamm_protocol::{LeaderEpoch, NodeId, Offset, TopicId, TopicPartition, Uuid};
+use klamm_replication::Fact;
 
 use super::*;
 
-/// A ghost with one log, which the test writes to as a node would.
+pub const FIRST: NodeId = NodeId(1);
+pub const SECOND: NodeId = NodeId(2);
+
+/// A ghost with one log, which the test writes to as its leader would.
 pub struct Story {
     pub ghost: Ghost,
     pub log: LogId,
+    /// The node that acts, and the epoch in which it leads.
+    pub node: NodeId,
+    pub epoch: LeaderEpoch,
 }
 
 impl Story {
     pub fn new() -> Self {
-        Self::with(Retention::default(), false)
+        Self::with(Retention::default(), Durability::Replicated)
     }
 
-    pub fn with(retention: Retention, may_lose_unsynced: bool) -> Self {
+    pub fn with(retention: Retention, durability: Durability) -> Self {
         let rules = TopicRules { fate: Fate::Kept, retention, log_append_time: false };
         let log = LogId { partition: TopicPartition::new("t", 0), topic_id: TopicId(Uuid::from_random(7)) };
-        Self { ghost: Ghost::new([("t".to_owned(), rules)].into(), may_lose_unsynced), log }
+        let ghost = Ghost::new([("t".to_owned(), rules)].into(), durability);
+        let mut story = Self { ghost, log, node: FIRST, epoch: LeaderEpoch(3) };
+        story.lead(FIRST, 3).unwrap();
+        story
+    }
+
+    pub fn lead(&mut self, node: NodeId, epoch: i32) -> Verdict {
+        (self.node, self.epoch) = (node, LeaderEpoch(epoch));
+        let start = self.replica().end();
+        self.ghost.hear(node, &self.log, &Fact::Leads { epoch: self.epoch, start, high_watermark: Offset(0) })
+    }
+
+    pub fn follow(&mut self, node: NodeId) {
+        let fact = Fact::Follows { epoch: self.epoch, leader: Some(self.node), high_watermark: Offset(0) };
+        self.ghost.hear(node, &self.log, &fact).unwrap();
+    }
+
+    pub fn commit(&mut self, end: i64) -> Verdict {
+        let (epoch, high_watermark) = (self.epoch, Offset(end));
+        let fact = Fact::Committed { epoch, high_watermark, isr: Vec::new(), waited_for: Vec::new() };
+        self.ghost.hear(self.node, &self.log, &fact)
     }
 
     /// Sends a batch of two records, stamped `timestamp` and one millisecond later.
@@ -33,24 +61,28 @@ impl Story {
         batch
     }
 
-    /// Each batch gets a segment of its own.
     pub fn append(&mut self, batch: &Batch, offset: i64) -> Verdict {
-        let stored = stored(batch, offset);
-        let place = Place { segment: Offset(offset), end: stored.size() };
-        self.ghost.appended(&self.log, stored, place)
+        self.store(self.node, stored_in(self.epoch, batch, offset))
+    }
+
+    /// Each batch gets a segment of its own.
+    pub fn store(&mut self, node: NodeId, batch: RecordBatch) -> Verdict {
+        let place = Place { segment: batch.header().base_offset, end: batch.size() };
+        self.ghost.appended(&self.log, node, batch, place)
     }
 
     pub fn ack(&mut self, batch: &Batch, offset: i64) -> Verdict {
         let asked = self.ghost.now();
-        self.ghost.acknowledged(batch.id, asked, Offset(offset), true)
+        self.ghost.acknowledged(batch.id, (self.node, asked), Offset(offset), true)
     }
 
-    /// Sends, appends and acknowledges a batch for each timestamp.
+    /// Sends, appends, commits and acknowledges a batch for each timestamp.
     pub fn write(&mut self, timestamps: &[i64]) -> Vec<RecordBatch> {
         let write_one = |&timestamp: &i64| {
-            let (batch, offset) = (self.send(timestamp, None), self.history().end().0);
-            self.append(&batch, offset).and_then(|()| self.ack(&batch, offset)).unwrap();
-            stored(&batch, offset)
+            let (batch, offset) = (self.send(timestamp, None), self.replica().end().0);
+            self.append(&batch, offset).unwrap();
+            self.commit(offset + 2).and_then(|()| self.ack(&batch, offset)).unwrap();
+            stored_in(self.epoch, &batch, offset)
         };
         timestamps.iter().map(write_one).collect()
     }
@@ -59,12 +91,20 @@ impl Story {
         self.ghost.log(&self.log)
     }
 
+    pub fn replica(&mut self) -> &mut Replica {
+        self.ghost.log(&self.log).replica(self.node)
+    }
+
     pub fn promise(&mut self) -> Promise {
-        self.ghost.promise(&self.log)
+        self.ghost.promise(&self.log, self.node)
     }
 }
 
 pub fn stored(batch: &Batch, offset: i64) -> RecordBatch {
+    stored_in(LeaderEpoch(3), batch, offset)
+}
+
+fn stored_in(epoch: LeaderEpoch, batch: &Batch, offset: i64) -> RecordBatch {
     let mut builder = BatchBuilder::new();
     if let Some(Sequence { producer, epoch, first, .. }) = batch.sequence {
         builder = builder.producer(producer, epoch, first);
@@ -73,7 +113,7 @@ pub fn stored(batch: &Batch, offset: i64) -> RecordBatch {
         builder.push(*timestamp, None, Some(value));
     }
     let mut built = builder.build();
-    built.assign(Offset(offset), LeaderEpoch(3));
+    built.assign(Offset(offset), epoch);
     built.to_batch()
 }
 

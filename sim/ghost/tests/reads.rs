@@ -1,6 +1,11 @@
 use super::*;
 
-fn fetch(story: &mut Story, offset: i64, high_watermark: i64, batches: &[&RecordBatch]) -> Verdict<Offset> {
+pub(super) fn fetch(
+    story: &mut Story,
+    offset: i64,
+    high_watermark: i64,
+    batches: &[&RecordBatch],
+) -> Verdict<Offset> {
     let records: Vec<u8> = batches.iter().flat_map(|batch| batch.bytes().to_vec()).collect();
     let (promise, high_watermark) = (story.promise(), Offset(high_watermark));
     let fetched = Fetched {
@@ -28,13 +33,14 @@ fn a_fetch_neither_skips_nor_reorders_nor_alters() {
 }
 
 #[test]
-fn the_end_lies_between_what_was_promised_and_what_was_written() {
+fn the_end_lies_between_what_was_shown_and_what_is_committed() {
     let mut story = Story::new();
     story.write(&[10]);
     let pending = story.send(20, None);
     story.append(&pending, 2).unwrap();
-    assert_eq!(broken(fetch(&mut story, 2, 2, &[&stored(&pending, 2)])), "D4");
-    assert_eq!(broken(fetch(&mut story, 0, 6, &[])), "D4");
+    assert_eq!(broken(fetch(&mut story, 2, 2, &[&stored(&pending, 2)])), "R4");
+    assert_eq!(broken(fetch(&mut story, 0, 4, &[])), "R4");
+    story.commit(4).unwrap();
     fetch(&mut story, 4, 4, &[]).unwrap();
     assert_eq!(broken(fetch(&mut story, 0, 2, &[])), "C4");
 }

@@ -39,6 +39,8 @@ fn an_acknowledgement_names_the_offset_of_its_batch() {
     let batch = story.send(10, None);
     assert_eq!(broken(story.ack(&batch, 2)), "C2");
     story.append(&batch, 2).unwrap();
+    assert_eq!(broken(story.ack(&batch, 2)), "C2");
+    story.commit(4).unwrap();
     assert_eq!(broken(story.ack(&batch, 0)), "C2");
     story.ack(&batch, 2).unwrap();
 }
@@ -60,7 +62,7 @@ fn an_idempotent_retry_is_not_stored_again_unless_the_original_may_be_deleted() 
 fn sequences_have_no_gaps_but_wrap_and_restart_with_an_epoch() {
     let mut story = Story::new();
     let mut append = |epoch, first| {
-        let (batch, end) = (story.send(10, sequence(epoch, first, None)), story.history().end().0);
+        let (batch, end) = (story.send(10, sequence(epoch, first, None)), story.replica().end().0);
         story.append(&batch, end)
     };
     assert_eq!(broken(append(1, 2)), "P2");
@@ -81,12 +83,12 @@ fn sequences_have_no_gaps_but_wrap_and_restart_with_an_epoch() {
 #[test]
 fn a_sequence_error_needs_a_batch_that_is_missing() {
     let mut story = Story::new();
-    let (first, asked) = (story.send(10, sequence(0, 0, None)), story.ghost.now());
+    let (first, promise) = (story.send(10, sequence(0, 0, None)), story.promise());
     let second = story.send(10, sequence(0, 2, Some(&first)));
-    assert_eq!(broken(story.ghost.sequence_refused(first.id, &story.log, asked)), "P3");
-    story.ghost.sequence_refused(second.id, &story.log, asked).unwrap();
-    story.append(&first, 0).unwrap();
-    assert_eq!(broken(story.ghost.sequence_refused(second.id, &story.log, asked)), "P3");
+    assert_eq!(broken(story.ghost.sequence_refused(first.id, &promise)), "P3");
+    story.ghost.sequence_refused(second.id, &promise).unwrap();
+    story.append(&first, 0).and_then(|()| story.commit(2)).unwrap();
+    assert_eq!(broken(story.ghost.sequence_refused(second.id, &promise)), "P3");
 }
 
 #[test]
@@ -98,58 +100,62 @@ fn a_producer_id_is_issued_once() {
 
 #[test]
 fn a_power_loss_excuses_only_what_was_not_synced_and_only_where_loss_is_allowed() {
-    let recover = |may_lose_unsynced, synced: Option<i64>, end| {
-        let mut story = Story::with(Retention::default(), may_lose_unsynced);
+    use Durability::{Lossy, Synced};
+
+    let recover = |durability, synced: Option<i64>, end| {
+        let mut story = Story::with(Retention::default(), durability);
         story.write(&[10, 20, 30]);
         if let Some(synced) = synced {
-            story.ghost.power_fails(|_, _| Offset(synced));
+            story.ghost.power_fails(FIRST, |_, _| Offset(synced));
         }
-        story.history().ends_at(Offset(end))
+        story.history().ends_at(FIRST, Offset(end))
     };
-    recover(true, Some(2), 4).unwrap();
-    assert_eq!(broken(recover(true, None, 4)), "D1");
-    assert_eq!(broken(recover(true, Some(4), 2)), "D1");
-    assert_eq!(broken(recover(true, Some(4), 8)), "D1");
-    assert_eq!(broken(recover(false, Some(2), 4)), "D1");
+    recover(Lossy, Some(2), 4).unwrap();
+    assert_eq!(broken(recover(Lossy, None, 4)), "D1");
+    assert_eq!(broken(recover(Lossy, Some(4), 2)), "D1");
+    assert_eq!(broken(recover(Lossy, Some(4), 8)), "D1");
+    assert_eq!(broken(recover(Synced, Some(2), 4)), "D1");
 }
 
 #[test]
 fn a_segment_goes_only_when_it_is_too_old_or_the_rest_is_too_big() {
-    let mut story = Story::with(Retention { ms: Some(100), bytes: None }, false);
+    let mut story = Story::with(Retention { ms: Some(100), bytes: None }, Durability::Replicated);
     story.write(&[10, 500]);
-    assert_eq!(broken(story.history().segment_removed(Offset(0))), "D4");
+    assert_eq!(broken(story.history().segment_removed(FIRST, Offset(0))), "D4");
     story.ghost.clock_reads(200);
-    story.history().segment_removed(Offset(0)).unwrap();
-    assert_eq!(broken(story.history().segment_removed(Offset(2))), "D4");
+    story.history().segment_removed(FIRST, Offset(0)).unwrap();
+    assert_eq!(broken(story.history().segment_removed(FIRST, Offset(2))), "D4");
 
-    let mut story = Story::with(Retention { ms: None, bytes: Some(100) }, false);
+    let mut story = Story::with(Retention { ms: None, bytes: Some(100) }, Durability::Replicated);
     story.write(&[10, 20, 30]);
-    assert_eq!(broken(story.history().check_retention_caught_up()), "L7");
-    story.history().segment_removed(Offset(0)).unwrap();
-    assert_eq!(broken(story.history().segment_removed(Offset(2))), "D4");
-    story.history().check_retention_caught_up().unwrap();
+    assert_eq!(broken(story.replica().check_size(100)), "L7");
+    story.history().segment_removed(FIRST, Offset(0)).unwrap();
+    assert_eq!(broken(story.history().segment_removed(FIRST, Offset(2))), "D4");
+    story.replica().check_size(100).unwrap();
 }
 
 #[test]
 fn writes_must_resume_after_the_faults() {
     let mut story = Story::new();
-    story.write(&[10]);
-    let healed = story.ghost.now();
+    let (before, healed, after) = (story.ghost.now(), story.ghost.now(), story.ghost.now());
+    story.ghost.expect_writer("p");
+    story.ghost.writer_got_through("p", before);
     assert_eq!(broken(story.ghost.check_writes_resumed(healed)), "L2");
-    story.write(&[10]);
+    story.ghost.writer_got_through("p", after);
     story.ghost.check_writes_resumed(healed).unwrap();
 }
 
 #[test]
 fn a_restart_neither_forgets_a_topic_nor_brings_one_back() {
-    let Story { mut ghost, log } = Story::new();
+    let Story { mut ghost, log, .. } = Story::new();
     let (id, old_id, before) = (log.topic_id, TopicId(Uuid::from_random(8)), ghost.now());
-    ghost.topics.exists("t", Some(id), 2, before);
+    ghost.topics.made("t", Some(id), 2, before..before).unwrap();
     ghost.topics.deletion_acknowledged(old_id, before);
-    ghost.topics.listed(&[], Some(before), before).expect("the same process may be stale");
-    ghost.node_starts();
+    ghost.topics.listed(&[], before, before).expect("a broker that was running may be stale");
     let after = ghost.now();
-    ghost.topics.listed(&[("t", id, 2)], Some(after), after).unwrap();
-    assert_eq!(broken(ghost.topics.listed(&[("t", id, 1)], Some(after), after)), "M5");
-    assert_eq!(broken(ghost.topics.listed(&[("t", id, 2), ("old", old_id, 1)], Some(after), after)), "M5");
+    ghost.topics.listed(&[("t", id, 2)], after, after).unwrap();
+    assert_eq!(broken(ghost.topics.listed(&[("t", id, 1)], after, after)), "M5");
+    assert_eq!(broken(ghost.topics.listed(&[("t", id, 2), ("old", old_id, 1)], after, after)), "M5");
+    assert_eq!(broken(ghost.topics.made("t", Some(old_id), 1, after..after)), "M5");
+    ghost.topics.made("t", Some(id), 3, after..after).unwrap();
 }

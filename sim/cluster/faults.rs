@@ -1,0 +1,207 @@
+//! Carrying faults out, and undoing them.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use klamm_protocol::NodeId;
+use klamm_runtime::sim::{self, Blockage, Obstacle};
+use klamm_runtime::sync::Latch;
+use klamm_runtime::task::Task;
+use klamm_runtime::{select, time};
+
+use super::{Node, Phase};
+use crate::ghost::Verdict;
+use crate::plan::{Action, Profile, Step};
+use crate::simulation::Simulation;
+use crate::timeline::{self, Life, What};
+use crate::{trace, workload};
+
+/// A process that is to die in a write is killed anyway after this.
+const LONGEST_WAIT_FOR_WRITE: Duration = Duration::from_millis(700);
+const METADATA_POOL: &str = "quorum";
+
+/// How long a fault lasts: so long, or until the latch is set.
+#[derive(Clone)]
+pub struct Term {
+    pub longest: Duration,
+    pub end: Latch,
+}
+
+impl Term {
+    async fn lapse(&self) -> Verdict {
+        select! {
+            () = self.end.wait() => Ok(()),
+            () = time::sleep(self.longest) => Ok(()),
+        }
+    }
+}
+
+impl Simulation {
+    /// Carries a step out when it is due, unless the run is healed by then.
+    pub fn schedule(self: &Rc<Self>, step: Step) {
+        let simulation = Rc::clone(self);
+        sim::spawn_local(async move {
+            let timeouts = simulation.plan.cluster.timeouts();
+            let due = async {
+                time::sleep(step.at).await;
+                simulation.cues.wait(step.cue?, timeouts.session + timeouts.replica_lag).await
+            };
+            let cued = select! {
+                () = simulation.healed.wait() => return,
+                cued = due => cued,
+            };
+            let term = Term { longest: step.lasting, end: simulation.healed.clone() };
+            let victims = simulation.resolve(&step.fault.target, cued).into_iter().map(Node::id);
+            victims.for_each(|id| simulation.strike(id, &step.fault.action, &term).detach());
+        })
+        .detach();
+    }
+
+    /// The task ends when the fault is undone.
+    pub fn strike(self: &Rc<Self>, id: NodeId, action: &Action, term: &Term) -> Task<()> {
+        let (simulation, action, term) = (Rc::clone(self), action.clone(), term.clone());
+        sim::spawn_local(async move {
+            let node = simulation.node(id).expect("a target is one of the nodes");
+            if !node.is_serviced.get() && !term.end.is_set() && simulation.is_affordable(node, &action) {
+                trace::event(format_args!("node {id}: {action}"));
+                let undone = timeline::fault(id, &action, &term);
+                simulation.judge(simulation.act(node, &action, &term).await);
+                undone();
+            }
+        })
+    }
+
+    /// Whether the profile's budget has room for this. A broker that is stopped before it has taken up its
+    /// partitions leaves no proof of a clean stop.
+    pub fn is_affordable(&self, node: &Node, action: &Action) -> bool {
+        let is_unclean = match action {
+            Action::Kill | Action::KillInWrite | Action::LosePower | Action::Wipe => true,
+            Action::Stop => self.phase(node) == Phase::Starting,
+            _ => false,
+        };
+        !is_unclean
+            || self.plan.profile != Profile::Budgeted
+            || self.oversight.borrow().within_budget(node.id())
+    }
+
+    async fn act(self: &Rc<Self>, node: &Node, action: &Action, term: &Term) -> Verdict {
+        match *action {
+            Action::Stop => {
+                node.tell_to_stop();
+                return self.hold_down(node, term.lapse()).await;
+            }
+            Action::Kill | Action::KillInWrite | Action::LosePower | Action::Wipe => {
+                return self.crash(node, action, term).await;
+            }
+            Action::Pause => {
+                let Some(process) = node.process() else { return Ok(()) };
+                trace::count_fault("pauses", 1);
+                process.pause();
+                timeline::on(node.id(), What::Life(Life::Paused));
+                node.pauses.update(|pauses| pauses + 1);
+                term.lapse().await?;
+                node.pauses.update(|pauses| pauses - 1);
+                if let Some(process) = node.process().filter(|_| !node.is_paused()) {
+                    process.resume();
+                    timeline::on(node.id(), What::Life(Life::Resumed));
+                }
+            }
+            Action::Block { blockage, way, traffic, ref peers } => {
+                let routes = self.routes(node, way, traffic, peers).into_iter();
+                let obstacles: Vec<_> = routes.map(|route| Obstacle::place(route, blockage)).collect();
+                let kind = match blockage {
+                    Blockage::Silence => "partitions",
+                    Blockage::Refusal => "spells of false refusals",
+                    Blockage::Requests { .. } => "spells of late requests",
+                    Blockage::Replies { .. } => "spells of late replies",
+                };
+                trace::count_fault(kind, obstacles.len().min(1));
+                term.lapse().await?;
+            }
+            Action::Reset { one_in } => {
+                trace::count_fault("connection resets", node.host.reset_connections(one_in))
+            }
+            Action::HalfOpen { one_in } => {
+                trace::count_fault("connections left half open", node.host.half_close_connections(one_in));
+            }
+            Action::StallDisk { data_only } => {
+                trace::count_fault("disk stalls", 1);
+                node.host.stall_pools(
+                    term.longest,
+                    if data_only { |pool| pool != METADATA_POOL } else { |_| true },
+                );
+            }
+            Action::FailDisk { calls, count } => {
+                trace::count_fault("spells of disk errors", 1);
+                node.host.fail_disk(calls, count);
+                node.set_sick(true);
+                node.failures.update(|failures| failures + 1);
+                term.lapse().await?;
+                node.failures.update(|failures| failures - 1);
+                node.host.fail_disk(calls, 0);
+                node.tell_to_stop();
+                return self.hold_down(node, async { Ok(()) }).await;
+            }
+            Action::WriteBack => node.host.write_back(),
+            Action::RemoveDerivedFiles { every } if self.phase(node) == Phase::Down => {
+                return self.hold_down(node, self.remove_derived_files(node, every)).await;
+            }
+            Action::RemoveDerivedFiles { .. } => {}
+            Action::AdjustClock { jump_ms, drift_ppm } => {
+                trace::count_fault("clock changes", 1);
+                self.ghost().clock_reads(node.host.wall_ms());
+                node.host.adjust_clock(jump_ms, drift_ppm);
+            }
+            Action::Unregister | Action::AddVoter | Action::RemoveVoter | Action::SetFeature { .. } => {
+                return select! {
+                    () = term.end.wait() => Ok(()),
+                    verdict = workload::administer(self, node, action) => verdict,
+                };
+            }
+        }
+        if action.lasts() {
+            trace::event(format_args!("node {}: end of {action}", node.id()));
+        }
+        Ok(())
+    }
+
+    async fn crash(self: &Rc<Self>, node: &Node, action: &Action, term: &Term) -> Verdict {
+        match self.phase(node) {
+            Phase::Stopping => trace::count_fault("crashes during a shutdown", 1),
+            Phase::Starting => trace::count_fault("crashes during a start", 1),
+            Phase::Running | Phase::Down => {}
+        }
+        match (action, node.process()) {
+            (Action::LosePower | Action::Wipe, process) => {
+                trace::count_fault("power losses", 1);
+                self.audit(node).before_power_loss()?;
+                let damage = node.host.lose_power();
+                // A process that has just ended by itself has an outcome, which its supervisor is about to judge.
+                process.map_or(Ok(()), |_| self.bury(node, None))?;
+                self.oversight.borrow_mut().lost_power(node.id());
+                trace::count_fault("files torn or cut by a power loss", damage.files);
+                trace::count_fault("directory changes undone by a power loss", damage.name_changes);
+            }
+            (_, None) => return Ok(()),
+            (Action::KillInWrite, Some(process)) => {
+                trace::count_fault("kills in a write", 1);
+                process.kill_in_next_write();
+                let _ = time::timeout(LONGEST_WAIT_FOR_WRITE, process.ended()).await;
+                process.kill();
+            }
+            (_, Some(process)) => {
+                trace::count_fault("kills", 1);
+                process.kill();
+                self.bury(node, None)?;
+            }
+        }
+        let outage = async {
+            if *action == Action::Wipe && !node.is_serviced.get() {
+                trace::count_fault("wipes", 1);
+                self.wipe(node).await?;
+            }
+            term.lapse().await
+        };
+        self.hold_down(node, outage).await
+    }
+}

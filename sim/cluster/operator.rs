@@ -1,0 +1,110 @@
+//! What an operator does to the disks of a node that is not running.
+
+use std::path::{Path, PathBuf};
+
+use klamm_protocol::{DirectoryId, NodeId, TopicId, Uuid};
+use klamm_runtime::fs::Disk;
+use klamm_runtime::sim::{DiskCalls, Rng};
+use klamm_runtime::sync::oneshot;
+use klamm_server::storage::{self, FirstVoters, FormatOptions, InitialController};
+
+use super::Node;
+use crate::ghost::{Verdict, Violation};
+use crate::plan::CONTROLLER_PORT;
+use crate::simulation::Simulation;
+use crate::trace;
+
+pub const CLUSTER_ID: &str = "c2ltdWxhdGVkLWtsYW1tLQ";
+/// What a controller keeps of its metadata directory in a wipe.
+const SPARED: [&str; 3] = ["__cluster_metadata-0", "meta.properties", "bootstrap.checkpoint"];
+
+impl Node {
+    /// Runs a command on the node's machine, whose disk behaves from then on.
+    async fn service<E: ToString>(
+        &self,
+        command: impl Future<Output = Result<(), E>> + Send + 'static,
+    ) -> Verdict {
+        let (done, outcome) = oneshot::channel();
+        self.is_serviced.set(true);
+        self.host.fail_disk(DiskCalls::Changes, 0);
+        self.host.power_on();
+        self.host.start(async move { drop(done.send(command.await.map_err(|error| error.to_string()))) });
+        let outcome = outcome.await.expect("no fault strikes an operator");
+        self.is_serviced.set(false);
+        outcome
+            .map_err(|error| Violation::new("X1", format!("a command fails on node {}: {error}", self.id())))
+    }
+
+    /// The id of its metadata directory, by which a dynamic quorum knows it.
+    pub fn directory_id(&self) -> Option<DirectoryId> {
+        let file = self.host.inspect(&self.spec.metadata_dir.join("meta.properties"))?;
+        let mut lines = std::str::from_utf8(&file.bytes).ok()?.lines();
+        lines.find_map(|line| line.strip_prefix("directory.id=")?.parse().ok())
+    }
+}
+
+impl Simulation {
+    pub(super) async fn format(&self, node: &Node) -> Verdict {
+        let cluster = &self.plan.cluster;
+        let voters = match (cluster.dynamic_quorum, node.spec.is_voter) {
+            (false, _) => FirstVoters::Unstated,
+            (true, false) => FirstVoters::Joining,
+            (true, true) if cluster.voters().count() == 1 => FirstVoters::Standalone,
+            (true, true) => {
+                FirstVoters::Listed(cluster.voters().map(|it| first_voter(it.id, &it.host())).collect())
+            }
+        };
+        let features = [
+            (klamm_metadata::METADATA_VERSION.to_owned(), cluster.metadata_version),
+            (klamm_metadata::ELR_VERSION.to_owned(), cluster.has_elr.into()),
+        ];
+        let (cluster_id, features) = (CLUSTER_ID.to_owned(), features.into());
+        let options =
+            FormatOptions { cluster_id, voters, features, ignore_formatted: true, ..Default::default() };
+        let config = self.config(node);
+        node.service(async move { storage::format(&Disk::inline(), &config, &options).await.map(drop) }).await
+    }
+
+    pub(super) async fn wipe(&self, node: &Node) -> Verdict {
+        let (spec, mut doomed) = (&node.spec, Vec::new());
+        for directory in spec.log_dirs.iter().chain([&spec.metadata_dir]) {
+            let is_spared =
+                |name: &str| spec.is_controller && *directory == spec.metadata_dir && SPARED.contains(&name);
+            let entries = node.host.list(directory).into_iter().filter(|entry| !is_spared(&entry.name));
+            doomed.extend(entries.map(|entry| (directory.join(&entry.name), entry.is_dir)));
+        }
+        doomed.sort();
+        doomed.dedup();
+        node.service(remove(doomed)).await?;
+        self.ghost().wiped(spec.id, |log| spec.is_controller && log.topic_id == TopicId::METADATA);
+        self.oversight.borrow_mut().wiped(spec.id);
+        self.format(node).await
+    }
+
+    pub(super) async fn remove_derived_files(&self, node: &Node, every: usize) -> Verdict {
+        let doomed: Vec<_> =
+            self.audit(node).derived_files().into_iter().step_by(every).map(|path| (path, false)).collect();
+        trace::count_fault("indexes and snapshots removed", doomed.len());
+        node.service(remove(doomed)).await
+    }
+}
+
+fn first_voter(id: NodeId, host: &str) -> InitialController {
+    let directory = DirectoryId(Uuid::from_random(u128::from(Rng::stream(0, host).u64()) << 32));
+    let address = format!("{host}:{CONTROLLER_PORT}").parse().expect("it has a host and a port");
+    InitialController { id, address, directory }
+}
+
+/// Removes each path durably. It comes with whether it is a directory.
+async fn remove(paths: Vec<(PathBuf, bool)>) -> std::io::Result<()> {
+    let disk = Disk::inline();
+    for (path, is_dir) in paths {
+        if is_dir {
+            disk.remove_dir_all(&path).await?
+        } else {
+            disk.remove(&path).await?
+        }
+        disk.sync_dir(path.parent().unwrap_or(Path::new("/"))).await?;
+    }
+    Ok(())
+}

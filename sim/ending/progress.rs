@@ -1,0 +1,140 @@
+//! L1-L3: what the nodes that are left unharmed have to achieve, going by the committed metadata.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use klamm_protocol::NodeId;
+use klamm_raft::RoleName;
+use klamm_runtime::sim;
+
+use super::Outcasts;
+use crate::cluster::{Node, Phase};
+use crate::ghost::{LogId, Verdict, Violation, require};
+use crate::oversight::{NodeSet, Partition};
+use crate::simulation::Simulation;
+use crate::workload;
+
+/// A controller has stayed once it has outlasted this many fetch timeouts.
+const TIMEOUTS_OUTLASTED: u32 = 2;
+
+impl Simulation {
+    pub(super) async fn check_core(self: &Rc<Self>, outcasts: &Outcasts) -> Verdict {
+        let (since, out) = (sim::elapsed(), &outcasts.nodes);
+        if outcasts.may_take_part {
+            return self.eventually(|| self.check_controller(&NodeSet::new(), since)).await;
+        }
+        // With no writes of the checker's own, which could help a stuck replica along.
+        self.eventually(|| {
+            self.check_controller(out, since)?;
+            self.check_brokers(out)?;
+            self.oversight
+                .borrow()
+                .partitions()
+                .try_for_each(|(_, partition)| check_partition(partition, out))
+        })
+        .await?;
+        let name = if out.is_empty() { "final-writer" } else { "core-writer" };
+        self.insist("L2", name, async |client| {
+            for (log, leader) in self.writable(out) {
+                workload::write_once(client, &log, leader).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// L1: a controller is elected and stays, and one that is cut off resigns.
+    fn check_controller(&self, outcasts: &NodeSet, since: Duration) -> Verdict {
+        let controller = self.oversight.borrow().controller().and_then(|id| self.node(id));
+        let Some((id, (_, epoch, elected))) = controller.and_then(|node| Some((node.id(), node.seat.get()?)))
+        else {
+            return Err(Violation::new("L1", "no controller is elected".into()));
+        };
+        require!("L1", !outcasts.contains(&id), "node {id} is still the controller, although it is cut off");
+        let tenure = sim::elapsed() - elected.max(since);
+        let has_stayed = tenure >= TIMEOUTS_OUTLASTED * self.plan.cluster.timeouts().quorum_fetch;
+        require!(
+            "L1",
+            has_stayed,
+            "no controller stays: node {id} has led epoch {epoch} for only {tenure:?}"
+        );
+        let leads =
+            |node: &&Node| !node.is_paused() && matches!(node.seat.get(), Some((RoleName::Leader, ..)));
+        let rival = self.nodes.iter().filter(leads).map(Node::id).find(|&other| other != id);
+        require!(
+            "L1",
+            rival.is_none(),
+            "node {rival:?} does not resign, although node {id} leads epoch {epoch}"
+        );
+        Ok(())
+    }
+
+    /// L3: the brokers that can reach the controller are unfenced, and only they.
+    fn check_brokers(&self, outcasts: &NodeSet) -> Verdict {
+        let oversight = self.oversight.borrow();
+        for node in self.nodes.iter().filter(|node| node.spec.is_broker) {
+            let (id, registration) = (node.id(), oversight.image().broker(node.id()));
+            let is_active = registration.is_some_and(|it| !it.fenced && !it.in_controlled_shutdown);
+            if outcasts.contains(&id) {
+                require!(
+                    "L3",
+                    registration.is_none_or(|it| it.fenced),
+                    "broker {id} is cut off, but is not fenced"
+                );
+            } else {
+                let is_up = matches!(self.phase(node), Phase::Starting | Phase::Running);
+                require!("L3", is_up && is_active, "broker {id} is not back in the cluster");
+            }
+        }
+        Ok(())
+    }
+
+    /// The workload's partitions that have a leader and enough replicas among the nodes that are unharmed.
+    fn writable(&self, outcasts: &NodeSet) -> Vec<(LogId, NodeId)> {
+        let (oversight, ghost) = (self.oversight.borrow(), self.ghost());
+        let writable = oversight.partitions().filter_map(|((topic_id, _), partition)| {
+            let reachable = partition.replicas.iter().filter(|id| !outcasts.contains(id)).count();
+            let is_due =
+                reachable >= partition.min_isr && ghost.topics.rules(&partition.name.topic).is_some();
+            let log = LogId { partition: partition.name.clone(), topic_id };
+            Some((log, partition.leader?)).filter(|_| is_due)
+        });
+        writable.collect()
+    }
+
+    /// L8: every replica, also of the nodes' own topics, holds all that is committed and nothing more.
+    pub(super) fn check_replicas_agree(&self) -> Verdict {
+        for ((topic_id, _), partition) in self.oversight.borrow().partitions() {
+            let mut ghost = self.ghost();
+            let history = ghost.log(&LogId { partition: partition.name.clone(), topic_id });
+            let committed = history.end();
+            for &node in &partition.replicas {
+                let (end, name) = (history.replica(node).end(), &partition.name);
+                require!(
+                    "L8",
+                    end == committed,
+                    "node {node} has {name} up to {end}, but {committed} is committed"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// L2 and L3: a partition with an eligible replica has a leader, and then its ISR fills up.
+fn check_partition(partition: &Partition, outcasts: &NodeSet) -> Verdict {
+    let Partition { name, leader, isr, elr, replicas, .. } = partition;
+    let core: NodeSet = replicas.iter().copied().filter(|id| !outcasts.contains(id)).collect();
+    if leader.is_none_or(|leader| !core.contains(&leader)) {
+        // Once every replica is back, the last known leader is among them.
+        let is_eligible = core.len() == replicas.len() || isr.union(elr).any(|id| core.contains(id));
+        require!(
+            "L2",
+            !is_eligible,
+            "{name} has the leader {leader:?}, with the ISR {isr:?} and the ELR {elr:?}"
+        );
+        return Ok(());
+    }
+    require!("L3", *isr == core, "the ISR of {name} stays {isr:?}, although {core:?} are up");
+    Ok(())
+}

@@ -1,0 +1,168 @@
+//! Where the nodes' hooks and disk events arrive, and are passed to the checkers, the cues and the trace.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use klamm_protocol::{LeaderEpoch, TopicId, TopicPartition};
+use klamm_replication::Fact;
+use klamm_runtime::sim::{self, DiskEvent, Host, Rng};
+
+use crate::audit::METADATA_TOPIC;
+use crate::cluster::{Node, Phase};
+use crate::ghost::{LogId, Role, Verdict};
+use crate::plan::{Danger, Profile};
+use crate::simulation::Simulation;
+use crate::timeline::{self, What};
+use crate::trace;
+
+/// A buggify site is on in one run of this many, and then fires on one visit of this many.
+const BUGGIFY_ODDS: u32 = 4;
+
+struct Hooks {
+    simulation: Rc<Simulation>,
+    /// `None` for a site that is off in this run.
+    sites: RefCell<BTreeMap<&'static str, Option<Rng>>>,
+}
+
+pub fn listen(simulation: &Rc<Simulation>) {
+    klamm_hooks::install(Rc::new(Hooks { simulation: Rc::clone(simulation), sites: RefCell::default() }));
+}
+
+impl Hooks {
+    fn caller(&self) -> Option<&Node> {
+        let host = Host::current()?;
+        self.simulation.nodes.iter().find(|node| node.host == host)
+    }
+}
+
+impl klamm_hooks::Listener for Hooks {
+    fn probe(&self, name: &'static str) {
+        trace::probe(name);
+        if let Some(node) = self.caller() {
+            self.simulation.cues.signal(Danger::RareBranch, node.id());
+        }
+    }
+
+    fn buggify(&self, site: &'static str) -> bool {
+        let (plan, mut sites) = (&self.simulation.plan, self.sites.borrow_mut());
+        let rng = sites.entry(site).or_insert_with(|| {
+            let mut rng = Rng::stream(plan.seed, site);
+            (plan.profile != Profile::Calm && rng.one_in(BUGGIFY_ODDS)).then_some(rng)
+        });
+        rng.as_mut().is_some_and(|rng| rng.one_in(BUGGIFY_ODDS))
+    }
+
+    fn observe(&self, event: &dyn klamm_hooks::Event) {
+        let Some(node) = self.caller() else { return };
+        trace::detail(format_args!("{event:?}"));
+        timeline::observed(node.id(), event, &self.simulation.oversight.borrow());
+        let verdict = self.simulation.state_changed(node, event);
+        timeline::committed(&self.simulation.oversight.borrow());
+        self.simulation.judge(verdict);
+    }
+}
+
+impl Simulation {
+    fn state_changed(&self, node: &Node, event: &dyn klamm_hooks::Event) -> Verdict {
+        let any: &dyn Any = event;
+        sim::record(any.type_id());
+        self.oversight.borrow_mut().observe(node.id(), event)?;
+        self.pass_on_findings();
+        if let Some(event) = any.downcast_ref() {
+            self.replica_changed(node, event)
+        } else if let Some(event) = any.downcast_ref() {
+            self.quorum_changed(node, event)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn pass_on_findings(&self) {
+        let mut oversight = self.oversight.borrow_mut();
+        for cue in oversight.take_cues() {
+            let danger = cue.moment.into();
+            match danger {
+                Danger::QuorumWon => trace::count_work("controllers elected", 1),
+                Danger::Elected => trace::count_work("partition leaders elected", 1),
+                Danger::Fenced => trace::count_work("brokers fenced", 1),
+                _ => {}
+            }
+            self.cues.signal(danger, cue.node);
+        }
+        for loss in oversight.take_losses() {
+            trace::event(format_args!("certified: {loss}"));
+            timeline::about(loss.winner, &loss.name, || What::Loss(loss.clone()));
+            trace::count_work("losses certified", 1);
+        }
+    }
+
+    fn replica_changed(&self, node: &Node, event: &klamm_replication::Event) -> Verdict {
+        let log = LogId { partition: event.partition.clone(), topic_id: event.topic_id };
+        match event.fact {
+            Fact::Leads { .. } | Fact::Follows { .. } => {
+                self.audit_if_just_recovered(node, &log)?;
+            }
+            Fact::Committed { high_watermark, .. } | Fact::Learnt { high_watermark } => {
+                sim::record(high_watermark)
+            }
+            Fact::Trimmed => self.ghost().clock_reads(node.host.wall_ms()),
+            _ => return Ok(()),
+        }
+        sim::record(event.log_start);
+        self.ghost().hear(node.id(), &log, &event.fact)
+    }
+
+    fn quorum_changed(&self, node: &Node, event: &klamm_raft::Event) -> Verdict {
+        let log = || LogId { partition: TopicPartition::new(METADATA_TOPIC, 0), topic_id: TopicId::METADATA };
+        match *event {
+            klamm_raft::Event::Entered { epoch, role, .. } => {
+                sim::record((epoch, role as u8));
+                node.seat.set(Some((role, epoch, sim::elapsed())));
+            }
+            // It takes its first role before its log is opened, but stores nothing until then.
+            klamm_raft::Event::Stored { .. } | klamm_raft::Event::Appended { .. } => {
+                self.audit_if_just_recovered(node, &log())?;
+                self.ghost().log(&log()).replica(node.id()).role = Some(Role::Follower(LeaderEpoch::NONE));
+            }
+            klamm_raft::Event::Snapshot { id, .. } => {
+                self.ghost().log(&log()).allow_deletion_below(id.offset)
+            }
+            klamm_raft::Event::Committed { end, .. } => sim::record(end),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn audit_if_just_recovered(&self, node: &Node, log: &LogId) -> Verdict {
+        if self.ghost().log(log).replica(node.id()).role.is_some() {
+            return Ok(());
+        }
+        trace::count_work("logs audited after their recovery", 1);
+        self.audit(node).after_recovery(log)
+    }
+
+    pub fn disk_changed(&self, node: &Node, event: &DiskEvent) -> Verdict {
+        match event {
+            DiskEvent::Written { path, position, bytes } => {
+                trace::detail(format_args!("disk: Written({path:?}, {} bytes at {position})", bytes.len()));
+                if path.extension().is_some_and(|extension| extension == "log") {
+                    self.cues.signal(Danger::Unsynced, node.id());
+                }
+            }
+            other => trace::detail(format_args!("disk: {other:?}")),
+        }
+        if matches!(event, DiskEvent::Created(_) | DiskEvent::Renamed { .. } | DiskEvent::Removed(_)) {
+            self.cues.signal(Danger::NameChange, node.id());
+        }
+        match self.phase(node) {
+            Phase::Starting => self.cues.signal(Danger::Recovery, node.id()),
+            Phase::Stopping => self.cues.signal(Danger::Shutdown, node.id()),
+            Phase::Running | Phase::Down => {}
+        }
+        self.oversight.borrow_mut().disk_changed(node.id(), event)?;
+        self.pass_on_findings();
+        self.audit(node).change(event)
+    }
+}

@@ -1,0 +1,82 @@
+//! The clients of a run. Each draws its habits from a stream of its own, named after it.
+
+use std::fmt;
+use std::time::Duration;
+
+use klamm_runtime::sim::Rng;
+
+use super::{Scenario, TopicSpec};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClientSpec {
+    pub name: String,
+    pub kind: ClientKind,
+    /// When it falls silent. Otherwise it has to make progress once the faults are over.
+    pub until: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ClientKind {
+    /// Grows, trims and deletes topics.
+    Admin,
+    /// Looks offsets up.
+    Seeker,
+    /// Sends bad batches.
+    Vandal,
+    Consumer,
+    Producer {
+        topic: String,
+    },
+    Member {
+        group: String,
+    },
+}
+
+pub(super) fn draw(
+    rng: &mut Rng,
+    scenario: Scenario,
+    topics: &[TopicSpec],
+    length: Duration,
+) -> Vec<ClientSpec> {
+    let is_storage = scenario == Scenario::Storage;
+    // Replicas must catch up and ISRs refill without any write to help them.
+    let until = (!is_storage && rng.one_in(4)).then_some(length);
+    let client = |name: String, kind| ClientSpec { name, kind, until };
+    let mut clients =
+        vec![client("admin".into(), ClientKind::Admin), client("seeker".into(), ClientKind::Seeker)];
+    clients.extend((is_storage || rng.one_in(4)).then(|| client("vandal".into(), ClientKind::Vandal)));
+    for TopicSpec { name, .. } in topics {
+        for index in 0..rng.range(1..=if is_storage || name == "kept" { 2 } else { 1 }) {
+            let mut producer =
+                client(format!("producer-{name}-{index}"), ClientKind::Producer { topic: name.clone() });
+            if name == "idle" {
+                producer.until = Some(rng.millis(0..=length.as_millis() as u64 / 2));
+            }
+            clients.push(producer);
+        }
+    }
+    for index in 0..rng.range(1..=if is_storage { 2 } else { 1 }) {
+        clients.push(client(format!("consumer-{index}"), ClientKind::Consumer));
+    }
+    for group in ["red", "blue"].into_iter().take(if is_storage { 2 } else { rng.pick(&[0, 1, 1]) }) {
+        for index in 0..rng.range(1..=3) {
+            clients.push(client(format!("{group}-{index}"), ClientKind::Member { group: group.into() }));
+        }
+    }
+    clients
+}
+
+impl fmt::Display for ClientSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "client {} ", self.name)?;
+        match &self.kind {
+            ClientKind::Admin => write!(f, "admin"),
+            ClientKind::Seeker => write!(f, "seeker"),
+            ClientKind::Vandal => write!(f, "vandal"),
+            ClientKind::Consumer => write!(f, "consumer"),
+            ClientKind::Producer { topic } => write!(f, "producer {topic}"),
+            ClientKind::Member { group } => write!(f, "member {group}"),
+        }?;
+        self.until.map_or(Ok(()), |until| write!(f, " until {}ms", until.as_millis()))
+    }
+}

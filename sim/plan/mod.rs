@@ -1,0 +1,197 @@
+//! A run as plain data.
+//!
+//! The cluster, the topics, the clients and the faults are drawn from separate streams of the seed. Each
+//! step has its own time and undoes itself, and each client has a stream named after it. So any subset of
+//! the steps and the clients is a valid plan, in which the others do what they did.
+
+mod clients;
+mod faults;
+mod shape;
+mod step;
+#[cfg(test)]
+mod tests;
+mod topics;
+
+use std::fmt;
+use std::time::Duration;
+
+use clap::ValueEnum;
+pub use clients::{ClientKind, ClientSpec};
+use klamm_runtime::sim::{Conditions, Rng};
+pub use shape::{CLIENT_PORT, CONTROLLER_PORT, Cluster, MAX_BATCH_BYTES, NodeSpec, Timeouts};
+pub use step::{Action, Cue, Danger, Fault, Step, Target, Traffic, Way};
+pub use topics::TopicSpec;
+
+use crate::ghost::Durability;
+
+/// Which faults may strike, and what may be lost to them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Profile {
+    /// No faults, and no request may fail or be slow.
+    Calm,
+    /// Stops, kills, pauses, and faults of the network, the disks and the clocks. Nothing committed may be lost.
+    Kill,
+    /// Power losses too, with a sync on every append. Nothing committed may be lost.
+    Synced,
+    /// Power losses and wipes without such syncs, on fewer replicas than min ISR. Nothing committed may be lost.
+    Budgeted,
+    /// Power losses without such syncs, on topics with one replica. Only what was not synced may be lost.
+    Power,
+    /// Anything, and unclean elections. A loss needs a certificate.
+    Disaster,
+}
+
+/// What the faults are aimed at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Scenario {
+    /// The quorum's leader and voters.
+    ControllerFailover,
+    /// Brokers' sessions and registrations.
+    Fencing,
+    /// Partitions' leaders and followers.
+    Isr,
+    /// Logs and their recovery, mostly on a single node.
+    Storage,
+    /// All of those at once.
+    Mix,
+}
+
+/// What the command line has decided. The seed decides the rest.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct Choices {
+    /// What the faults are aimed at. By default the seed chooses.
+    #[arg(long)]
+    pub scenario: Option<Scenario>,
+    /// The kind of faults. By default the seed chooses.
+    #[arg(long)]
+    pub profile: Option<Profile>,
+}
+
+pub type Settings = Vec<(String, String)>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// Drives the scheduler, the hardware and the clients.
+    pub seed: u64,
+    pub scenario: Scenario,
+    pub profile: Profile,
+    /// How long the faults go on.
+    pub length: Duration,
+    pub hardware: Conditions,
+    pub cluster: Cluster,
+    pub topics: Vec<TopicSpec>,
+    pub clients: Vec<ClientSpec>,
+    pub steps: Vec<Step>,
+    /// Faults that strike as the others end, and last until the rest of the cluster has shown progress.
+    pub frozen: Vec<Fault>,
+}
+
+impl Plan {
+    pub fn draw(seed: u64, choices: Choices) -> Self {
+        use Profile::*;
+        use Scenario::*;
+
+        let stream = |purpose| Rng::stream(seed, purpose);
+        let scenarios = [ControllerFailover, Fencing, Isr, Isr, Storage, Storage, Mix, Mix, Mix];
+        let scenario = choices.scenario.unwrap_or_else(|| stream("scenario").pick(&scenarios));
+        let profiles: &[_] = match scenario {
+            Storage => &[Calm, Kill, Kill, Kill, Synced, Synced, Synced, Power, Power, Power],
+            _ => &[
+                Calm, Kill, Kill, Kill, Kill, Synced, Synced, Synced, Budgeted, Budgeted, Budgeted, Disaster,
+                Disaster,
+            ],
+        };
+        let profile = choices.profile.unwrap_or_else(|| stream("profile").pick(profiles));
+        let cluster = Cluster::draw(&mut stream("cluster"), scenario, profile);
+        let topics = topics::draw(&mut stream("topics"), scenario, profile, &cluster);
+        let length = stream("length").millis(6_000..=24_000) + cluster.timeouts().session;
+        let mut plan = Self {
+            seed,
+            scenario,
+            profile,
+            length,
+            hardware: shape::hardware(&mut stream("conditions"), profile, &cluster),
+            clients: clients::draw(&mut stream("workload"), scenario, &topics, length),
+            cluster,
+            topics,
+            steps: Vec::new(),
+            frozen: Vec::new(),
+        };
+        plan.steps = faults::draw_steps(&plan);
+        plan.frozen = faults::draw_frozen(&plan);
+        plan
+    }
+
+    /// One line that tells runs apart.
+    pub fn headline(&self) -> String {
+        format!("seed {}: {}, {}, {}", self.seed, self.scenario, self.profile, self.cluster.summary())
+    }
+}
+
+impl Profile {
+    pub fn durability(self) -> Durability {
+        match self {
+            Self::Calm | Self::Kill | Self::Budgeted => Durability::Replicated,
+            Self::Synced => Durability::Synced,
+            Self::Power | Self::Disaster => Durability::Lossy,
+        }
+    }
+}
+
+/// Settings, each drawn from a few values, where an empty one means the default.
+fn choose(rng: &mut Rng, choices: &[(&str, &[&str])]) -> Settings {
+    let drawn = choices.iter().map(|(key, values)| setting(key, rng.pick(values)));
+    drawn.filter(|(_, value)| !value.is_empty()).collect()
+}
+
+fn setting(key: &str, value: impl ToString) -> (String, String) {
+    (key.to_owned(), value.to_string())
+}
+
+fn write_settings(f: &mut fmt::Formatter<'_>, settings: &Settings) -> fmt::Result {
+    settings.iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))
+}
+
+fn write_name(f: &mut fmt::Formatter<'_>, value: &impl ValueEnum) -> fmt::Result {
+    f.write_str(value.to_possible_value().expect("no value is hidden").get_name())
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_name(f, self)
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_name(f, self)
+    }
+}
+
+/// As flags, each after a space.
+impl fmt::Display for Choices {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.scenario.map_or(Ok(()), |scenario| write!(f, " --scenario {scenario}"))?;
+        self.profile.map_or(Ok(()), |profile| write!(f, " --profile {profile}"))
+    }
+}
+
+/// The whole plan, with a line for each thing in it.
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { seed, scenario, profile, length, hardware, .. } = self;
+        writeln!(f, "seed {seed}\nscenario {scenario}\nprofile {profile}\nlength {}ms", length.as_millis())?;
+        for (part, delay) in [("network", hardware.network), ("disk", hardware.disk)] {
+            let (usual, rare, odds) = (delay.usual_max_ms, delay.rare_max_ms, delay.rare_one_in);
+            writeln!(f, "delay {part} usual={usual}ms rare={rare}ms one-in={odds}")?;
+        }
+        let Conditions { socket_buffer, short_io_one_in, cold_read_one_in, open_file_limit, .. } = hardware;
+        write!(f, "hardware socket-buffer={socket_buffer} short-io-one-in={short_io_one_in} ")?;
+        writeln!(f, "cold-read-one-in={cold_read_one_in} open-files={open_file_limit}")?;
+        self.cluster.fmt(f)?;
+        self.topics.iter().try_for_each(|topic| writeln!(f, "{topic}"))?;
+        self.clients.iter().try_for_each(|client| writeln!(f, "{client}"))?;
+        self.steps.iter().try_for_each(|step| writeln!(f, "{step}"))?;
+        self.frozen.iter().try_for_each(|fault| writeln!(f, "finally {fault}"))
+    }
+}

@@ -1,0 +1,259 @@
+//! One fault: when it strikes, whom, how, and for how long.
+//!
+//! A step that makes no sense when its turn comes, such as pausing a dead node, does nothing.
+
+use std::fmt;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use klamm_protocol::{NodeId, TopicPartition};
+use klamm_runtime::sim::{Blockage, DiskCalls};
+
+use super::write_name;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    /// From the start of the run.
+    pub at: Duration,
+    /// What it then waits for.
+    pub cue: Option<Cue>,
+    pub fault: Fault,
+    /// When this has passed, the fault is undone: the node is started or resumed, or the way is cleared.
+    pub lasting: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub target: Target,
+    pub action: Action,
+}
+
+/// The nth time that a danger arises, on any node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cue {
+    pub danger: Danger,
+    pub nth: u32,
+}
+
+/// A moment at which a fault does the most harm, and the node that it concerns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Danger {
+    /// It has written to a segment, and not synced yet.
+    Unsynced,
+    /// It has made, renamed or removed a file, as in a roll or a deletion.
+    NameChange,
+    /// It has changed its disk while starting.
+    Recovery,
+    /// It has changed its disk while stopping.
+    Shutdown,
+    /// Its process has ended.
+    Down,
+    /// It has passed any probe.
+    RareBranch,
+    Voted,
+    QuorumWon,
+    ControllerActive,
+    /// It has written or fetched a snapshot of the metadata.
+    Snapshot,
+    Registered,
+    Fenced,
+    /// The controller has made it a partition's leader, which it may not know yet.
+    Elected,
+    /// It has taken up a partition's leadership.
+    Leads,
+    /// As a leader, it has asked for a change of the ISR.
+    IsrChange,
+    /// Its leader has asked to add it to the ISR.
+    Joining,
+    /// It leads a partition whose ISR has fallen below the minimum.
+    BelowMinIsr,
+    /// It has cut a log back.
+    Truncated,
+}
+
+/// Nodes by id, or by their roles at the moment that the step strikes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Target {
+    Node(NodeId),
+    Controller,
+    /// The nth of the other voters, counted round.
+    Voter(usize),
+    Leader(TopicPartition),
+    /// The nth of the other replicas, counted round.
+    Follower(TopicPartition, usize),
+    /// The node that the step's cue concerns.
+    Cued,
+    Voters,
+    Brokers,
+    All,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// SIGTERM.
+    Stop,
+    Kill,
+    KillInWrite,
+    LosePower,
+    /// A power loss, after which the node has new disks. A controller keeps its metadata log.
+    Wipe,
+    /// SIGSTOP.
+    Pause,
+    Block {
+        blockage: Blockage,
+        way: Way,
+        traffic: Traffic,
+        peers: Target,
+    },
+    Reset {
+        one_in: u32,
+    },
+    HalfOpen {
+        one_in: u32,
+    },
+    /// The disk takes no job to its end. That of the metadata log may be spared.
+    StallDisk {
+        data_only: bool,
+    },
+    /// So many calls fail. Afterwards an operator restarts the node.
+    FailDisk {
+        calls: DiskCalls,
+        count: u32,
+    },
+    /// The kernel flushes the page cache of its own accord.
+    WriteBack,
+    /// An operator removes every nth index and producer snapshot of a node that is not running.
+    RemoveDerivedFiles {
+        every: usize,
+    },
+    AdjustClock {
+        jump_ms: i64,
+        drift_ppm: i64,
+    },
+    Unregister,
+    AddVoter,
+    RemoveVoter,
+    /// Asks the node to have a feature's level changed.
+    SetFeature {
+        name: String,
+        level: i16,
+    },
+}
+
+/// Which packets, as the target sees them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Way {
+    Both,
+    In,
+    Out,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Traffic {
+    /// With the peers and with the clients.
+    All,
+    Nodes,
+    /// On the controller listener: the quorum's, and the brokers' requests to the controller.
+    Controller,
+    Replicas,
+    Clients,
+}
+
+impl Action {
+    /// Whether there is something to undo when the step ends.
+    pub fn lasts(&self) -> bool {
+        use Action::*;
+        matches!(
+            self,
+            Stop | Kill
+                | KillInWrite
+                | LosePower
+                | Wipe
+                | Pause
+                | Block { .. }
+                | StallDisk { .. }
+                | FailDisk { .. }
+        )
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "at {}ms ", self.at.as_millis())?;
+        if let Some(Cue { danger, nth }) = self.cue {
+            f.write_str("on ")?;
+            write_name(f, &danger)?;
+            write!(f, " {nth} ")?;
+        }
+        self.fault.fmt(f)?;
+        if self.fault.action.lasts() { write!(f, " for {}ms", self.lasting.as_millis()) } else { Ok(()) }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.target, self.action)
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Node(id) => write!(f, "node:{id}"),
+            Self::Controller => write!(f, "controller"),
+            Self::Voter(nth) => write!(f, "voter:{nth}"),
+            Self::Leader(partition) => write!(f, "leader:{partition}"),
+            Self::Follower(partition, nth) => write!(f, "follower:{partition}:{nth}"),
+            Self::Cued => write!(f, "cued"),
+            Self::Voters => write!(f, "voters"),
+            Self::Brokers => write!(f, "brokers"),
+            Self::All => write!(f, "all"),
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stop => write!(f, "stop"),
+            Self::Kill => write!(f, "kill"),
+            Self::KillInWrite => write!(f, "kill-in-write"),
+            Self::LosePower => write!(f, "lose-power"),
+            Self::Wipe => write!(f, "wipe"),
+            Self::Pause => write!(f, "pause"),
+            Self::Block { blockage, way, traffic, peers } => {
+                match blockage {
+                    Blockage::Silence => write!(f, "cut"),
+                    Blockage::Refusal => write!(f, "refuse"),
+                    Blockage::Requests { one_in } => write!(f, "hold-requests one-in={one_in}"),
+                    Blockage::Replies { one_in } => write!(f, "hold-replies one-in={one_in}"),
+                }?;
+                f.write_str(" way=")?;
+                write_name(f, way)?;
+                f.write_str(" traffic=")?;
+                write_name(f, traffic)?;
+                write!(f, " peers={peers}")
+            }
+            Self::Reset { one_in } => write!(f, "reset one-in={one_in}"),
+            Self::HalfOpen { one_in } => write!(f, "half-open one-in={one_in}"),
+            Self::StallDisk { data_only } => write!(f, "stall-disk data-only={data_only}"),
+            Self::FailDisk { calls, count } => {
+                let calls = match calls {
+                    DiskCalls::Syncs => "syncs",
+                    DiskCalls::Writes => "writes",
+                    DiskCalls::Changes => "changes",
+                };
+                write!(f, "fail-disk calls={calls} count={count}")
+            }
+            Self::WriteBack => write!(f, "write-back"),
+            Self::RemoveDerivedFiles { every } => write!(f, "remove-derived-files every={every}"),
+            Self::AdjustClock { jump_ms, drift_ppm } => {
+                write!(f, "adjust-clock jump={jump_ms}ms drift-ppm={drift_ppm}")
+            }
+            Self::Unregister => write!(f, "unregister"),
+            Self::AddVoter => write!(f, "add-voter"),
+            Self::RemoveVoter => write!(f, "remove-voter"),
+            Self::SetFeature { name, level } => write!(f, "set-feature {name}={level}"),
+        }
+    }
+}

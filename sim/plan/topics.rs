@@ -1,0 +1,87 @@
+//! The topics of a run.
+
+use std::fmt;
+
+use klamm_runtime::sim::Rng;
+
+use super::{Cluster, Profile, Scenario, Settings, choose, setting, write_settings};
+use crate::ghost::{Fate, Retention, TopicRules};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TopicSpec {
+    pub name: String,
+    pub partitions: i32,
+    pub replicas: i16,
+    pub fate: Fate,
+    pub settings: Settings,
+}
+
+/// The first keeps all of its records, so that every check has something to hold on to.
+pub(super) fn draw(rng: &mut Rng, scenario: Scenario, profile: Profile, cluster: &Cluster) -> Vec<TopicSpec> {
+    let is_storage = scenario == Scenario::Storage;
+    let kinds = [
+        ("kept", Fate::Kept, false, true),
+        ("idle", Fate::Kept, false, !is_storage),
+        ("trimmed", Fate::Kept, true, is_storage || !rng.one_in(3)),
+        ("reborn", Fate::DeletedById, rng.one_in(2), is_storage || rng.one_in(2)),
+        ("reused", Fate::DeletedByName, false, is_storage || rng.one_in(4)),
+    ];
+    let brokers = cluster.brokers().count() as i16;
+    let draw_one = |(name, fate, expires, _): (&str, Fate, bool, bool)| {
+        let least = if profile == Profile::Budgeted { 2 } else { 1 };
+        let any = rng.range(least..=brokers);
+        let replicas = if profile == Profile::Power { 1 } else { rng.pick(&[any, brokers.min(3), brokers]) };
+        // One above the replicas is legal, and means all of them.
+        let any = rng.range(least..=replicas + 1);
+        let min_isr = rng.pick(&[any, (replicas - 1).max(least), replicas.min(2)]);
+        let mut settings = storage_settings(rng, expires);
+        settings.push(setting("min.insync.replicas", min_isr));
+        let partitions = rng.range(1..=if is_storage { 3 } else { 2 });
+        TopicSpec { name: name.to_owned(), partitions, replicas, fate, settings }
+    };
+    kinds.into_iter().filter(|&(.., is_present)| is_present).map(draw_one).collect()
+}
+
+fn storage_settings(rng: &mut Rng, expires: bool) -> Settings {
+    choose(
+        rng,
+        &[
+            ("internal.segment.bytes", &["1024", "4096", "4096", "16384", "1048576"]),
+            ("index.interval.bytes", &["", "0", "100", "700"]),
+            ("segment.index.bytes", &["", "", "48", "240"]),
+            ("segment.ms", &["", "", "700", "5000"]),
+            ("compression.type", &["", "", "", "", "", "uncompressed", "gzip", "snappy", "lz4", "zstd"]),
+            ("message.timestamp.type", &["", "", "", "LogAppendTime"]),
+            ("retention.ms", if expires { &["-1", "1500", "6000"] } else { &["-1"] }),
+            ("retention.bytes", if expires { &["", "0", "3000", "12000"] } else { &[""] }),
+        ],
+    )
+}
+
+impl TopicSpec {
+    pub fn rules(&self) -> TopicRules {
+        let get = |key| self.settings.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str());
+        let retention = Retention {
+            ms: get("retention.ms").and_then(|ms| ms.parse().ok()).filter(|&ms| ms >= 0),
+            bytes: get("retention.bytes").and_then(|bytes| bytes.parse().ok()),
+        };
+        TopicRules {
+            fate: self.fate,
+            retention,
+            log_append_time: get("message.timestamp.type") == Some("LogAppendTime"),
+        }
+    }
+}
+
+impl fmt::Display for TopicSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, partitions, replicas, .. } = self;
+        let deleted = match self.fate {
+            Fate::Kept => "never",
+            Fate::DeletedById => "by-id",
+            Fate::DeletedByName => "by-name",
+        };
+        write!(f, "topic {name} partitions={partitions} replicas={replicas} deleted={deleted}")?;
+        write_settings(f, &self.settings)
+    }
+}

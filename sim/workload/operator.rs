@@ -1,0 +1,120 @@
+//! The steps of a plan that are requests: voter changes, feature levels and unregistering a broker.
+//!
+//! Each may be refused for a good reason, or given up on. `oversight` judges what comes of it.
+
+use std::rc::Rc;
+
+use klamm_protocol::ErrorCode as E;
+use klamm_protocol::messages::{
+    AddRaftVoterListener, AddRaftVoterRequest, FeatureUpdateKey, RemoveRaftVoterRequest,
+    UnregisterBrokerRequest, UpdateFeaturesRequest,
+};
+
+use super::CONTROLLER_ERRORS;
+use crate::client::{Attempt, Client, Setback};
+use crate::cluster::{CLUSTER_ID, Node};
+use crate::ghost::{Verdict, require};
+use crate::plan::{Action, CONTROLLER_PORT};
+use crate::simulation::Simulation;
+use crate::trace;
+
+const ATTEMPTS: usize = 3;
+const TIMEOUT_MS: i32 = 2_000;
+const UPGRADE: i8 = 1;
+const SAFE_DOWNGRADE: i8 = 2;
+/// The quorum is static or busy with another change, or has no leader.
+const QUORUM_ERRORS: [E; 4] =
+    [E::UNSUPPORTED_VERSION, E::NOT_LEADER_OR_FOLLOWER, CONTROLLER_ERRORS[0], CONTROLLER_ERRORS[1]];
+
+pub async fn administer(simulation: &Rc<Simulation>, node: &Node, action: &Action) -> Verdict {
+    let mut client =
+        Client::new(simulation, &format!("operator-{}", klamm_runtime::sim::elapsed().as_millis()));
+    for _ in 0..ATTEMPTS {
+        match ask(&mut client, node, action).await {
+            Ok(()) => break,
+            Err(Setback::Retry) => client.start_over(),
+            Err(Setback::Violation(violation)) => return Err(violation),
+        }
+    }
+    Ok(())
+}
+
+async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt {
+    client.connect_to_any().await?;
+    let (voter_id, cluster_id) = (node.id(), Some(CLUSTER_ID.to_owned()));
+    match (action, node.directory_id().filter(|_| node.spec.is_controller)) {
+        (Action::Unregister, _) if node.spec.is_broker => {
+            node.may_be_expelled.set(true);
+            let code = client.call(&UnregisterBrokerRequest { broker_id: node.id() }).await?.0.error_code;
+            let errors = [E::BROKER_ID_NOT_REGISTERED, CONTROLLER_ERRORS[0], CONTROLLER_ERRORS[1]];
+            trace::count_fault("brokers unregistered", usize::from(code.is_ok()));
+            client.expect::<UnregisterBrokerRequest>(code, &errors)
+        }
+        (Action::AddVoter, Some(voter_directory_id)) => {
+            let listeners = vec![AddRaftVoterListener {
+                name: "CONTROLLER".into(),
+                host: node.spec.host(),
+                port: CONTROLLER_PORT,
+            }];
+            let request = AddRaftVoterRequest {
+                cluster_id,
+                timeout_ms: TIMEOUT_MS,
+                voter_id,
+                voter_directory_id,
+                listeners,
+                ack_when_committed: true,
+            };
+            let code = client.call(&request).await?.0.error_code;
+            trace::count_work("voters added", usize::from(code.is_ok()));
+            client.expect::<AddRaftVoterRequest>(code, &[&QUORUM_ERRORS[..], &[E::DUPLICATE_VOTER]].concat())
+        }
+        (Action::RemoveVoter, Some(voter_directory_id)) => {
+            let request = RemoveRaftVoterRequest { cluster_id, voter_id, voter_directory_id };
+            let code = client.call(&request).await?.0.error_code;
+            trace::count_work("voters removed", usize::from(code.is_ok()));
+            // The last voter cannot be removed.
+            let errors = [&QUORUM_ERRORS[..], &[E::VOTER_NOT_FOUND, E::INVALID_REQUEST]].concat();
+            client.expect::<RemoveRaftVoterRequest>(code, &errors)
+        }
+        (Action::SetFeature { name, level }, _) => set_feature(client, name, *level).await,
+        _ => Ok(()),
+    }
+}
+
+async fn set_feature(client: &mut Client, name: &str, level: i16) -> Attempt {
+    let simulation = Rc::clone(&client.simulation);
+    let present = || simulation.oversight.borrow().image().features().level(name);
+    let is_downgrade = level < present();
+    let update = FeatureUpdateKey {
+        feature: name.to_owned(),
+        max_version_level: level,
+        allow_downgrade: is_downgrade,
+        upgrade_type: if is_downgrade { SAFE_DOWNGRADE } else { UPGRADE },
+    };
+    let request =
+        UpdateFeaturesRequest { timeout_ms: TIMEOUT_MS, feature_updates: vec![update], validate_only: false };
+    let (response, _) = client.call(&request).await?;
+    let code = response
+        .results
+        .first()
+        .map(|it| it.error_code)
+        .filter(|it| it.is_error())
+        .unwrap_or(response.error_code);
+    if code.is_ok() {
+        trace::count_work("feature levels set", 1);
+        let sets_it =
+            |action: &Action| matches!(action, Action::SetFeature { name: other, .. } if other == name);
+        let is_only_change =
+            simulation.plan.steps.iter().filter(|step| sets_it(&step.fault.action)).count() == 1;
+        require!(
+            "M5",
+            !is_only_change || present() == level,
+            "{name} is acknowledged at {level}, but is {}",
+            present()
+        );
+    }
+    client.expect::<UpdateFeaturesRequest>(
+        code,
+        &[E::INVALID_UPDATE_VERSION, CONTROLLER_ERRORS[0], CONTROLLER_ERRORS[1]],
+    )
+}
