@@ -1,194 +1,199 @@
-//! Many seeds, each in a process of its own, so that nothing leaks from one into the next.
-//!
-//! This is the one part of the simulator that runs in the real world.
+//! Many seeds, and whether their passing means anything.
 
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
-use std::io::{self, IsTerminal, Read};
+use std::collections::BTreeSet;
+use std::fmt;
 use std::ops::Range;
-use std::process::{Command, Stdio};
-use std::sync::{Mutex, mpsc};
-use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
+use klamm_hooks::Site;
+
 use crate::ghost::Violation;
+use crate::mutants::Mutation;
+use crate::plan::Choices;
+use crate::processes::{Finished, Progress, on_all_cores, run_child};
 use crate::report::{ACKED_RECORDS, Report, Totals};
-use crate::scenario::Profile;
 
 /// One seed in this many runs twice, as does each one that fails, and the two must agree.
 const REPEAT_ONE_IN: u64 = 20;
-/// A run takes well under a second. One that takes this long is spinning.
-const LONGEST_RUN: Duration = Duration::from_secs(120);
+/// One seed in this many has its second run traced, as does each one that fails.
+const TRACE_ONE_IN: u64 = 5 * REPEAT_ONE_IN;
 /// Passing proves little unless this many records are acknowledged in an average run.
 const LEAST_ACKED_RECORDS: u64 = 100;
+/// A campaign of this many seeds that is aimed at nothing must reach every probe.
+const LONG_CAMPAIGN: u64 = 10_000;
+/// The size of cluster for which the simulator's speed is stated.
+const USUAL_NODES: usize = 3;
 
 pub struct Campaign {
     seeds: Range<u64>,
     length: Option<Duration>,
-    profile: Option<Profile>,
+    choices: Choices,
+    mutation: Mutation,
+}
+
+#[derive(Default)]
+struct Outcome {
+    seed: u64,
+    run: Finished,
+    was_repeated: bool,
 }
 
 #[derive(Default)]
 struct Tally {
     seeds: u64,
     repeated: u64,
+    speed: Speed,
+    usual_speed: Speed,
     totals: Totals,
     failures: Vec<(u64, Violation)>,
 }
 
+#[derive(Default)]
+struct Speed {
+    simulated: Duration,
+    cpu: Duration,
+}
+
 impl Campaign {
-    pub fn over(seeds: Range<u64>, profile: Option<Profile>) -> Self {
-        Self { seeds, length: None, profile }
+    pub fn over(seeds: Range<u64>, choices: Choices, mutation: Mutation) -> Self {
+        Self { seeds, length: None, choices, mutation }
     }
 
-    pub fn lasting(length: Duration, profile: Option<Profile>) -> Self {
+    pub fn lasting(length: Duration, choices: Choices, mutation: Mutation) -> Self {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self { seeds: now.as_secs() * 1000..u64::MAX, length: Some(length), profile }
+        Self { seeds: now.as_secs() * 1000..u64::MAX, length: Some(length), choices, mutation }
     }
 
     /// Says whether it passed.
     pub fn run(&self) -> bool {
-        let (started, seeds) = (Instant::now(), Mutex::new(self.seeds.clone()));
-        let next_seed = || {
-            let has_time = self.length.is_none_or(|length| started.elapsed() < length);
-            seeds.lock().expect("no worker panics").next().filter(|_| has_time)
+        let (started, mut tally, mut progress) = (Instant::now(), Tally::default(), Progress::begin());
+        let seeds =
+            self.seeds.clone().take_while(|_| self.length.is_none_or(|length| started.elapsed() < length));
+        let take = |outcome: Outcome| {
+            if let Some(violation) = &outcome.run.report.violation {
+                progress.clear();
+                eprintln!("seed {} fails {}", outcome.seed, violation.invariant);
+            }
+            tally.add(outcome);
+            progress.show(format_args!("{} seeds, {} failed", tally.seeds, tally.failures.len()));
         };
-        let (sender, outcomes) = mpsc::channel();
-        let mut tally = Tally::default();
-        thread::scope(|scope| {
-            for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
-                let sender = sender.clone();
-                scope.spawn(move || {
-                    while let Some(seed) = next_seed() {
-                        sender.send((seed, self.try_seed(seed))).expect("the tally outlives the workers");
-                    }
-                });
-            }
-            drop(sender);
-            let mut progress = Progress { shown: started, in_place: io::stderr().is_terminal() };
-            for (seed, (report, was_repeated)) in outcomes {
-                tally.add(seed, report, was_repeated);
-                progress.show(&tally, started);
-            }
-            progress.clear();
-        });
-        self.sum_up(tally, started.elapsed())
+        on_all_cores(seeds, |seed| self.try_seed(seed), take);
+        progress.clear();
+        self.print_totals(&tally, started.elapsed());
+        self.judge(tally)
     }
 
-    /// The seed's report, and whether it was run twice.
-    fn try_seed(&self, seed: u64) -> (Report, bool) {
-        let first = match self.run_child(seed) {
-            Ok(report) => report,
-            Err(error) => {
-                let violation = Some(Violation::new("X1", format!("the run gave no report: {error}")));
-                return (Report { violation, ..Report::default() }, false);
-            }
-        };
-        if first.violation.is_none() && !seed.is_multiple_of(REPEAT_ONE_IN) {
-            return (first, false);
+    fn try_seed(&self, seed: u64) -> Outcome {
+        let arguments = self.arguments(seed);
+        let mut run = run_child(arguments.split(' '));
+        let has_failed = run.report.violation.is_some();
+        let was_repeated = has_failed || seed.is_multiple_of(REPEAT_ONE_IN);
+        if was_repeated {
+            let trace = (has_failed || seed.is_multiple_of(TRACE_ONE_IN)).then_some("--trace=/dev/null");
+            run.report = compare(run.report, &run_child(arguments.split(' ').chain(trace)).report);
         }
-        (compare(first, self.run_child(seed).ok()), true)
+        Outcome { seed, run, was_repeated }
     }
 
     fn arguments(&self, seed: u64) -> String {
-        let profile = self.profile.map(|profile| format!(" --profile {profile}"));
-        format!("run --seed {seed}{}", profile.unwrap_or_default())
+        format!("run --seed {seed}{}{}", self.choices, self.mutation)
     }
 
-    fn run_child(&self, seed: u64) -> io::Result<Report> {
-        let mut child = Command::new(std::env::current_exe()?)
-            .args(self.arguments(seed).split(' '))
-            .arg("--json")
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?;
-        let mut stdout = child.stdout.take().expect("it is piped");
-        let (sender, output) = mpsc::channel();
-        thread::spawn(move || {
-            let mut text = String::new();
-            sender.send(stdout.read_to_string(&mut text).map(|_| text))
-        });
-        let Ok(text) = output.recv_timeout(LONGEST_RUN) else {
-            child.kill()?;
-            child.wait()?;
-            return Err(io::Error::other(format!("it was still running after {LONGEST_RUN:?}")));
-        };
-        let status = child.wait()?;
-        serde_json::from_str(&text?).map_err(|_| io::Error::other(format!("it ended with {status}")))
-    }
-
-    fn sum_up(&self, mut tally: Tally, took: Duration) -> bool {
-        let Totals { simulated_ms, work, faults, probes } = &tally.totals;
+    fn print_totals(&self, tally: &Tally, took: Duration) {
+        let Totals { work, faults, probes, .. } = &tally.totals;
         for (title, counts) in [("probes", probes), ("faults", faults), ("work", work)] {
             println!("{title}");
             counts.0.iter().for_each(|(name, count)| println!("{count:>12}  {name}"));
+        }
+        if let missed @ [_, ..] = &tally.unreached_probes()[..] {
+            println!("probes not reached: {}", missed.join(", "));
         }
         println!(
             "seeds {}..{} in {:.0} s: {:.1} hours simulated, {} seeds repeated in a fresh process",
             self.seeds.start,
             self.seeds.start + tally.seeds,
             took.as_secs_f64(),
-            *simulated_ms as f64 / 3_600_000.0,
+            tally.speed.simulated.as_secs_f64() / 3600.0,
             tally.repeated,
         );
+        let per_seed = tally.speed.cpu.as_secs_f64() / tally.seeds.max(1) as f64;
+        print!("{} times real time on one core, {per_seed:.2} s a seed", tally.speed);
+        if !tally.usual_speed.cpu.is_zero() {
+            print!("; {} times with {USUAL_NODES} nodes", tally.usual_speed);
+        }
+        println!();
+    }
+
+    fn judge(&self, mut tally: Tally) -> bool {
         tally.failures.sort_by_key(|(seed, _)| *seed);
         for (seed, violation) in &tally.failures {
             println!("FAILED {violation}\n    cargo sim {}", self.arguments(*seed));
         }
-        if tally.is_idle() {
-            println!("FAILED: an average run had fewer than {LEAST_ACKED_RECORDS} records acknowledged");
+        let is_aimed = self.choices.scenario.is_some() || self.choices.profile.is_some();
+        let doubt = tally.doubt(is_aimed);
+        if let Some(doubt) = &doubt {
+            println!("FAILED: {doubt}");
         }
         println!("{} passed, {} failed", tally.seeds - tally.failures.len() as u64, tally.failures.len());
-        tally.failures.is_empty() && !tally.is_idle()
+        tally.failures.is_empty() && doubt.is_none()
     }
 }
 
-fn compare(first: Report, second: Option<Report>) -> Report {
-    if second.as_ref() == Some(&first) {
+fn compare(first: Report, second: &Report) -> Report {
+    if *second == first {
         return first;
     }
     let tell = |report: &Report| match &report.violation {
         None => format!("trace {:016x}", report.hash),
         Some(violation) => format!("trace {:016x} with {violation}", report.hash),
     };
-    let detail =
-        format!("one run gave {}, the next {}", tell(&first), second.as_ref().map_or("nothing".into(), tell));
+    let detail = format!("one run gave {}, the next {}", tell(&first), tell(second));
     Report { violation: Some(Violation::new("determinism", detail)), ..first }
 }
 
 impl Tally {
-    fn add(&mut self, seed: u64, report: Report, was_repeated: bool) {
+    fn add(&mut self, Outcome { seed, run, was_repeated }: Outcome) {
         self.seeds += 1;
         self.repeated += u64::from(was_repeated);
-        self.totals.add(&report.totals);
-        self.failures.extend(report.violation.map(|violation| (seed, violation)));
+        self.speed.add(&run);
+        if run.report.nodes == USUAL_NODES {
+            self.usual_speed.add(&run);
+        }
+        self.totals.add(&run.report.totals);
+        self.failures.extend(run.report.violation.map(|violation| (seed, violation)));
     }
 
-    fn is_idle(&self) -> bool {
-        self.totals.work.get(ACKED_RECORDS) < self.seeds.max(1) * LEAST_ACKED_RECORDS
+    fn unreached_probes(&self) -> Vec<&'static str> {
+        let probes = klamm_hooks::sites().filter_map(|site| match site {
+            Site::Probe(name) => Some(*name),
+            Site::Mutant(_) => None,
+        });
+        BTreeSet::from_iter(probes.filter(|name| self.totals.probes.get(name) == 0)).into_iter().collect()
+    }
+
+    /// Why the seeds that passed prove too little, if they do.
+    fn doubt(&self, is_aimed: bool) -> Option<String> {
+        if self.totals.work.get(ACKED_RECORDS) < self.seeds.max(1) * LEAST_ACKED_RECORDS {
+            return Some(format!("an average run had fewer than {LEAST_ACKED_RECORDS} records acknowledged"));
+        }
+        let missed = self.unreached_probes().len();
+        (missed > 0 && self.seeds >= LONG_CAMPAIGN && !is_aimed)
+            .then(|| format!("{} seeds left {missed} of the probes unreached", self.seeds))
     }
 }
 
-/// One line that is redrawn on a terminal, and an occasional line elsewhere.
-struct Progress {
-    shown: Instant,
-    in_place: bool,
+impl Speed {
+    fn add(&mut self, run: &Finished) {
+        self.simulated += Duration::from_millis(run.report.totals.simulated_ms);
+        self.cpu += run.cpu;
+    }
 }
 
-impl Progress {
-    fn show(&mut self, tally: &Tally, started: Instant) {
-        if self.shown.elapsed() >= Duration::from_millis(if self.in_place { 200 } else { 30_000 }) {
-            self.shown = Instant::now();
-            self.clear();
-            let (seconds, end) = (started.elapsed().as_secs(), if self.in_place { "" } else { "\n" });
-            eprint!("{seconds} s: {} seeds, {} failed{end}", tally.seeds, tally.failures.len());
-        }
-    }
-
-    fn clear(&self) {
-        if self.in_place {
-            eprint!("\r\x1b[K");
-        }
+impl fmt::Display for Speed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.0}", self.simulated.div_duration_f64(self.cpu.max(Duration::from_millis(1))))
     }
 }
 
@@ -196,20 +201,38 @@ impl Progress {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_seed_whose_two_runs_differ_fails() {
-        let run = |hash| Report { hash, ..Report::default() };
-        assert_eq!(compare(run(1), Some(run(1))).violation, None);
-        assert_eq!(compare(run(1), Some(run(2))).violation.unwrap().invariant, "determinism");
+    fn busy_outcome() -> Outcome {
+        let mut outcome = Outcome::default();
+        outcome.run.report.totals.work.add(ACKED_RECORDS, LEAST_ACKED_RECORDS);
+        outcome
     }
 
     #[test]
-    fn a_campaign_that_acknowledged_little_is_idle() {
-        let (mut tally, mut busy) = (Tally::default(), Report::default());
-        busy.totals.work.add(ACKED_RECORDS, LEAST_ACKED_RECORDS);
-        tally.add(0, busy, false);
-        assert!(!tally.is_idle());
-        tally.add(1, Report::default(), false);
-        assert!(tally.is_idle());
+    fn a_seed_whose_two_runs_differ_fails() {
+        let run = |hash| Report { hash, ..Report::default() };
+        assert_eq!(compare(run(1), &run(1)).violation, None);
+        assert_eq!(compare(run(1), &run(2)).violation.unwrap().invariant, "determinism");
+    }
+
+    #[test]
+    fn a_campaign_that_acknowledged_little_proves_nothing() {
+        let mut tally = Tally::default();
+        tally.add(busy_outcome());
+        assert_eq!(tally.doubt(false), None);
+        tally.add(Outcome::default());
+        assert!(tally.doubt(false).unwrap().contains("acknowledged"));
+    }
+
+    #[test]
+    fn a_long_campaign_must_reach_every_probe_unless_it_is_aimed() {
+        let mut tally = Tally::default();
+        (0..LONG_CAMPAIGN).for_each(|_| tally.add(busy_outcome()));
+        let mut probes = tally.unreached_probes();
+        let last = probes.pop().unwrap();
+        probes.iter().for_each(|probe| tally.totals.probes.add(probe, 1));
+        assert!(tally.doubt(false).unwrap().contains("left 1 of the probes"));
+        assert_eq!(tally.doubt(true), None);
+        tally.totals.probes.add(last, 1);
+        assert_eq!(tally.doubt(false), None);
     }
 }
