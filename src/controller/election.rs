@@ -82,7 +82,11 @@ pub(crate) fn review(partition: &Partition, situation: &Situation<'_>) -> Outcom
 /// Everything that follows from a partition's ISR becoming `isr`.
 pub(crate) fn settle(partition: &Partition, mut isr: Vec<NodeId>, situation: &Situation<'_>) -> Outcome {
     let Policy { min_insync_replicas, has_elr, .. } = situation.policy;
-    if isr.is_empty() && !has_elr {
+    // One that stayed behind before the ELR was turned on may have lost data since, so it never becomes eligible.
+    let stayed_behind = partition.leader.is_none()
+        && partition.elr.is_empty()
+        && !partition.isr.iter().any(|&id| situation.departure == Some(Departure::Suspect(id)));
+    if isr.is_empty() && (!has_elr || stayed_behind) {
         // With no ELR to remember them, the last members stay: they alone hold every committed record.
         isr.clone_from(&partition.isr);
     }

@@ -111,6 +111,20 @@ fn turning_the_elr_off_strands_no_partition_that_was_waiting_for_it() {
 }
 
 #[test]
+fn turning_the_elr_on_vouches_for_no_replica_that_was_already_away() {
+    let mut cluster = Cluster::at(MetadataVersion::from_level(25).unwrap(), 1, &[]);
+    cluster.create([topic("t", 1, 1)]);
+    cluster.kill(1);
+    cluster.register(&registration(1, 2));
+    assert_eq!(cluster.update(&[(ELR_VERSION, 1, UPGRADE)]).error_code, ErrorCode::NONE);
+    let mut cluster = cluster.fail_over(None);
+    assert_eq!(state(&cluster), (None, vec![1], vec![], vec![]));
+
+    cluster.restart(1, Stop::Unclean);
+    assert_eq!((state(&cluster).0, cluster.partition("t", 0).recovering), (Some(1), true));
+}
+
+#[test]
 fn a_replica_leads_only_from_a_directory_that_is_online() {
     let assign = |cluster: &mut Cluster, number| {
         let partitions =
