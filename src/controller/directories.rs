@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 
-use klamm_hooks::probe;
 use klamm_protocol::messages::{
     AssignReplicasToDirsRequest, AssignReplicasToDirsResponse, AssignReplicasToDirsResponseDirectoryData,
     AssignReplicasToDirsResponsePartitionData, AssignReplicasToDirsResponseTopicData, BrokerHeartbeatRequest,
@@ -100,7 +99,6 @@ impl Controller {
         let (failed, log_dirs): (Vec<_>, Vec<_>) =
             broker.directories.iter().partition(|it| offline.contains(it));
         if !failed.is_empty() {
-            probe!("controller.directory_failed");
             let cause = format!("a log directory of broker {broker_id} has failed");
             self.review(cause, Some(Departure::Intact(broker_id)), |partition| {
                 partition.directory_of(broker_id).is_some_and(|directory| failed.contains(&directory))

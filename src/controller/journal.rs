@@ -5,7 +5,7 @@
 use std::mem;
 
 use bytes::Bytes;
-use klamm_hooks::probe;
+use klamm_hooks::{buggify, probe};
 use klamm_metadata::{Image, METADATA_VERSION, MetadataVersion, Replay};
 use klamm_protocol::records::metadata::{BeginTransactionRecord, EndTransactionRecord, MetadataRecord};
 
@@ -81,16 +81,23 @@ impl Journal {
 
     /// Ends a decision. One that needs several batches becomes a metadata transaction (KIP-868).
     pub fn decide<T>(&mut self, turn: Turn, reply: T) -> Decision<T> {
-        if self.values.iter().map(weight).sum::<usize>() > MAX_BATCH_BYTES {
+        let is_split = self.values.len() > 1 && buggify!("controller.splits_a_small_decision");
+        let limit = if is_split { 0 } else { MAX_BATCH_BYTES };
+        if self.values.iter().map(weight).sum::<usize>() > limit {
             probe!("controller.decision_spans_batches");
             self.values.insert(0, self.version.encode(&BeginTransactionRecord { name: None }.into()));
             self.values.push(self.version.encode(&EndTransactionRecord {}.into()));
         }
-        self.decide_as_written(turn, reply)
+        self.end(turn, limit, reply)
     }
 
     /// Ends a decision that has written its own transaction records.
     pub fn decide_as_written<T>(&mut self, turn: Turn, reply: T) -> Decision<T> {
+        self.end(turn, MAX_BATCH_BYTES, reply)
+    }
+
+    /// A batch takes one record, and then as many as keep it within `limit`.
+    fn end<T>(&mut self, turn: Turn, limit: usize, reply: T) -> Decision<T> {
         assert!(!self.replay.in_transaction(), "a decision leaves no transaction open");
         assert!(turn.next_offset > self.image().offset(), "the log is behind the controller");
         if !self.values.is_empty() {
@@ -101,7 +108,7 @@ impl Journal {
         for value in mem::take(&mut self.values) {
             if weight(&value) > room {
                 batches.push(Vec::new());
-                room = MAX_BATCH_BYTES;
+                room = limit;
             }
             room = room.saturating_sub(weight(&value));
             batches.last_mut().expect("a batch was just started").push(value);

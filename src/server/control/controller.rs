@@ -191,10 +191,12 @@ impl Round {
 
     /// Small batches are joined. None is ever split, because a batch is all or nothing in a crash.
     fn add(&mut self, batches: Vec<Vec<Bytes>>) {
+        // Those of a transaction are as large as they should be.
+        let may_join = batches.len() == 1;
         for values in batches.iter().filter(|values| !values.is_empty()) {
             let bytes: usize = values.iter().map(Bytes::len).sum();
             let batch = match self.batches.last_mut() {
-                Some(open) if open.size() + bytes <= ROUND_BYTES => open,
+                Some(open) if may_join && open.size() + bytes <= ROUND_BYTES => open,
                 _ => self.batches.push_mut(BatchBuilder::new()),
             };
             for value in values {
