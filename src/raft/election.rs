@@ -150,7 +150,6 @@ impl Raft {
             }
             Ok(_) => Answer::No,
             Err(Failure::Unsupported) if matches!(self.role, Role::Prospective(_)) => {
-                probe!("raft.pre_vote_unsupported");
                 return self.ask_for_votes();
             }
             Err(Failure::Refused | Failure::Absent) => Answer::Down,

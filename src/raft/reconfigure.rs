@@ -151,7 +151,6 @@ impl Raft {
             self.office().reported.insert(voter.key.id, voter);
         } else if !listed.agrees_with(&voter) {
             let voters = self.changeable_voters()?.with(voter);
-            probe!("raft.voter_updated");
             self.append_voters(&voters);
         }
         Ok(())

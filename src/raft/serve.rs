@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use klamm_clock::{Instant, Now};
-use klamm_hooks::probe;
 use klamm_protocol::{DirectoryId, ErrorCode, LeaderEpoch, Offset};
 
 use crate::outline::Fit;
@@ -156,7 +155,6 @@ impl Raft {
         }
         let replicas = &mut self.office().replicas;
         if listed.is_none() && replicas.len() >= MAX_REPLICAS && !replicas.contains_key(&key) {
-            probe!("raft.too_many_observers");
             replicas.retain(|_, replica| now - replica.heard_at < OBSERVER_EXPIRY);
             if replicas.len() >= MAX_REPLICAS {
                 return None;

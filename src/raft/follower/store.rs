@@ -25,7 +25,6 @@ impl Raft {
             };
             // The sender has lost its office since, and read these bytes from a newer log (KAFKA-18723).
             if batch.header().leader_epoch > self.epoch() {
-                probe!("raft.batch_from_later_epoch");
                 break None;
             }
             match self.admit(&batch) {

@@ -198,3 +198,13 @@ fn the_log_gives_the_epoch_when_the_file_is_lost_and_the_last_epoch_does_not_wra
     };
     assert_eq!((restore(4), restore(i32::MAX)), (Ok(4), Err(RestoreError::EpochsExhausted)));
 }
+
+#[test]
+fn a_peer_that_knows_no_pre_votes_is_asked_for_a_real_one() {
+    let mut quorum = Quorum::stopped(3);
+    quorum.start(1);
+    let (raft, now) = (quorum.raft(1), Default::default());
+    let Some(Effect::Send { id, .. }) = raft.poll(now) else { panic!("it asks for pre-votes") };
+    raft.handle_outcome(id, Err(Failure::Unsupported), now);
+    assert_eq!((raft.role(), raft.epoch().0), (RoleName::Candidate, 1));
+}

@@ -188,3 +188,11 @@ fn an_unsound_reply_is_reported_and_not_stored() {
         assert!(matches!(effects[..], [Effect::Notice(_)]), "{body:?} gives {effects:?}");
     }
 }
+
+#[test]
+fn a_batch_from_a_later_epoch_than_the_leaders_is_not_stored() {
+    let mut batch = BatchBuilder::new().push(0, None, Some(b"b")).build();
+    batch.assign(Offset(2), LeaderEpoch(2));
+    let body = Body::Records { high_watermark: None, log_start: Offset(0), records: batch.to_bytes() };
+    assert!(reaction_to(body).is_empty());
+}
