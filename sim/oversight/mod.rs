@@ -2,14 +2,15 @@
 //!
 //! Nodes say through `observe!` what they have decided. What they hold is never taken from them: `store` mirrors
 //! each node's logs from its simulated disk. The `quorum` checks commit the metadata log to a ghost copy, from
-//! which `images` and the `model` follow. The `replicas` checks then hold each partition's `ledger` of committed
-//! records against that model.
+//! which `images` and the `model` follow. The checks of `replicas` and `leaders` then hold each partition's
+//! `ledger` of committed records against that model.
 //!
 //! All of it is synchronous, and costs time in proportion to the event.
 
 mod cue;
 mod history;
 mod images;
+mod leaders;
 mod ledger;
 mod lineage;
 mod model;

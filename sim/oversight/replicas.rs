@@ -1,8 +1,8 @@
-//! R1-R7: what replicas say and store, against the model and the ledger of their partition.
+//! R1-R4 and R7: what replicas say and store, against the model and the ledger of their partition.
 
 use klamm_protocol::batch::RecordBatch;
 use klamm_protocol::{LeaderEpoch, NodeId, Offset};
-use klamm_replication::{Event, Fact, FollowerFetch, IsrProposal, PartitionId};
+use klamm_replication::{Event, Fact, IsrProposal, PartitionId};
 
 use super::ledger::{Founder, Ledger};
 use super::lineage::{Flaw, name};
@@ -12,14 +12,14 @@ use super::{Cue, Loss, Moment, NodeSet, Oversight, store};
 use crate::ghost::{Verdict, Violation, require};
 
 /// One replica, with all that is known of its partition.
-struct Scene<'a> {
-    id: NodeId,
-    log: PartitionId,
-    node: &'a mut Node,
-    partition: &'a mut Partition,
-    ledger: &'a mut Ledger,
-    cues: &'a mut Vec<Cue>,
-    losses: &'a mut Vec<Loss>,
+pub(super) struct Scene<'a> {
+    pub id: NodeId,
+    pub log: PartitionId,
+    pub node: &'a mut Node,
+    pub partition: &'a mut Partition,
+    pub ledger: &'a mut Ledger,
+    pub cues: &'a mut Vec<Cue>,
+    pub losses: &'a mut Vec<Loss>,
 }
 
 impl Oversight {
@@ -41,9 +41,10 @@ impl Oversight {
         let mut scene = self.scene(id, log)?;
         scene.note_start(event.log_start, event.fact == Fact::Trimmed)?;
         match event.fact {
-            Fact::Leads { epoch, high_watermark, .. } => scene.leads(epoch, high_watermark),
+            Fact::Leads { epoch, start, high_watermark } => scene.leads(epoch, start, high_watermark),
             Fact::Follows { epoch, leader, high_watermark } => scene.follows(epoch, leader, high_watermark),
             Fact::Fetched { claimed, ref fetch } => scene.fetched(claimed, fetch),
+            Fact::Located { asked, answer, log_end } => scene.located(asked, answer, log_end),
             Fact::Proposed(ref proposal) => {
                 let joiners = scene.proposed(proposal)?;
                 self.check_joiners(log, proposal, &joiners)
@@ -212,8 +213,9 @@ impl Scene<'_> {
         Ok(())
     }
 
-    fn leads(&mut self, epoch: LeaderEpoch, high_watermark: Offset) -> Verdict {
+    fn leads(&mut self, epoch: LeaderEpoch, start: Offset, high_watermark: Offset) -> Verdict {
         self.assume(Role::Leader(epoch), Some(self.id))?;
+        self.partition.terms.entry(epoch).and_modify(|term| term.start = start);
         self.cues.push(Moment::Leads.of(self.id));
         let (id, log, name, term) = (self.id, self.log, &self.partition.name, &self.partition.terms[&epoch]);
         require!(
@@ -268,7 +270,7 @@ impl Scene<'_> {
         self.check_agreement(era, high_watermark)
     }
 
-    fn check_agreement(&mut self, era: usize, end: Offset) -> Verdict {
+    pub(super) fn check_agreement(&mut self, era: usize, end: Offset) -> Verdict {
         let held = held(self.node, self.log, self.ledger, era);
         require!(
             "R3",
@@ -277,95 +279,6 @@ impl Scene<'_> {
             self.id,
             self.partition.name
         );
-        Ok(())
-    }
-
-    fn check_leads(&mut self, epoch: Option<LeaderEpoch>, act: &str) -> Verdict<LeaderEpoch> {
-        match self.node.replica(self.log).role {
-            Some(Role::Leader(led)) if Some(led) == epoch => Ok(led),
-            role => {
-                let (id, name) = (self.id, &self.partition.name);
-                let detail =
-                    format!("broker {id} {act} of {name} under epoch {epoch:?}, while its role is {role:?}");
-                Err(Violation::new("R7", detail))
-            }
-        }
-    }
-
-    fn fetched(&mut self, claimed: Option<LeaderEpoch>, fetch: &FollowerFetch) -> Verdict {
-        let epoch = self.check_leads(claimed, "counts a fetch")?;
-        let term = self.partition.terms.get_mut(&epoch).expect("it leads that epoch");
-        term.fetchers.insert((fetch.id, fetch.broker_epoch));
-        let progress = term.progress.entry(fetch.id).or_default();
-        *progress = fetch.log_end.max(*progress);
-        Ok(())
-    }
-
-    /// Gives those who would join the ISR if the controller granted the proposal now.
-    fn proposed(&mut self, proposal: &IsrProposal) -> Verdict<NodeSet> {
-        let epoch = self.check_leads(Some(proposal.leader_epoch), "proposes an ISR")?;
-        let (partition, isr) = (&mut *self.partition, proposal.isr.iter().map(|&(id, _)| id).collect());
-        let is_current =
-            (epoch, proposal.partition_epoch) == (partition.leader_epoch, partition.partition_epoch);
-        let joiners =
-            if is_current && !partition.is_deleted { &isr - &partition.isr } else { NodeSet::new() };
-        let term = partition.terms.get_mut(&epoch).expect("it leads that epoch");
-        if term.proposals.insert((proposal.partition_epoch, isr)) {
-            self.cues.push(Moment::IsrProposed.of(self.id));
-            self.cues.extend(joiners.iter().map(|&id| Moment::Joining.of(id)));
-        }
-        Ok(joiners)
-    }
-
-    /// R5 and R6: who has to have a record before it is committed.
-    fn check_quorum(
-        &mut self,
-        epoch: LeaderEpoch,
-        end: Offset,
-        isr: &[NodeId],
-        waited_for: &[NodeId],
-    ) -> Verdict {
-        self.check_leads(Some(epoch), "moves the high watermark")?;
-        let (id, name, term) = (self.id, &self.partition.name, &self.partition.terms[&epoch]);
-        let commits = || format!("broker {id} commits {name} up to offset {end} in epoch {epoch}");
-        let is_this = |known: &NodeSet| known.len() == isr.len() && isr.iter().all(|id| known.contains(id));
-        require!(
-            "R5",
-            term.isrs.iter().rev().any(is_this),
-            "{} by the ISR {isr:?}, which is not committed",
-            commits()
-        );
-        require!(
-            "R6",
-            isr.len() >= term.min_isr,
-            "{} by the ISR {isr:?}, below its minimum of {}",
-            commits(),
-            term.min_isr
-        );
-        for member in term.electable.iter().filter(|member| **member != id) {
-            require!(
-                "R5",
-                waited_for.contains(member)
-                    && term.progress.get(member).is_some_and(|&fetched| fetched >= end),
-                "{} without waiting for broker {member}, which could be elected cleanly",
-                commits()
-            );
-        }
-        Ok(())
-    }
-
-    fn commits(&mut self, epoch: LeaderEpoch, end: Offset) -> Verdict {
-        let era = self.partition.terms[&epoch].era;
-        let history = &mut self.ledger.eras.get_mut(&era).expect("its leader has founded it").history;
-        let before = history.end();
-        history.commit(epoch, self.node.store.log(self.log).batches(), end);
-        self.check_agreement(era, end)?;
-        if self.ledger.eras.range(era + 1..).next().is_some() {
-            let new = store::from(self.ledger.eras[&era].history.batches(), before).to_vec();
-            for batch in &new {
-                self.losses.extend(self.ledger.pass_on(self.partition, (era, epoch), batch)?);
-            }
-        }
         Ok(())
     }
 }

@@ -79,7 +79,7 @@ impl Known {
             Fact::Follows { epoch, leader, high_watermark } => (Move::Follows(epoch, leader), high_watermark),
             Fact::Appended { base, .. } => (Move::Appended(base), *mark),
             Fact::Copied { base, .. } => (Move::Copied(base), *mark),
-            Fact::Fetched { .. } => return None,
+            Fact::Fetched { .. } | Fact::Located { .. } => return None,
             Fact::Proposed(ref proposal) => {
                 (Move::Proposed(sorted(proposal.isr.iter().map(|(id, _)| id))), *mark)
             }

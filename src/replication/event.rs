@@ -42,6 +42,12 @@ pub enum Fact {
         claimed: Option<LeaderEpoch>,
         fetch: FollowerFetch,
     },
+    /// The replica has been asked for the last epoch up to `asked` that it has, and where that ends.
+    Located {
+        asked: LeaderEpoch,
+        answer: Option<(LeaderEpoch, Offset)>,
+        log_end: Offset,
+    },
     /// The leader is about to send this to the controller.
     Proposed(IsrProposal),
     /// The leader moved the high watermark.

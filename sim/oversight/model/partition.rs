@@ -29,6 +29,8 @@ pub struct Term {
     /// The leader, and the run that held its registration.
     pub leader: Option<(NodeId, Run)>,
     pub era: usize,
+    /// Where its leader's log ended when it took over.
+    pub start: Offset,
     /// Each ISR that was committed in it.
     pub isrs: Vec<NodeSet>,
     /// Those who could be elected cleanly, now or when it ended.
@@ -230,6 +232,7 @@ impl Partition {
         let term = self.terms.entry(self.leader_epoch).or_insert_with(|| Term {
             leader: self.leader.and_then(|id| Some((id, brokers.get(id)?.run))),
             era,
+            start: Offset(0),
             isrs: Vec::new(),
             electable: NodeSet::new(),
             min_isr: usize::MAX,

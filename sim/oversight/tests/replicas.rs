@@ -55,13 +55,47 @@ fn r1_a_leader_has_all_that_is_committed() -> Verdict {
 
 #[test]
 fn r2_a_joiner_has_all_that_is_committed() -> Verdict {
-    assert_breaks(lagging()?.propose(&[1, 2, 3]), "R2", "is proposed for the ISR");
+    assert_breaks(lagging()?.propose(&[1, 2, 3]), "R2", "but lacks the committed offsets");
     let mut story = story()?;
     story.alter(&[1, 2], &[])?;
     story.propose(&[1, 2, 3])?;
     story.replicate(0, 2, &[1, 2])?;
     assert_breaks(story.decide(&[change(None, &[1, 2, 3], &[])]), "R2", "from 2 to 3");
     Ok(())
+}
+
+#[test]
+fn r2_a_joiner_has_reached_the_start_of_the_epoch() -> Verdict {
+    let join = |offset| {
+        let mut story = story()?;
+        (1..=3).try_for_each(|broker| story.store(broker, 0, 2))?;
+        story.alter(&[1, 2], &[])?;
+        story.fence(1, change(Some(2), &[2], &[1]))?;
+        story.assume_role(2)?;
+        story.fetch((2, 1), 3, offset)?;
+        story.propose(&[2, 3])
+    };
+    assert_breaks(join(2), "R2", "before epoch 1 starts at 3");
+    join(3)
+}
+
+#[test]
+fn r3_a_leader_knows_where_each_epoch_ends() -> Verdict {
+    let locate = |asked, answer: Option<(i32, i64)>| {
+        let mut story = diverged()?;
+        story.fence(2, change(Some(3), &[3], &[2]))?;
+        story.fence(3, change(Some(-1), &[], &[2, 3]))?;
+        story.decide(&[story.fencing(2, false), change(Some(2), &[2], &[3])])?;
+        story.assume_role(2)?;
+        let answer = answer.map(|(epoch, end)| (LeaderEpoch(epoch), Offset(end)));
+        story.state(2, Fact::Located { asked: LeaderEpoch(asked), answer, log_end: Offset(3) })
+    };
+    assert_breaks(locate(0, Some((0, 3))), "R3", "its log gives (0, 2)");
+    assert_breaks(locate(2, Some((2, 3))), "R3", "its log gives (1, 3)");
+    assert_breaks(locate(2, None), "R3", "its log gives (1, 3)");
+    locate(0, Some((0, 2)))?;
+    locate(2, Some((1, 3)))?;
+    locate(4, Some((4, 3)))
 }
 
 #[test]

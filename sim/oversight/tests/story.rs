@@ -306,7 +306,11 @@ impl Story {
     pub fn assume_role(&mut self, broker: i32) -> Verdict {
         let (&Partition { leader, leader_epoch: epoch, .. }, high_watermark) = (self.partition(), Offset(0));
         let fact = match leader == Some(NodeId(broker)) {
-            true => Fact::Leads { epoch, start: Offset(0), high_watermark },
+            true => Fact::Leads {
+                epoch,
+                start: self.oversight.nodes[&NodeId(broker)].store.log((TOPIC, 0)).end(),
+                high_watermark,
+            },
             false => Fact::Follows { epoch, leader, high_watermark },
         };
         self.state(broker, fact)

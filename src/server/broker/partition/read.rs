@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use klamm_hooks::{observe, probe};
-use klamm_log::{Bound, FileRange, Log, TimestampOffset};
+use klamm_log::{Bound, FileRange, TimestampOffset};
 use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
 use klamm_replication::{Fact, FollowerFetch, Wanted};
 use klamm_runtime::sync::Notify;
@@ -77,7 +77,7 @@ impl Partition {
         unbroken(async move {
             let state = &mut *partition.state.lock().await;
             let read_replica = state.admit_reader(&reader, wanted)?;
-            let diverging = divergence(&state.log, wanted)?;
+            let diverging = state.divergence(wanted)?;
             let mut is_urgent = diverging.is_some() || read_replica.is_some();
             let (mut range, mut available) = (None, 0);
             if !is_urgent {
@@ -160,7 +160,7 @@ impl Partition {
     ) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
         let state = self.state.lock().await;
         state.lead(current)?;
-        Ok(state.log.end_offset_for_epoch(epoch))
+        Ok(state.end_of_epoch(epoch))
     }
 }
 
@@ -194,17 +194,23 @@ impl State {
         let Role::Leader(leadership) = &mut self.role else { return false };
         leadership.tell_high_watermark(follower, self.log.high_watermark())
     }
-}
 
-fn divergence(log: &Log, wanted: Wanted) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
-    let Some(last_fetched) = wanted.last_fetched_epoch else {
-        return Ok(None);
-    };
-    let shared = log.end_offset_for_epoch(last_fetched).filter(|_| wanted.offset >= log.start_offset());
-    let (epoch, end) = shared.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
-    if epoch >= last_fetched && end >= wanted.offset {
-        return Ok(None);
+    fn end_of_epoch(&self, asked: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
+        let answer = self.log.end_offset_for_epoch(asked);
+        observe!(self.event(Fact::Located { asked, answer, log_end: self.log.end_offset() }));
+        answer
     }
-    probe!("replication.fetcher_diverged");
-    Ok(Some((epoch, end)))
+
+    fn divergence(&self, wanted: Wanted) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
+        let Some(last_fetched) = wanted.last_fetched_epoch else {
+            return Ok(None);
+        };
+        let shared = self.end_of_epoch(last_fetched).filter(|_| wanted.offset >= self.log.start_offset());
+        let (epoch, end) = shared.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
+        if epoch >= last_fetched && end >= wanted.offset {
+            return Ok(None);
+        }
+        probe!("replication.fetcher_diverged");
+        Ok(Some((epoch, end)))
+    }
 }
