@@ -11,7 +11,7 @@ use tracing::Level;
 
 use crate::ghost::LogId;
 use crate::plan::{NodeSpec, Plan};
-use crate::report::Report;
+use crate::report::{Report, Totals};
 use crate::timeline::{Life, Move, Standing, Timeline, What};
 
 #[derive(Serialize)]
@@ -19,7 +19,7 @@ pub struct Page {
     headline: String,
     replay: String,
     plan: String,
-    hash: String,
+    totals: String,
     nodes: Vec<Node>,
     partitions: Vec<Partition>,
     texts: Vec<String>,
@@ -49,6 +49,7 @@ type Row = (u64, i32, i32, i32, i32, i32);
 #[serde(rename_all = "lowercase")]
 enum Kind {
     Violation,
+    Stage,
     Fault,
     Process,
     Quorum,
@@ -128,7 +129,7 @@ struct Role {
 
 impl Page {
     pub fn new(plan: &Plan, report: &Report, timeline: &Timeline, replay: String) -> Self {
-        let nodes = &plan.cluster.nodes;
+        let (nodes, Totals { work, faults, .. }) = (&plan.cluster.nodes, &report.totals);
         let (mut logs, mut texts, mut kinds, mut changes) =
             (Table::new(), Table::new(), Table::new(), Table::new());
         let rows = timeline.entries.iter().map(|entry| {
@@ -148,7 +149,7 @@ impl Page {
             headline: report.headline.clone(),
             replay,
             plan: plan.to_string(),
-            hash: format!("{:016x}", report.hash),
+            totals: format!("Work: {work}.\nFaults: {faults}.\nTrace {:016x}.", report.hash),
             nodes: nodes.iter().map(node).collect(),
             partitions: partitions(logs.values()),
             texts: texts.values(),
@@ -194,7 +195,8 @@ impl<T: Ord> Table<T> {
 fn kind(what: &What) -> Kind {
     match what {
         What::Violation(_) => Kind::Violation,
-        What::Fault(..) | What::FaultOver(..) | What::Stage(_) => Kind::Fault,
+        What::Stage(_) => Kind::Stage,
+        What::Fault(..) | What::FaultOver(..) => Kind::Fault,
         What::Life(_) => Kind::Process,
         What::Quorum { .. } | What::Activated | What::Deposed | What::Voters(_) => Kind::Quorum,
         What::Standing(_) | What::Condemned(_) => Kind::Fencing,

@@ -1,6 +1,7 @@
 // The chart: one canvas of the window's size, on which only the rows and times in sight are drawn.
 
 /** @import { Lane, Row, Sheet } from "./rows.js" */
+/** @import { Member } from "./run.js" */
 /** @import { Scale } from "./track.js" */
 /** @import { View } from "./view.js" */
 import { byId, perFrame } from "./dom.js";
@@ -29,6 +30,7 @@ export class Chart {
     const redraw = perFrame(() => this.#draw());
     view.addEventListener("filter", () => this.#lay());
     for (const change of ["span", "cursor", "filter"]) view.addEventListener(change, redraw);
+    view.addEventListener("violation", () => this.#reveal(view.run.event(view.cursor.index).node));
     this.scroller.addEventListener("scroll", redraw);
     new ResizeObserver(redraw).observe(this.scroller);
   }
@@ -41,7 +43,7 @@ export class Chart {
 
   /** @returns {Scale} */
   get overviewScale() {
-    return { from: 0, to: this.view.run.end, left: LABELS_WIDTH, width: Math.max(1, this.scale.width - 8) };
+    return { ...this.scale, ...this.view.whole };
   }
 
   /**
@@ -51,6 +53,16 @@ export class Chart {
   rowAt(y) {
     if (y < this.pinned) return undefined;
     return [...this.#rowsInSight()].find(({ row, top }) => top <= y && y < top + row.height);
+  }
+
+  /**
+   * Scrolls no further than it takes to have a node's lane in sight.
+   * @param {Member | null} node
+   */
+  #reveal(node) {
+    const { top = 0, height = 0 } = this.#lanes.find(({ lane }) => lane.node === node) ?? {};
+    const { scrollTop, clientHeight } = this.scroller;
+    this.scroller.scrollTop = Math.min(top, Math.max(scrollTop, this.pinned + top + height - clientHeight));
   }
 
   #lay() {
@@ -96,15 +108,16 @@ export class Chart {
     pen.fillStyle = INK.paper;
     pen.fillRect(0, 0, width, this.pinned);
     this.#drawMoments(sheet, height);
-    this.#drawLabels(pen, width, height);
+    this.#drawLabels(sheet, width, height);
     for (const { x, label } of ticks) {
       pen.fillStyle = INK.faint;
       pen.fillRect(x, OVERVIEW_HEIGHT + 4, 1, AXIS_HEIGHT - 6);
-      write(pen, label, { x: x + 4, y: OVERVIEW_HEIGHT + 11, room: TICK_PIXELS, colour: INK.faint });
+      const room = width - x < TICK_PIXELS / 2 ? 0 : TICK_PIXELS;
+      write(pen, label, { x: x + 4, y: OVERVIEW_HEIGHT + 11, room, colour: INK.faint });
     }
     this.#drawOverview(pen);
     this.#drawLeadUp(pen);
-    const span = `${view.from.toFixed(4)} s to ${view.to.toFixed(4)} s`;
+    const span = `${view.from.toFixed(3)} s to ${view.to.toFixed(3)} s`;
     this.canvas.setAttribute("aria-label", `Lanes from ${span}. The list and the state panel tell the same in words.`);
   }
 
@@ -142,11 +155,12 @@ export class Chart {
   }
 
   /**
-   * @param {CanvasRenderingContext2D} pen
+   * @param {Sheet} sheet
    * @param {number} width
    * @param {number} height
    */
-  #drawLabels(pen, width, height) {
+  #drawLabels(sheet, width, height) {
+    const { pen } = sheet;
     pen.fillStyle = INK.lane;
     pen.fillRect(0, 0, LABELS_WIDTH, height);
     pen.save();
@@ -159,6 +173,7 @@ export class Chart {
     for (const { lane, row, top } of this.#rowsInSight()) {
       const [x, colour] = [lane.node ? 20 : 10, row.partition ? INK.blue : INK.faint];
       write(pen, row.label, { x, y: top + 9, room: LABELS_WIDTH - x - 4, colour });
+      row.drawScale?.(sheet, top);
     }
     pen.restore();
     pen.fillStyle = "#c5ccd6";
@@ -174,7 +189,8 @@ export class Chart {
     const [scale, floor, step] = [this.overviewScale, OVERVIEW_HEIGHT - 2, 3];
     write(pen, "whole run: acks, faults", { x: 10, y: 15, room: LABELS_WIDTH - 14, colour: INK.faint });
     const acksBy = (/** @type {number} */ x) => countUpTo(run.acks, timeOf(scale, scale.left + x));
-    const counts = Array.from({ length: scale.width / step }, (_, it) => acksBy((it + 1) * step) - acksBy(it * step));
+    const acksNear = (/** @type {number} */ x) => acksBy(x + 2 * step) - acksBy(x - step);
+    const counts = Array.from({ length: scale.width / step }, (_, it) => acksNear(it * step));
     const most = Math.max(1, ...counts);
     pen.fillStyle = "#8fc2a2";
     counts.forEach((count, it) => pen.fillRect(scale.left + it * step, floor, step, -Math.ceil((count / most) * 16)));

@@ -4,7 +4,7 @@ export interface Data {
   headline: string;
   replay: string;
   plan: string;
-  hash: string;
+  totals: string;
   nodes: { id: number; broker: boolean; controller: boolean }[];
   partitions: { name: string; metadata: boolean }[];
   texts: string[];
@@ -15,7 +15,7 @@ export interface Data {
 }
 
 export type Kind =
-  | "violation" | "fault" | "process" | "quorum" | "fencing" | "leadership" | "truncation" | "warning"
+  | "violation" | "stage" | "fault" | "process" | "quorum" | "fencing" | "leadership" | "truncation" | "warning"
   | "replication" | "answer" | "metadata" | "log" | "probe";
 
 export type Life = "up" | "stopping" | "paused" | "down";

@@ -8,7 +8,8 @@ import { byName } from "./rows.js";
 /** @type {Record<Kind, string>} */
 const KIND_HINTS = {
   violation: "The broken invariant",
-  fault: "Faults, their ends, and the parts of the run",
+  stage: "The parts of the run",
+  fault: "Faults and their ends",
   process: "Starts, stops, pauses and deaths",
   quorum: "Roles in the metadata quorum, and the active controller",
   fencing: "Registrations and fencing",

@@ -76,7 +76,7 @@ export function listenToPointer(chart, view) {
     canvas.style.cursor = !isLabel ? "crosshair" : found?.row.partition ? "pointer" : "default";
     const words = isLabel ? found?.row.partition?.name : found?.row.describe(moment, chart.scale);
     if (!found || !words) return;
-    const place = [`${moment.time.toFixed(4)} s`, found.lane.title, found.row.label].filter(Boolean).join(" · ");
+    const place = [`${moment.time.toFixed(3)} s`, found.lane.title, found.row.label].filter(Boolean).join(" · ");
     tip.replaceChildren(make("small", "", isLabel ? "click for this partition, or for all" : place), words);
     tip.hidden = false;
     tip.style.left = `${Math.min(clientX + 14, innerWidth - tip.offsetWidth - 8)}px`;
@@ -93,7 +93,12 @@ export function listenToKeys(chart, view) {
   const zoomOut = () => view.zoom(1 / ZOOM_STEP);
   const pan = (/** @type {number} */ way) => () => view.pan(way * PAN_STEP * (view.to - view.from));
   const step = (/** @type {number} */ count) => () => view.step(count);
-  const buttons = { "zoom-in": zoomIn, "zoom-out": zoomOut, fit: () => view.showAll(), jump: () => view.showViolation() };
+  const buttons = {
+    "zoom-in": zoomIn,
+    "zoom-out": zoomOut,
+    fit: () => view.showAll(),
+    jump: () => view.showViolation(),
+  };
   for (const [id, action] of Object.entries(buttons)) byId(id, HTMLButtonElement).addEventListener("click", action);
 
   const search = byId("search", HTMLInputElement);

@@ -68,7 +68,7 @@ export class List {
       const line = make(
         "div",
         `line ${event.kind}`,
-        make("span", "time", event.time.toFixed(4)),
+        make("span", "time", event.time.toFixed(3)),
         make("span", "kind", event.kind),
         make("span", "subject", subjectOf(event)),
         make("span", "text", event.text),

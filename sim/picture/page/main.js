@@ -1,5 +1,6 @@
 // Opens the page: at the violation if there is one, and else on the whole run.
 
+/** @import { Partition } from "./run.js" */
 import { Chart } from "./chart.js";
 import { byId } from "./dom.js";
 import { showFilters } from "./filters.js";
@@ -21,10 +22,12 @@ function openRun() {
   listenToPointer(chart, view);
   listenToKeys(chart, view);
 
-  const busiest = run.partitions.toSorted((a, b) => b.acks - a.acks).at(0) ?? null;
+  const copies = (/** @type {Partition} */ it) => it.acks * (it.assignment.last?.replicas.length ?? 0);
+  const busiest = run.partitions.toSorted((a, b) => copies(b) - copies(a)).at(0) ?? null;
   view.partition = run.violation ? run.event(run.violation.index).partition : busiest;
   view.refilter();
   view.showAll();
+  view.select(run.moment(run.stages.times.at(0) ?? run.end));
   view.showViolation();
 }
 

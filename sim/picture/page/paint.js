@@ -33,7 +33,7 @@ export const LOOKS = {
   fault: { colour: "#b4470f" },
 };
 
-/** @typedef {"instant" | "cut" | "loss" | "ack" | "refusal" | "match"} Mark */
+/** @typedef {"instant" | "cut" | "loss" | "ack" | "refusal" | "match" | "stage"} Mark */
 
 /** @type {Map<Look, CanvasPattern | string>} */
 const fills = new Map();
@@ -119,6 +119,7 @@ const MARKS = {
   loss: [INK.red, new Path2D("M-7-7H7V7H-7ZM-1-5V1H1V-5ZM-1 3V5H1V3Z")],
   ack: [LOOKS.well.colour, new Path2D("M-.5-2.5h1v5h-1Z")],
   refusal: [INK.red, new Path2D("M-3-2-2-3 0-1 2-3 3-2 1 0 3 2 2 3 0 1-2 3-3 2-1 0Z")],
+  stage: [INK.faint, new Path2D("M-.5-7h1v3h-1Zm0 5h1v3h-1Zm0 5h1v3h-1Z")],
   match: [INK.text, new Path2D("M-1-6h2v12h-2Z")],
 };
 

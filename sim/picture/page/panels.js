@@ -11,18 +11,18 @@ import { byName, idSet, membership, ofAssignment, ofSeat, roleWords } from "./ro
 
 /** @param {View} view */
 export function showVerdict(view) {
-  const { data, violation, end } = view.run;
+  const { data, violation } = view.run;
   const verdict = violation ? `FAILED ${violation.invariant}` : "passed";
   document.title = `${verdict}, ${data.headline}`;
   document.body.classList.toggle("failed", violation !== null);
   const texts = {
     verdict: `${violation ? "✗" : "✓"} ${verdict}`,
     headline: data.headline,
-    totals: `${end.toFixed(1)} s, trace ${data.hash}`,
+    totals: data.totals,
     replay: data.replay,
     plan: data.plan,
     detail: violation?.detail ?? "",
-    invariant: violation ? `${violation.invariant} broken at ${violation.time.toFixed(4)} s` : "",
+    invariant: violation ? `${violation.invariant} broken at ${violation.time.toFixed(3)} s` : "",
   };
   for (const [id, text] of Object.entries(texts)) byId(id, HTMLElement).textContent = text;
 
@@ -77,7 +77,8 @@ function partitionState(partition, nodes, now) {
     const [role, offsets] = [replica?.role.at(now), replica?.offsets.at(now)];
     const member = assignment && membership(assignment, node.id);
     const numbers = offsets ? [`${offsets.end}`, `${offsets.highWatermark}`] : ["", ""];
-    return member || offsets ? [[`${node.id}`, member?.split(",")[0] ?? "", role ? roleWords(role) : "", ...numbers]] : [];
+    if (!member && !offsets) return [];
+    return [[`${node.id}`, member?.split(",")[0] ?? "", role ? roleWords(role) : "", ...numbers]];
   });
   if (rows.length === 0 && !assignment) return [];
   const title = make("h3", "", partition.name, make("span", "", assignment ? ofAssignment(assignment)[1] : ""));
@@ -89,10 +90,10 @@ export function showState(view) {
   const redraw = perFrame(() => {
     const { run, cursor, partition } = view;
     const nodes = run.nodes.filter((it) => view.nodes.has(it));
-    byId("moment", HTMLElement).textContent = `State at ${cursor.time.toFixed(4)} s`;
-    const controller = `Controller: ${run.controller.at(cursor) || "none"}. Voters: ${idSet(run.voters.at(cursor) ?? [])}.`;
+    byId("moment", HTMLElement).textContent = `State at ${cursor.time.toFixed(3)} s`;
+    const [controller, voters] = [run.controller.at(cursor) || "none", idSet(run.voters.at(cursor) ?? [])];
     byId("state", HTMLDivElement).replaceChildren(
-      make("p", "", controller),
+      make("p", "", `Controller: ${controller}. Voters: ${voters}.`),
       ...nodesState(nodes, cursor),
       ...(partition ? [partition] : byName(run)).flatMap((it) => partitionState(it, nodes, cursor)),
     );
@@ -126,6 +127,7 @@ export function showLegend() {
     [ofMark("refusal"), "error reply"],
     [ofMark("cut"), "truncation"],
     [ofMark("loss"), "certified loss"],
+    [ofMark("stage"), "next part of the run"],
   ];
   const items = entries.map(([draw, name]) => {
     const sample = make("canvas", "");

@@ -16,6 +16,7 @@ import { Track, countUpTo, derive, timeOf } from "./track.js";
  * @property {string} label
  * @property {number} height
  * @property {(sheet: Sheet, top: number) => void} draw
+ * @property {(sheet: Sheet, top: number) => void} [drawScale] Among the labels.
  * @property {(moment: Moment, scale: Scale) => string} describe
  * @property {Partition} [partition] What a click on the label chooses.
  *
@@ -24,9 +25,12 @@ import { Track, countUpTo, derive, timeOf } from "./track.js";
  */
 
 const BAND_HEIGHT = 18;
-const OFFSETS_HEIGHT = 54;
+const OFFSETS_HEIGHT = 60;
+/** Where in that row the highest and the lowest offset in sight lie. */
+const [CEILING, FLOOR] = [17, OFFSETS_HEIGHT - 12];
 /** How far from a mark the pointer can be. */
 const REACH_PIXELS = 6;
+const LETTER_PIXELS = 7;
 
 /** @param {number[]} ids */
 export const idSet = (ids) => `{${ids.join(",")}}`;
@@ -87,7 +91,14 @@ export function* boxes(track, { scale, end }) {
 
 /** @type {(sheet: Sheet, track: Track<string>, kind: Mark, y: number) => void} */
 function drawMarks({ pen, scale, end }, track, kind, y) {
-  for (const [, x] of track.spans(scale, end)) if (x >= scale.left) mark(pen, kind, x, y);
+  // Marks that run together into a bar would differ only by colour.
+  const pitch = kind === "refusal" ? 8 : 3;
+  let free = scale.left;
+  for (const [, x] of track.spans(scale, end)) {
+    if (x < free) continue;
+    mark(pen, kind, x, y);
+    free = x + pitch;
+  }
 }
 
 /** @type {(track: Track<string>, moment: Moment, scale: Scale) => string | null} */
@@ -123,26 +134,29 @@ function band(label, track, appear, marks = []) {
   };
 }
 
-/** @type {(track: Track<Fault>, place: number) => Row} */
-function faultRow(track, place) {
+/** @type {(track: Track<Fault>, level: number) => Row} */
+function faultRow(track, level) {
+  const texts = derive(track, (it) => it.text);
   return {
-    label: place === 0 ? "faults" : "",
+    label: level === 0 ? "faults" : "",
     height: BAND_HEIGHT,
     draw({ pen, scale, end }, top) {
-      for (const [{ text, lasts }, start, stop] of track.spans(scale, end)) {
+      const spans = [...track.spans(scale, end)];
+      for (const [place, [{ text, lasts }, start, stop]] of spans.entries()) {
         const [x, middle] = [Math.max(start, scale.left - 1), top + BAND_HEIGHT / 2];
         const width = Math.min(stop, scale.left + scale.width + 2) - x;
-        if (lasts) {
-          bar(pen, LOOKS.fault, text, { x, y: top + 2, width, height: BAND_HEIGHT - 4 });
-        } else if (start >= scale.left) {
-          mark(pen, "instant", x, middle);
-          write(pen, text, { x: x + 9, y: middle, room: width - 16, colour: LOOKS.fault.colour });
-        }
+        const beside = lasts ? x + width + 4 : x + 9;
+        const room = Math.min(spans[place + 1]?.[1] ?? Infinity, scale.left + scale.width) - beside - 8;
+        const isBeside = !lasts || (room > width && width < text.length * LETTER_PIXELS);
+        if (lasts) bar(pen, LOOKS.fault, isBeside ? "" : text, { x, y: top + 2, width, height: BAND_HEIGHT - 4 });
+        else if (start < scale.left) continue;
+        else mark(pen, "instant", x, middle);
+        if (isBeside) write(pen, text, { x: beside, y: middle + 0.5, room, colour: LOOKS.fault.colour });
       }
     },
     describe(moment, scale) {
       const fault = track.at(moment);
-      return fault?.lasts ? fault.text : (markNear(derive(track, (it) => it.text), moment, scale) ?? "");
+      return fault?.lasts ? fault.text : (markNear(texts, moment, scale) ?? "");
     },
   };
 }
@@ -153,9 +167,9 @@ function offsetsRow(replica) {
     label: "offsets",
     height: OFFSETS_HEIGHT,
     draw(sheet, top) {
-      const { pen, scale } = sheet;
+      const { pen } = sheet;
       const [low, high] = sheet.offsets();
-      const [ceiling, floor] = [top + 6, top + OFFSETS_HEIGHT - 12];
+      const [ceiling, floor] = [top + CEILING, top + FLOOR];
       for (const [role, x, width] of boxes(replica.role, sheet)) {
         pen.fillStyle = role.leads ? "#1f5fbf1a" : "#0000";
         pen.fillRect(x, top + 1, width, OFFSETS_HEIGHT - 2);
@@ -179,10 +193,15 @@ function offsetsRow(replica) {
       drawMarks(sheet, replica.cuts, "cut", top + 22);
       drawMarks(sheet, replica.acks, "ack", top + OFFSETS_HEIGHT - 5);
       drawMarks(sheet, replica.refusals, "refusal", top + OFFSETS_HEIGHT - 5);
-      if (steps.length === 0) return;
-      const place = { x: scale.left + scale.width - 44, room: 42, colour: INK.faint };
-      write(pen, String(low), { ...place, y: floor });
-      write(pen, String(high), { ...place, y: ceiling + 2 });
+    },
+    drawScale({ pen, scale, offsets }, top) {
+      const [low, high] = offsets();
+      if (low > high) return;
+      const place = { x: scale.left - 5, room: scale.left / 2, colour: INK.faint };
+      pen.textAlign = "right";
+      write(pen, String(low), { ...place, y: top + FLOOR });
+      if (high > low) write(pen, String(high), { ...place, y: top + CEILING });
+      pen.textAlign = "left";
     },
     describe(moment, scale) {
       const [role, offsets] = [replica.role.at(moment), replica.offsets.at(moment)];
@@ -215,7 +234,8 @@ function nodeLane(node, partitions, chosen) {
   if (node.isController || chosen?.isMetadata) rows.push(band("quorum", node.seat, ofSeat));
   if (node.isBroker) rows.push(band("broker", node.standing, ofStanding));
   for (const partition of partitions) {
-    const [track, replica] = [derive(partition.assignment, (it) => membership(it, node.id)), node.replicas.get(partition)];
+    const track = derive(partition.assignment, (it) => membership(it, node.id));
+    const replica = node.replicas.get(partition);
     if (track.values.length > 0) {
       /** @type {[Track<string>, Mark][]} */
       const cuts = replica && !chosen ? [[replica.cuts, "cut"]] : [];

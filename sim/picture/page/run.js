@@ -8,9 +8,10 @@ import { Track, countUpTo } from "./track.js";
 
 /** The kinds that tell the story, which are listed at first. The others come by the thousand. */
 export const NOTABLE = new Set(
-  /** @type {Kind[]} */ (["violation", "fault", "process", "quorum", "fencing", "leadership", "truncation"]),
+  /** @type {Kind[]} */ (["violation", "stage", "fault", "process", "quorum", "fencing", "leadership", "truncation"]),
 );
-const LEAD_UP_LENGTH = 12;
+const LEAD_UP_CHANGES = 8;
+const LEAD_UP_FAULTS = 4;
 
 /** One node's own view of one partition. */
 export class Replica {
@@ -82,6 +83,10 @@ export class Partition {
     this.name = name;
     this.isMetadata = metadata;
   }
+
+  get isDeleted() {
+    return this.assignment.values.length > 0 && this.assignment.last === null;
+  }
 }
 
 export class Run {
@@ -124,19 +129,28 @@ export class Run {
     return { time, index: countUpTo(this.times, time) - 1 };
   }
 
-  /** The last changes before the violation that concern its partition or whole nodes, and what it came upon. */
+  /**
+   * What the violation came upon, the last changes before it that concern its partition or whole nodes, and the
+   * last faults, however long ago those struck.
+   */
   leadUp() {
     if (!this.violation) return [];
     const { index: last, node, partition } = this.event(this.violation.index);
     const events = [];
-    for (let index = last - 1; index >= 0 && events.length < LEAD_UP_LENGTH; index--) {
-      const event = this.event(index);
-      const change = this.data.changes[this.data.events[index][5]];
-      const isElsewhere = partition !== null && event.partition !== null && event.partition !== partition;
-      const isCampaigning = partition && !partition.isMetadata && change?.of === "quorum";
-      const isEcho = change?.of === "faultOver" || change?.of === "voters";
-      const isTrigger = events.length === 0 && change && (event.partition ? true : event.node === node);
-      if (!isElsewhere && (isTrigger || (NOTABLE.has(event.kind) && !isCampaigning && !isEcho))) events.push(event);
+    let [changes, faults] = [0, 0];
+    for (let index = last - 1; index >= 0 && (changes < LEAD_UP_CHANGES || faults < LEAD_UP_FAULTS); index--) {
+      const [event, change] = [this.event(index), this.data.changes[this.data.events[index][5]]];
+      if (!change || (partition && event.partition && event.partition !== partition)) continue;
+      const isTrigger = events.length === 0 && (event.partition !== null || event.node === node);
+      const isAside =
+        ["faultOver", "voters", "stage"].includes(change.of) ||
+        (change.of === "quorum" && partition?.isMetadata === false) ||
+        (change.of === "replica" && change.role?.leads === false && event.node !== node);
+      if (change.of === "fault") {
+        if (faults++ < LEAD_UP_FAULTS) events.push(event);
+      } else if (isTrigger || (NOTABLE.has(event.kind) && !isAside)) {
+        if (changes++ < LEAD_UP_CHANGES) events.push(event);
+      }
     }
     return events.reverse();
   }
@@ -155,7 +169,8 @@ export class Run {
     else if (change.of === "loss") partition?.losses.set(event, text);
     else if (node && partition) this.#applyToReplica(event, change, node.replica(partition));
     else if (node) this.#applyToNode(event, change, node);
-    if (change.of === "deletion" && partition) {
+    // No event tells when a replica of a deleted topic goes, so what it does afterwards shows only as it happens.
+    if (partition?.isDeleted) {
       for (const replica of this.nodes.map((it) => it.replicas.get(partition))) {
         replica?.role.set(event, null);
         replica?.offsets.set(event, null);

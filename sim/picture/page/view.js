@@ -5,9 +5,10 @@
 import { NOTABLE } from "./run.js";
 import { countUpTo } from "./track.js";
 
-const NARROWEST_SECONDS = 0.0001;
+const NARROWEST_SECONDS = 0.01;
+const LONGEST_LEAD_UP_SECONDS = 60;
 /** Of the span, at either end. */
-const MARGIN = 0.04;
+const MARGIN = 0.025;
 
 /**
  * @param {number} value
@@ -16,7 +17,7 @@ const MARGIN = 0.04;
  */
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 
-/** Dispatches `span`, `cursor` and `filter`. */
+/** Dispatches `span`, `cursor` and `filter` when those change, and `violation` on going there. */
 export class View extends EventTarget {
   from = 0;
   to = 1;
@@ -33,6 +34,7 @@ export class View extends EventTarget {
     /** @type {Set<Member>} */
     this.nodes = new Set(run.nodes);
     this.leadUp = run.leadUp();
+    this.whole = { from: -run.end * MARGIN, to: run.end * (1 + MARGIN) };
   }
 
   /**
@@ -40,7 +42,7 @@ export class View extends EventTarget {
    * @param {number} to
    */
   show(from, to) {
-    const [first, last] = [-this.run.end * MARGIN, this.run.end * (1 + MARGIN)];
+    const { from: first, to: last } = this.whole;
     const span = clamp(to - from, NARROWEST_SECONDS, last - first);
     this.from = clamp(from, first, last - span);
     this.to = this.from + span;
@@ -48,15 +50,17 @@ export class View extends EventTarget {
   }
 
   showAll() {
-    this.show(-this.run.end, 2 * this.run.end);
+    this.show(this.whole.from, this.whole.to);
   }
 
   showViolation() {
     const { violation } = this.run;
     if (!violation) return;
-    const span = Math.max(violation.time - (this.leadUp[0]?.time ?? 0), 0.05);
+    const start = Math.max(this.leadUp[0]?.time ?? 0, violation.time - LONGEST_LEAD_UP_SECONDS);
+    const span = Math.max(violation.time - start, 5 * NARROWEST_SECONDS);
     this.show(violation.time - span * (1 + 2 * MARGIN), violation.time + span * MARGIN);
     this.select(violation);
+    this.dispatchEvent(new Event("violation"));
   }
 
   /**
