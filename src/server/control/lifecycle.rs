@@ -67,7 +67,7 @@ struct Shared {
     control_failure: Watch<Option<ControlError>>,
     state: Mutex<BrokerState>,
     wish: Watch<Wish>,
-    /// `None` until it is registered. It does not change once the broker is running.
+    /// `None` until it is registered. It changes only if the broker is displaced, and registers again.
     epoch: Watch<Option<BrokerEpoch>>,
     /// Why the cluster will not have this process, or no longer has it.
     expulsion: Watch<Option<ControlError>>,
@@ -214,9 +214,10 @@ impl Shared {
     async fn run(&self, request: &BrokerRegistrationRequest) -> Result<(), ControlError> {
         let id = self.id;
         loop {
-            let epoch =
-                register_broker(&self.channel, &self.images, request, self.config.registration_timeout)
-                    .await?;
+            let epoch = select! {
+                error = self.superseded() => return Err(error),
+                epoch = register_broker(&self.channel, &self.images, request, self.config.registration_timeout) => epoch?,
+            };
             self.epoch.set(Some(epoch));
             // STALE_BROKER_EPOCH says the same, but a deposed controller can say it wrongly.
             let is_displaced = |image: &Image| {
@@ -226,23 +227,32 @@ impl Shared {
                 () = self.keep_in_touch(epoch) => return Ok(()),
                 image = self.images.wait_for(is_displaced) => image,
             };
-            let reason = if image.broker(id).is_none() {
-                format!(
+            if image.broker(id).is_none() {
+                probe!("lifecycle.expelled");
+                return Err(ControlError::Expelled(format!(
                     "broker {id} has been unregistered from the cluster; start it again to have it rejoin"
-                )
-            } else if *self.state.lock() >= BrokerState::Running {
-                format!(
-                    "another process registered as broker {id} while this one was out of touch; give each \
-                     node a node.id of its own"
-                )
-            } else {
-                // Perhaps by a late request of its own predecessor. If a live process did it, that will show.
-                probe!("lifecycle.displaced_while_starting");
-                continue;
-            };
-            probe!("lifecycle.expelled");
-            return Err(ControlError::Expelled(reason));
+                )));
+            }
+            // Perhaps by a late request of its own dead predecessor. If a live process did it, that will show.
+            probe!("lifecycle.displaced");
+            warn!(
+                "broker {id} was registered anew while this process was out of touch; asking for the id back"
+            );
         }
+    }
+
+    /// Ends if this broker has been serving, and a later process with its id has been unfenced.
+    async fn superseded(&self) -> ControlError {
+        let (id, own) = (self.id, *self.epoch.get());
+        if *self.state.lock() < BrokerState::Running {
+            return std::future::pending().await;
+        }
+        let is_successor = |broker: &Broker| Some(broker.epoch) > own && !broker.fenced;
+        self.images.wait_for(|image| image.broker(id).is_some_and(is_successor)).await;
+        ControlError::Expelled(format!(
+            "another process registered as broker {id} while this one was out of touch; give each node a node.id \
+             of its own"
+        ))
     }
 
     async fn keep_in_touch(&self, epoch: BrokerEpoch) {
