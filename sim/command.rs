@@ -11,31 +11,27 @@ use clap::Parser;
 
 use crate::campaign::Campaign;
 use crate::mutants::{Mutation, Trial};
-use crate::plan::{Choices, Plan};
+use crate::narrative::{self, Detail};
+use crate::plan::Choices;
+use crate::script::{Mistakes, Script, Source};
+use crate::shrink::Shrink;
 use crate::{picture, simulation, timeline, trace};
 
 /// Runs Klamm on simulated machines, under faults. A seed always gives the same run.
 #[derive(Parser)]
 #[command(name = "cargo sim", bin_name = "cargo sim")]
 enum Command {
-    /// Runs one seed.
+    /// Runs one seed, or one plan.
     Run {
-        #[arg(long)]
-        seed: u64,
         #[command(flatten)]
-        choices: Choices,
+        source: Source,
         #[command(flatten)]
-        mutation: Mutation,
-        /// Writes the plan and every event to this file.
-        #[arg(long, value_name = "FILE")]
-        trace: Option<PathBuf>,
-        /// Draws the run on a web page that needs no other file.
-        #[arg(long, value_name = "FILE")]
-        html: Option<PathBuf>,
-        /// Prints the report as one JSON object.
-        #[arg(long)]
-        json: bool,
+        output: Output,
     },
+    /// Prints a seed's plan, as text that `run --plan` reads.
+    Plan(Source),
+    /// Cuts a failing run down to a plan of a few steps.
+    Shrink(Shrink),
     /// Runs many seeds, on all cores.
     Campaign {
         /// From A up to B, without B.
@@ -53,23 +49,55 @@ enum Command {
     Mutants(Trial),
 }
 
+#[derive(clap::Args)]
+struct Output {
+    /// Writes the plan and every event to this file.
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Draws the run on a web page that needs no other file.
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Prints the report as one JSON object.
+    #[arg(long)]
+    json: bool,
+    /// Prints only what happened and the verdict, with no times and with letters for the nodes.
+    #[arg(long, conflicts_with = "json")]
+    outline: bool,
+}
+
 pub fn main() -> ExitCode {
-    let passed = match Command::parse() {
-        Command::Run { seed, choices, mutation, trace, html, json } => {
-            mutation.switch_on();
-            run(Plan::draw(seed, choices), trace, html, json)
+    match obey(Command::parse()) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(mistakes) => {
+            eprint!("{mistakes}");
+            ExitCode::from(2)
         }
+    }
+}
+
+/// Says whether it passed.
+fn obey(command: Command) -> Result<bool, Mistakes> {
+    Ok(match command {
+        Command::Run { source, output } => run(source.load()?, &source, output),
+        Command::Plan(source) => {
+            print!("{}", source.load()?);
+            true
+        }
+        Command::Shrink(shrink) => shrink.run(shrink.source.load()?),
         Command::Campaign { seeds, minutes, choices, mutation } => match minutes {
             None => Campaign::over(seeds, choices, mutation).run(),
             Some(length) => Campaign::lasting(length, choices, mutation).run(),
         },
         Command::Mutants(trial) => trial.run(),
-    };
-    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    })
 }
 
-fn run(plan: Plan, trace_file: Option<PathBuf>, html: Option<PathBuf>, json: bool) -> bool {
-    if html.is_some() {
+fn run(Script { plan, mutation }: Script, source: &Source, output: Output) -> bool {
+    let Output { trace: trace_file, html, json, outline } = output;
+    let is_told = !json && (outline || source.is_a_question());
+    mutation.switch_on();
+    if html.is_some() || is_told {
         timeline::begin();
     }
     let report = simulation::run(plan.clone(), trace_file.is_some());
@@ -88,8 +116,17 @@ fn run(plan: Plan, trace_file: Option<PathBuf>, html: Option<PathBuf>, json: boo
     }
     if json {
         println!("{}", serde_json::to_string(&report).expect("a report is plain data"));
+    } else if outline {
+        let verdict = report.violation.as_ref().map_or("passed".to_owned(), |it| format!("FAILED {it}"));
+        println!("{}{verdict}", narrative::tell(&plan, &timeline, Detail::Outline));
     } else {
+        if is_told {
+            println!("{}", narrative::tell(&plan, &timeline, Detail::Exact));
+        }
         print!("{report}");
+        if report.violation.is_some() {
+            eprintln!("To cut it down: cargo sim shrink{source} --out shrunk.plan");
+        }
     }
     report.violation.is_none()
 }
@@ -99,7 +136,7 @@ pub fn seed_range(text: &str) -> Result<Range<u64>, &'static str> {
     range.filter(|range| !range.is_empty()).ok_or("expected A..B with A below B, such as 0..1000")
 }
 
-fn minutes(text: &str) -> Result<Duration, &'static str> {
+pub fn minutes(text: &str) -> Result<Duration, &'static str> {
     let length = text.parse().ok().and_then(|minutes: f64| Duration::try_from_secs_f64(minutes * 60.0).ok());
     length.filter(|length| !length.is_zero()).ok_or("expected a number of minutes above 0")
 }

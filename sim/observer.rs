@@ -12,7 +12,7 @@ use klamm_runtime::sim::{self, DiskEvent, Host, Rng};
 use crate::audit::METADATA_TOPIC;
 use crate::cluster::{Node, Phase};
 use crate::ghost::{LogId, Role, Verdict};
-use crate::plan::{Danger, Profile};
+use crate::plan::Danger;
 use crate::simulation::Simulation;
 use crate::timeline::{self, What};
 use crate::trace;
@@ -49,7 +49,7 @@ impl klamm_hooks::Listener for Hooks {
         let (plan, mut sites) = (&self.simulation.plan, self.sites.borrow_mut());
         let rng = sites.entry(site).or_insert_with(|| {
             let mut rng = Rng::stream(plan.seed, site);
-            (plan.profile != Profile::Calm && rng.one_in(BUGGIFY_ODDS)).then_some(rng)
+            (plan.buggify && rng.one_in(BUGGIFY_ODDS)).then_some(rng)
         });
         rng.as_mut().is_some_and(|rng| rng.one_in(BUGGIFY_ODDS))
     }

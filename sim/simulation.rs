@@ -67,7 +67,7 @@ async fn simulate(plan: Plan) -> Verdict {
 impl Simulation {
     fn new(plan: Plan) -> Self {
         let (cluster, durability) = (&plan.cluster, plan.profile.durability());
-        let topics = plan.topics.iter().map(|topic| (topic.name.clone(), topic.rules()));
+        let topics = plan.topics.iter().map(|topic| (topic.name.clone(), topic.rules(cluster)));
         let rules = Rules {
             voters: cluster.voters().map(|node| node.id).collect(),
             min_isr: cluster.get("min.insync.replicas", 1),

@@ -53,6 +53,8 @@ pub struct Client {
     pub simulation: Rc<Simulation>,
     pub name: String,
     pub rng: Rng,
+    /// It never misbehaves.
+    pub is_steady: bool,
     /// The partitions as it last heard of them.
     pub routes: Vec<Route>,
     /// Whether to ask for the metadata before it next looks for a leader.
@@ -70,6 +72,7 @@ impl Client {
             simulation: Rc::clone(simulation),
             name: name.to_owned(),
             rng: Rng::stream(simulation.plan.seed, name),
+            is_steady: false,
             routes: Vec::new(),
             is_lost: true,
             connections: BTreeMap::new(),
@@ -80,7 +83,7 @@ impl Client {
 
     /// True with the given odds, but never once the run is healed.
     pub fn misbehaves(&mut self, one_in: u32) -> bool {
-        self.rng.one_in(one_in) && !self.simulation.healed.is_set()
+        self.rng.one_in(one_in) && !self.is_steady && !self.simulation.healed.is_set()
     }
 
     pub async fn pause(&mut self, most_ms: u64) {

@@ -52,6 +52,9 @@ impl Simulation {
             };
             let term = Term { longest: step.lasting, end: simulation.healed.clone() };
             let victims = simulation.resolve(&step.fault.target, cued).into_iter().map(Node::id);
+            if victims.len() == 0 {
+                timeline::stage(crate::narrative::NO_VICTIM);
+            }
             victims.for_each(|id| simulation.strike(id, &step.fault.action, &term).detach());
         })
         .detach();
@@ -126,10 +129,9 @@ impl Simulation {
             }
             Action::StallDisk { data_only } => {
                 trace::count_fault("disk stalls", 1);
-                node.host.stall_pools(
-                    term.longest,
-                    if data_only { |pool| pool != METADATA_POOL } else { |_| true },
-                );
+                // A job that has begun to wait cannot be woken, so a stall must not outlast the steps.
+                let span = term.longest.min(self.plan.length.saturating_sub(sim::elapsed()));
+                node.host.stall_pools(span, if data_only { |pool| pool != METADATA_POOL } else { |_| true });
             }
             Action::FailDisk { calls, count } => {
                 trace::count_fault("spells of disk errors", 1);

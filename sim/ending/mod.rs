@@ -25,6 +25,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// What a node with no clients may have, however long it ran and whatever it went through.
 const MOST_IDLE_TASKS: usize = 60;
 const MOST_TASKS_PER_CONNECTION: usize = 2;
+/// With up to two fetchers.
 const MOST_CONNECTIONS_PER_NODE: usize = 16;
 /// Longer than any run.
 const FOR_EVER: Duration = Duration::from_secs(24 * 3600);
@@ -48,11 +49,12 @@ impl Simulation {
         self.eventually(|| self.ghost().groups.check_settled(healed)).await?;
 
         drop(clients);
+        timeline::stage(crate::narrative::CLIENTS_LEAVE);
         let quiet = self.ghost().now();
         self.insist("L8", "final-reader", async |client| workload::read_everything(client, quiet).await)
             .await?;
         for node in &self.nodes {
-            self.eventually(|| self.audit(node).deletions_finished()).await?;
+            self.await_deletions(node).await?;
             self.eventually(|| self.check_idle(node)).await?;
         }
         self.eventually(|| self.check_replicas_agree()).await?;
@@ -117,12 +119,29 @@ impl Simulation {
         time::instant() + 3 * recovery + 2 * GENEROUS_TIMEOUT
     }
 
+    /// Waits for `check` to pass. A follower may have a long way to go in small steps, so the time starts
+    /// again whenever the replicas lag less than ever before.
     async fn eventually(&self, check: impl Fn() -> Verdict) -> Verdict {
-        let deadline = self.deadline();
+        let (mut deadline, mut least_lag) = (self.deadline(), i64::MAX);
         while check().is_err() && time::instant() < deadline {
             time::sleep(POLL_INTERVAL).await;
+            let lag = self.total_lag();
+            if lag < least_lag {
+                (deadline, least_lag) = (self.deadline(), lag);
+            }
         }
         check()
+    }
+
+    /// Retention has timers of its own, which by Kafka's defaults outlast any other deadline.
+    async fn await_deletions(&self, node: &Node) -> Verdict {
+        let due = time::instant() + self.plan.cluster.deletion_delay() + GENEROUS_TIMEOUT;
+        loop {
+            match self.eventually(|| self.audit(node).deletions_finished()).await {
+                Err(_) if time::instant() < due => {}
+                verdict => return verdict,
+            }
+        }
     }
 
     /// Has a client do `work` until it succeeds. A breach of `invariant` counts only if it lasts.
@@ -163,7 +182,10 @@ impl Simulation {
         let stale = with(Host::CLIENTS);
         require!("X1", stale == 0, "without clients, node {id} keeps {stale} of their connections");
         let most = self.nodes.iter().map(|peer| with(peer.host)).max().unwrap_or(0);
-        require!("X1", most <= MOST_CONNECTIONS_PER_NODE, "node {id} has {most} connections with one other");
+        // Each of the two may fetch from the other, with a connection for each fetcher.
+        let fetchers = self.nodes.iter().map(|it| it.spec.fetchers(&self.plan.cluster)).max().unwrap_or(0);
+        let allowed = MOST_CONNECTIONS_PER_NODE + 2 * fetchers.saturating_sub(2);
+        require!("X1", most <= allowed, "node {id} has {most} connections with one other");
         let limit = klamm_runtime::process::raise_open_file_limit();
         require!("X1", files as u64 <= limit, "node {id} has {files} files open, with a limit of {limit}");
         Ok(())

@@ -22,7 +22,7 @@ pub struct Mutant {
 }
 
 /// The `--mutant` flag.
-#[derive(Clone, Copy, Debug, Default, clap::Args)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::Args)]
 pub struct Mutation {
     /// Switches a known mistake on. `cargo sim mutants --list` names them.
     #[arg(long, value_name = "NAME", value_parser = by_name(), hide_possible_values = true)]
@@ -30,6 +30,14 @@ pub struct Mutation {
 }
 
 impl Mutation {
+    pub fn named(name: &str) -> Option<Self> {
+        MUTANTS.iter().find(|mutant| mutant.name == name).map(|mutant| Self { mutant: Some(mutant) })
+    }
+
+    pub fn name(self) -> Option<&'static str> {
+        self.mutant.map(|mutant| mutant.name)
+    }
+
     /// For the run that this thread is about to make.
     pub fn switch_on(self) {
         if let Some(mutant) = self.mutant {

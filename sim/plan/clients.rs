@@ -1,6 +1,5 @@
 //! The clients of a run. Each draws its habits from a stream of its own, named after it.
 
-use std::fmt;
 use std::time::Duration;
 
 use klamm_runtime::sim::Rng;
@@ -25,6 +24,10 @@ pub enum ClientKind {
     Vandal,
     Consumer,
     Producer {
+        topic: String,
+    },
+    /// Writes to each partition at a steady pace, to measure stalls. No seed draws one.
+    Writer {
         topic: String,
     },
     Member {
@@ -64,19 +67,4 @@ pub(super) fn draw(
         }
     }
     clients
-}
-
-impl fmt::Display for ClientSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "client {} ", self.name)?;
-        match &self.kind {
-            ClientKind::Admin => write!(f, "admin"),
-            ClientKind::Seeker => write!(f, "seeker"),
-            ClientKind::Vandal => write!(f, "vandal"),
-            ClientKind::Consumer => write!(f, "consumer"),
-            ClientKind::Producer { topic } => write!(f, "producer {topic}"),
-            ClientKind::Member { group } => write!(f, "member {group}"),
-        }?;
-        self.until.map_or(Ok(()), |until| write!(f, " until {}ms", until.as_millis()))
-    }
 }

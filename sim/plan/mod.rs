@@ -75,6 +75,8 @@ pub struct Plan {
     pub seed: u64,
     pub scenario: Scenario,
     pub profile: Profile,
+    /// Whether the nodes may take the unusual paths that `buggify!` marks.
+    pub buggify: bool,
     /// How long the faults go on.
     pub length: Duration,
     pub hardware: Conditions,
@@ -109,6 +111,7 @@ impl Plan {
             seed,
             scenario,
             profile,
+            buggify: profile != Calm,
             length,
             hardware: shape::hardware(&mut stream("conditions"), profile, &cluster),
             clients: clients::draw(&mut stream("workload"), scenario, &topics, length),
@@ -117,9 +120,14 @@ impl Plan {
             steps: Vec::new(),
             frozen: Vec::new(),
         };
-        plan.steps = faults::draw_steps(&plan);
-        plan.frozen = faults::draw_frozen(&plan);
+        plan.draw_faults();
         plan
+    }
+
+    /// For the cluster and the length that it has now.
+    pub fn draw_faults(&mut self) {
+        self.steps = faults::draw_steps(self);
+        self.frozen = faults::draw_frozen(self);
     }
 
     /// One line that tells runs apart.
@@ -148,10 +156,6 @@ fn setting(key: &str, value: impl ToString) -> (String, String) {
     (key.to_owned(), value.to_string())
 }
 
-fn write_settings(f: &mut fmt::Formatter<'_>, settings: &Settings) -> fmt::Result {
-    settings.iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))
-}
-
 fn write_name(f: &mut fmt::Formatter<'_>, value: &impl ValueEnum) -> fmt::Result {
     f.write_str(value.to_possible_value().expect("no value is hidden").get_name())
 }
@@ -173,25 +177,5 @@ impl fmt::Display for Choices {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.scenario.map_or(Ok(()), |scenario| write!(f, " --scenario {scenario}"))?;
         self.profile.map_or(Ok(()), |profile| write!(f, " --profile {profile}"))
-    }
-}
-
-/// The whole plan, with a line for each thing in it.
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seed, scenario, profile, length, hardware, .. } = self;
-        writeln!(f, "seed {seed}\nscenario {scenario}\nprofile {profile}\nlength {}ms", length.as_millis())?;
-        for (part, delay) in [("network", hardware.network), ("disk", hardware.disk)] {
-            let (usual, rare, odds) = (delay.usual_max_ms, delay.rare_max_ms, delay.rare_one_in);
-            writeln!(f, "delay {part} usual={usual}ms rare={rare}ms one-in={odds}")?;
-        }
-        let Conditions { socket_buffer, short_io_one_in, cold_read_one_in, open_file_limit, .. } = hardware;
-        write!(f, "hardware socket-buffer={socket_buffer} short-io-one-in={short_io_one_in} ")?;
-        writeln!(f, "cold-read-one-in={cold_read_one_in} open-files={open_file_limit}")?;
-        self.cluster.fmt(f)?;
-        self.topics.iter().try_for_each(|topic| writeln!(f, "{topic}"))?;
-        self.clients.iter().try_for_each(|client| writeln!(f, "{client}"))?;
-        self.steps.iter().try_for_each(|step| writeln!(f, "{step}"))?;
-        self.frozen.iter().try_for_each(|fault| writeln!(f, "finally {fault}"))
     }
 }

@@ -2,7 +2,6 @@
 //!
 //! Sizes and intervals are tiny, so that half a minute holds the rolls, snapshots and expiries of months.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use klamm_metadata::MetadataVersion;
 use klamm_protocol::NodeId;
 use klamm_runtime::sim::{Conditions, Delay, Rng};
 
-use super::{Profile, Scenario, Settings, choose, setting, write_settings};
+use super::{Profile, Scenario, Settings, choose, setting};
 
 pub const CLIENT_PORT: u16 = 9092;
 pub const CONTROLLER_PORT: u16 = 9093;
@@ -124,6 +123,13 @@ impl Cluster {
         }
     }
 
+    /// How long retention can take to notice a segment, and then to remove its files.
+    pub fn deletion_delay(&self) -> Duration {
+        let check = self.get("log.initial.task.delay.ms", 30_000)
+            + self.get("log.retention.check.interval.ms", 300_000);
+        Duration::from_millis(check + self.get("log.segment.delete.delay.ms", 60_000))
+    }
+
     /// The whole of a node's `server.properties`.
     pub fn file(&self, node: &NodeSpec) -> Settings {
         let (host, is_dynamic) = (node.host(), self.dynamic_quorum);
@@ -147,6 +153,11 @@ impl Cluster {
             setting("message.max.bytes", MAX_BATCH_BYTES),
             setting("auto.create.topics.enable", false),
             setting(quorum_key, commas(quorum)),
+            // Where Kafka's defaults would turn the clients away, or have a node give up in a long fault.
+            setting("offsets.topic.replication.factor", self.brokers().count().min(3)),
+            setting("group.min.session.timeout.ms", 500),
+            setting("group.initial.rebalance.delay.ms", 0),
+            setting("initial.broker.registration.timeout.ms", i32::MAX),
         ];
         own.into_iter().chain(self.settings.iter().chain(&node.settings).cloned()).collect()
     }
@@ -160,7 +171,7 @@ impl Cluster {
         )
     }
 
-    fn quorum_kind(&self) -> &'static str {
+    pub fn quorum_kind(&self) -> &'static str {
         if self.dynamic_quorum { "dynamic" } else { "static" }
     }
 }
@@ -168,8 +179,8 @@ impl Cluster {
 impl NodeSpec {
     fn draw(rng: &mut Rng, id: NodeId, is_broker: bool, is_controller: bool, profile: Profile) -> Self {
         let dirs = if is_broker { rng.pick(&[1, 1, 2, 3]) } else { 1 };
-        let log_dirs: Vec<PathBuf> = (0..dirs).map(|index| format!("/disk-{index}/data").into()).collect();
-        let metadata_dir = if is_broker && rng.one_in(3) { "/metadata".into() } else { log_dirs[0].clone() };
+        let mut node = Self::new(id, is_broker, is_controller);
+        node.set_disks(dirs, is_broker && rng.one_in(3));
         let flush_messages: &[&str] =
             if profile == Profile::Synced { &["1"] } else { &["", "", "", "", "1", "7", "40"] };
         let settings = choose(
@@ -189,7 +200,30 @@ impl NodeSpec {
                 ("controlled.shutdown.enable", &["", "", "", "false"]),
             ],
         );
-        Self { id, is_broker, is_controller, is_voter: is_controller, log_dirs, metadata_dir, settings }
+        Self { settings, ..node }
+    }
+
+    /// With one disk, and no settings of its own.
+    pub fn new(id: NodeId, is_broker: bool, is_controller: bool) -> Self {
+        let (log_dirs, metadata_dir, settings) = Default::default();
+        let mut node =
+            Self { id, is_broker, is_controller, is_voter: is_controller, log_dirs, metadata_dir, settings };
+        node.set_disks(1, false);
+        node
+    }
+
+    pub fn set_disks(&mut self, count: usize, has_metadata_disk: bool) {
+        self.log_dirs = (0..count).map(|index| format!("/disk-{index}/data").into()).collect();
+        self.metadata_dir = if has_metadata_disk { "/metadata".into() } else { self.log_dirs[0].clone() };
+    }
+
+    pub fn fetchers(&self, cluster: &Cluster) -> usize {
+        let own = self.settings.iter().rfind(|(key, _)| key == "num.replica.fetchers");
+        own.and_then(|(_, count)| count.parse().ok()).unwrap_or(cluster.get("num.replica.fetchers", 1))
+    }
+
+    pub fn has_metadata_disk(&self) -> bool {
+        !self.log_dirs.contains(&self.metadata_dir)
     }
 
     pub fn host(&self) -> String {
@@ -200,7 +234,7 @@ impl NodeSpec {
         self.settings.iter().find(|(key, _)| key == "broker.rack").map(|(_, rack)| rack.as_str())
     }
 
-    fn roles(&self) -> &'static str {
+    pub fn roles(&self) -> &'static str {
         match (self.is_broker, self.is_controller) {
             (true, true) => "broker,controller",
             (true, false) => "broker",
@@ -272,6 +306,7 @@ fn knobs(rng: &mut Rng) -> Settings {
             ("controller.quorum.fetch.snapshot.max.bytes", &["", "500"]),
             ("offsets.load.buffer.size", &["", "100"]),
             ("offsets.commit.timeout.ms", &["1500"]),
+            ("group.max.size", &["", "3"]),
             ("group.min.session.timeout.ms", &["500"]),
             ("group.initial.rebalance.delay.ms", &["0", "0", "500"]),
         ],
@@ -289,30 +324,9 @@ pub(super) fn hardware(rng: &mut Rng, profile: Profile, cluster: &Cluster) -> Co
         disk: delay(if profile == Profile::Calm { &[0, 1] } else { &[0, 0, 1, 2, 5] }, &[20, 100, 500, 4000]),
         socket_buffer: rng.pick(&[512, 4096, 256 << 10]),
         short_io_one_in: rng.pick(&[0, 0, 3, 30]),
+        loses_all_unsynced: false,
         cold_read_one_in: rng.pick(&[0, 2, 20]),
         // A controller gives a sixteenth of it to the other nodes' connections.
         open_file_limit: 256 * cluster.nodes.len() as u64,
-    }
-}
-
-impl fmt::Display for Cluster {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (quorum, Self { metadata_version, has_elr, .. }) = (self.quorum_kind(), self);
-        writeln!(f, "cluster quorum={quorum} metadata.version={metadata_version} elr={has_elr}")?;
-        self.settings.iter().try_for_each(|(key, value)| writeln!(f, "set {key}={value}"))?;
-        for node in &self.nodes {
-            let (dirs, metadata) =
-                (commas(node.log_dirs.iter().map(|dir| dir.display())), node.metadata_dir.display());
-            write!(
-                f,
-                "node {} {} voter={} dirs={dirs} metadata={metadata}",
-                node.id,
-                node.roles(),
-                node.is_voter
-            )?;
-            write_settings(f, &node.settings)?;
-            writeln!(f)?;
-        }
-        Ok(())
     }
 }

@@ -2,14 +2,11 @@
 //!
 //! A step that makes no sense when its turn comes, such as pausing a dead node, does nothing.
 
-use std::fmt;
 use std::time::Duration;
 
 use clap::ValueEnum;
 use klamm_protocol::{NodeId, TopicPartition};
 use klamm_runtime::sim::{Blockage, DiskCalls};
-
-use super::write_name;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
@@ -174,86 +171,5 @@ impl Action {
                 | StallDisk { .. }
                 | FailDisk { .. }
         )
-    }
-}
-
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "at {}ms ", self.at.as_millis())?;
-        if let Some(Cue { danger, nth }) = self.cue {
-            f.write_str("on ")?;
-            write_name(f, &danger)?;
-            write!(f, " {nth} ")?;
-        }
-        self.fault.fmt(f)?;
-        if self.fault.action.lasts() { write!(f, " for {}ms", self.lasting.as_millis()) } else { Ok(()) }
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.target, self.action)
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Node(id) => write!(f, "node:{id}"),
-            Self::Controller => write!(f, "controller"),
-            Self::Voter(nth) => write!(f, "voter:{nth}"),
-            Self::Leader(partition) => write!(f, "leader:{partition}"),
-            Self::Follower(partition, nth) => write!(f, "follower:{partition}:{nth}"),
-            Self::Cued => write!(f, "cued"),
-            Self::Voters => write!(f, "voters"),
-            Self::Brokers => write!(f, "brokers"),
-            Self::All => write!(f, "all"),
-        }
-    }
-}
-
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Stop => write!(f, "stop"),
-            Self::Kill => write!(f, "kill"),
-            Self::KillInWrite => write!(f, "kill-in-write"),
-            Self::LosePower => write!(f, "lose-power"),
-            Self::Wipe => write!(f, "wipe"),
-            Self::Pause => write!(f, "pause"),
-            Self::Block { blockage, way, traffic, peers } => {
-                match blockage {
-                    Blockage::Silence => write!(f, "cut"),
-                    Blockage::Refusal => write!(f, "refuse"),
-                    Blockage::Requests { one_in } => write!(f, "hold-requests one-in={one_in}"),
-                    Blockage::Replies { one_in } => write!(f, "hold-replies one-in={one_in}"),
-                }?;
-                f.write_str(" way=")?;
-                write_name(f, way)?;
-                f.write_str(" traffic=")?;
-                write_name(f, traffic)?;
-                write!(f, " peers={peers}")
-            }
-            Self::Reset { one_in } => write!(f, "reset one-in={one_in}"),
-            Self::HalfOpen { one_in } => write!(f, "half-open one-in={one_in}"),
-            Self::StallDisk { data_only } => write!(f, "stall-disk data-only={data_only}"),
-            Self::FailDisk { calls, count } => {
-                let calls = match calls {
-                    DiskCalls::Syncs => "syncs",
-                    DiskCalls::Writes => "writes",
-                    DiskCalls::Changes => "changes",
-                };
-                write!(f, "fail-disk calls={calls} count={count}")
-            }
-            Self::WriteBack => write!(f, "write-back"),
-            Self::RemoveDerivedFiles { every } => write!(f, "remove-derived-files every={every}"),
-            Self::AdjustClock { jump_ms, drift_ppm } => {
-                write!(f, "adjust-clock jump={jump_ms}ms drift-ppm={drift_ppm}")
-            }
-            Self::Unregister => write!(f, "unregister"),
-            Self::AddVoter => write!(f, "add-voter"),
-            Self::RemoveVoter => write!(f, "remove-voter"),
-            Self::SetFeature { name, level } => write!(f, "set-feature {name}={level}"),
-        }
     }
 }

@@ -46,5 +46,5 @@ fn a_step_reads_as_one_line() {
     let fault = Fault { target: Target::Follower(TopicPartition::new("t", 0), 1), action: Action::LosePower };
     let (at, cue) = (Duration::from_millis(1500), Some(Cue { danger: Danger::IsrChange, nth: 2 }));
     let step = Step { at, cue, fault, lasting: Duration::from_secs(2) };
-    assert_eq!(step.to_string(), "at 1500ms on isr-change 2 follower:t-0:1 lose-power for 2000ms");
+    assert_eq!(step.to_string(), "at 1500ms on isr-change 2 follower:t-0:1 lose-power for 2s");
 }

@@ -1,10 +1,8 @@
 //! The topics of a run.
 
-use std::fmt;
-
 use klamm_runtime::sim::Rng;
 
-use super::{Cluster, Profile, Scenario, Settings, choose, setting, write_settings};
+use super::{Cluster, Profile, Scenario, Settings, choose, setting};
 use crate::ghost::{Fate, Retention, TopicRules};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,10 +57,17 @@ fn storage_settings(rng: &mut Rng, expires: bool) -> Settings {
 }
 
 impl TopicSpec {
-    pub fn rules(&self) -> TopicRules {
-        let get = |key| self.settings.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str());
+    pub fn rules(&self, cluster: &Cluster) -> TopicRules {
+        // The nodes' setting of the same name, after `log.`, is the default.
+        let get = |key| {
+            let own = self.settings.iter().rfind(|(name, _)| name == key);
+            let shared = || cluster.settings.iter().rfind(|(name, _)| name.strip_prefix("log.") == Some(key));
+            own.or_else(shared).map(|(_, value)| value.as_str())
+        };
+        let units = [("retention.ms", 1), ("retention.minutes", 60_000), ("retention.hours", 3_600_000)];
+        let in_ms = |(key, unit)| Some(get(key)?.parse::<i64>().ok()?.saturating_mul(unit));
         let retention = Retention {
-            ms: get("retention.ms").and_then(|ms| ms.parse().ok()).filter(|&ms| ms >= 0),
+            ms: units.into_iter().find_map(in_ms).filter(|&ms| ms >= 0),
             bytes: get("retention.bytes").and_then(|bytes| bytes.parse().ok()),
         };
         TopicRules {
@@ -70,18 +75,5 @@ impl TopicSpec {
             retention,
             log_append_time: get("message.timestamp.type") == Some("LogAppendTime"),
         }
-    }
-}
-
-impl fmt::Display for TopicSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, partitions, replicas, .. } = self;
-        let deleted = match self.fate {
-            Fate::Kept => "never",
-            Fate::DeletedById => "by-id",
-            Fate::DeletedByName => "by-name",
-        };
-        write!(f, "topic {name} partitions={partitions} replicas={replicas} deleted={deleted}")?;
-        write_settings(f, &self.settings)
     }
 }

@@ -7,6 +7,7 @@ mod operator;
 mod producer;
 mod seeker;
 mod vandal;
+mod writer;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -53,6 +54,12 @@ pub fn start(simulation: &Rc<Simulation>) -> Vec<Task<()>> {
                 }
                 let producer = producer::Producer::draw(&mut client.rng, topic);
                 play(client, *until, producer)
+            }
+            ClientKind::Writer { topic } => {
+                if until.is_none() && ghost.topics.is_kept(topic) {
+                    ghost.expect_writer(name);
+                }
+                writer::start(&client, topic, *until)
             }
             ClientKind::Member { group } => {
                 if until.is_none() {

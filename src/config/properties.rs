@@ -29,7 +29,7 @@ const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 
 impl Properties {
     pub fn parse(bytes: &[u8]) -> Result<Self, SyntaxError> {
-        let text = decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
+        let text = decode_text(bytes).replace("\r\n", "\n").replace('\r', "\n");
         let mut lines = text.split('\n').zip(1..).peekable();
         let mut entries = Vec::new();
         let mut logical = String::new();
@@ -70,7 +70,8 @@ impl Properties {
     }
 }
 
-fn decode(bytes: &[u8]) -> String {
+/// A file that a person has saved: UTF-8, UTF-16 or Latin-1, with or without a byte order mark.
+pub fn decode_text(bytes: &[u8]) -> String {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
         String::from_utf16_lossy(&units)

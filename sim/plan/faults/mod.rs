@@ -71,6 +71,10 @@ fn cut(way: Way, traffic: Traffic, peers: Target) -> Action {
     Action::Block { blockage: Blockage::Silence, way, traffic, peers }
 }
 
+fn refusal(traffic: Traffic, peers: Target) -> Action {
+    Action::Block { blockage: Blockage::Refusal, way: Way::In, traffic, peers }
+}
+
 impl<'a> Author<'a> {
     fn new(plan: &'a Plan, purpose: &str) -> Self {
         let (timeouts, rng) = (plan.cluster.timeouts(), Rng::stream(plan.seed, purpose));
@@ -78,7 +82,10 @@ impl<'a> Author<'a> {
     }
 
     fn strike(&mut self, target: Target, action: Action, lasting: Duration) {
-        self.steps.push(Step { at: self.now, cue: None, fault: Fault { target, action }, lasting });
+        // A plan's text has whole milliseconds, and no length for what is over at once.
+        let whole = |time: Duration| Duration::from_millis(time.as_millis() as u64);
+        let lasting = if action.lasts() { whole(lasting) } else { Duration::ZERO };
+        self.steps.push(Step { at: whole(self.now), cue: None, fault: Fault { target, action }, lasting });
     }
 
     /// Has the last step wait for one of the first `most` times that `danger` arises.
@@ -165,7 +172,9 @@ impl<'a> Author<'a> {
 
     /// Any way of taking a node out for a while.
     fn outage(&mut self) -> Action {
-        match self.rng.range(0..=7) {
+        match self.rng.range(0..=8) {
+            // With fast failover, this deposes a leader that goes on as if nothing had happened.
+            8 => refusal(Traffic::Replicas, Target::Controller),
             0 => Action::Stop,
             1 => Action::Pause,
             2 | 3 => {

@@ -19,6 +19,8 @@ pub struct Conditions {
     pub cold_read_one_in: u32,
     /// What a process is told that it may have open. A small one makes a cache of descriptors evict.
     pub open_file_limit: u64,
+    /// A power loss spares none of the bytes that were not synced. Otherwise chance decides.
+    pub loses_all_unsynced: bool,
 }
 
 impl Default for Conditions {
@@ -29,6 +31,7 @@ impl Default for Conditions {
             socket_buffer: 256 << 10,
             short_io_one_in: 0,
             cold_read_one_in: 0,
+            loses_all_unsynced: false,
             open_file_limit: 256,
         }
     }

@@ -64,7 +64,7 @@ impl Host {
             world.network.vanish(self);
             let machine = &mut world.machines[self.0];
             machine.powered = false;
-            (victims, machine.volume.lose_power(&mut world.chance))
+            (victims, machine.volume.lose_power(&mut world.chance, world.conditions.loses_all_unsynced))
         });
         victims.into_iter().for_each(kill);
         damage

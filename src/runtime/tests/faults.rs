@@ -22,6 +22,7 @@ const AWKWARD: Conditions = Conditions {
     short_io_one_in: 2,
     cold_read_one_in: 2,
     open_file_limit: 256,
+    loses_all_unsynced: false,
 };
 
 fn over_seeds<T: Ord, F: Future<Output = T>>(story: impl Fn() -> F) -> BTreeSet<T> {
@@ -89,6 +90,17 @@ fn a_power_loss_spares_synced_bytes_and_may_do_anything_to_the_rest() {
         }
     });
     assert_eq!(outcomes, ["lost", "kept", "torn", "saved out of order", "zeroed"].into());
+}
+
+#[test]
+fn a_power_loss_can_be_made_to_spare_nothing_else() {
+    let lengths = over_seeds(|| async {
+        sim::set_conditions(Conditions { loses_all_unsynced: true, ..Conditions::default() });
+        let host = half_synced_log().await;
+        host.lose_power();
+        contents(host, "/log").unwrap().len()
+    });
+    assert_eq!(lengths, [100].into());
 }
 
 #[test]

@@ -60,8 +60,8 @@ impl Contents {
     }
 
     /// Leaves what the device happened to hold, and says whether that differs from the cache.
-    pub fn lose_power(&mut self, rng: &mut Rng) -> bool {
-        let mut survivor = match rng.range(0..=5) {
+    pub fn lose_power(&mut self, rng: &mut Rng, is_total: bool) -> bool {
+        let mut survivor = match if is_total { 0 } else { rng.range(0..=5) } {
             0 => self.durable.clone(),
             1 => self.cached.clone(),
             2 => self.cached[..rng.range(self.clean_len..=self.cached.len())].to_vec(),

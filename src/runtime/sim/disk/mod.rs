@@ -207,9 +207,9 @@ impl Volume {
         self.names.sync_all();
     }
 
-    pub fn lose_power(&mut self, rng: &mut Rng) -> Damage {
+    pub fn lose_power(&mut self, rng: &mut Rng, is_total: bool) -> Damage {
         let dirty = self.inodes.iter_mut().flatten().filter(|file| file.is_dirty());
-        let files = dirty.map(|file| usize::from(file.lose_power(rng))).sum();
+        let files = dirty.map(|file| usize::from(file.lose_power(rng, is_total))).sum();
         Damage { files, name_changes: self.names.lose_power(rng) }
     }
 

@@ -1,0 +1,191 @@
+//! A run in words, from its timeline: the faults, who led when, and what became of the writes.
+//!
+//! It begins with the cluster as the first fault finds it, and ends when the clients leave. Of the partitions it
+//! follows the plan's own; of the others it tells only losses.
+
+mod phrases;
+mod voice;
+mod writes;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use klamm_protocol::{NodeId, TopicPartition};
+pub use voice::Detail;
+use voice::Voice;
+use writes::Writes;
+
+use crate::plan::{Action, ClientKind, Plan};
+use crate::timeline::{Assignment, Entry, Life, Move, Standing, Timeline, What};
+
+/// The stages that the narrative knows.
+pub const NO_VICTIM: &str = "a step does nothing, as no node has the role that it names";
+pub const CLIENTS_LEAVE: &str = "the clients leave";
+
+struct Narrator<'a> {
+    plan: &'a Plan,
+    voice: Voice,
+    has_begun: bool,
+    controller: Option<NodeId>,
+    partitions: BTreeMap<TopicPartition, Assignment>,
+    /// For the partitions that have a steady writer.
+    writes: BTreeMap<TopicPartition, Writes>,
+    /// Committed records.
+    lost: BTreeMap<TopicPartition, i64>,
+}
+
+pub fn tell(plan: &Plan, timeline: &Timeline, detail: Detail) -> String {
+    let mut narrator = Narrator {
+        plan,
+        voice: Voice::new(detail),
+        has_begun: false,
+        controller: None,
+        partitions: BTreeMap::new(),
+        writes: BTreeMap::new(),
+        lost: BTreeMap::new(),
+    };
+    let mut end = Duration::ZERO;
+    for entry in timeline.entries.iter().take_while(|entry| entry.what != What::Stage(CLIENTS_LEAVE)) {
+        narrator.hear(entry);
+        end = entry.at;
+    }
+    narrator.set_scene(end);
+    narrator.sum_up(end, timeline);
+    narrator.voice.into_text()
+}
+
+impl Narrator<'_> {
+    fn hear(&mut self, entry: &Entry) {
+        let Entry { at, node, partition, what } = entry;
+        if matches!(what, What::Fault(..) | What::Loss(_) | What::Stage(NO_VICTIM)) {
+            self.set_scene(*at);
+        }
+        let is_own = |name: &&TopicPartition| self.plan.topics.iter().any(|topic| *topic.name == *name.topic);
+        match (what, partition.as_ref().map(|log| &log.partition).filter(is_own), *node) {
+            (What::Loss(loss), ..) => {
+                *self.lost.entry(loss.name.clone()).or_default() += loss.to.0 - loss.from.0;
+                let sentence = phrases::loss(&mut self.voice, loss);
+                self.say(*at, sentence);
+            }
+            (What::Stage(NO_VICTIM), ..) => self.say(*at, NO_VICTIM.to_owned()),
+            (What::Voters(voters), ..) if self.has_begun => {
+                let voters = self.voice.nodes(voters);
+                self.say(*at, format!("the voters are {voters}"));
+            }
+            (_, Some(name), _) => self.hear_of_partition(entry, name),
+            (_, None, Some(node)) if partition.is_none() => self.hear_of_node(*at, node, what),
+            _ => {}
+        }
+    }
+
+    fn hear_of_node(&mut self, at: Duration, node: NodeId, what: &What) {
+        match what {
+            What::Activated => self.controller = Some(node),
+            What::Deposed if self.controller == Some(node) => self.controller = None,
+            _ => {}
+        }
+        if !self.has_begun {
+            return;
+        }
+        let deed = match what {
+            // Chance decides where these fall among their neighbours.
+            What::Fault(_, Action::WriteBack) | What::Life(Life::Stopped) | What::Deposed
+                if !self.voice.is_exact() =>
+            {
+                return;
+            }
+            What::Fault(_, action) => phrases::fault(action),
+            What::FaultOver(_, action) => match phrases::recovery(action) {
+                Some(deed) => deed.to_owned(),
+                None => return,
+            },
+            What::Activated => "becomes the controller".to_owned(),
+            What::Life(Life::Started) => "starts".to_owned(),
+            What::Life(life @ (Life::Stopped | Life::GaveUp(_))) => life.to_string(),
+            What::Standing(Standing::Registered) => "registers".to_owned(),
+            What::Standing(standing) => standing.to_string(),
+            What::Deposed => "steps down as the controller".to_owned(),
+            _ => return,
+        };
+        let node = self.voice.node(node);
+        self.say(at, format!("{node} {deed}"));
+    }
+
+    fn hear_of_partition(&mut self, Entry { at, node, what, .. }: &Entry, name: &TopicPartition) {
+        let deed = match (what, *node) {
+            (What::Assigned { before, now, election }, _) => {
+                self.partitions.insert(name.clone(), (**now).clone());
+                if self
+                    .plan
+                    .clients
+                    .iter()
+                    .any(|it| matches!(&it.kind, ClientKind::Writer { topic } if **topic == *name.topic))
+                {
+                    self.writes.entry(name.clone()).or_insert_with(|| Writes::since(*at));
+                }
+                let before = before.as_deref();
+                self.has_begun.then(|| phrases::change(&mut self.voice, before, now, *election)).flatten()
+            }
+            (What::Deleted, _) => self.partitions.remove(name).map(|_| "is deleted".to_owned()),
+            (What::Replica { moved: Move::Truncated(from), end, .. }, Some(node))
+                if self.voice.is_exact() =>
+            {
+                let node = self.voice.node(node);
+                (from > end).then(|| format!("is cut back on {node} from offset {from} to {end}"))
+            }
+            (What::Answered { client, outcome, .. }, _) if self.is_writer(client) => {
+                let voice = &self.voice;
+                self.writes.get_mut(name).and_then(|writes| writes.hear(*at, outcome.err(), voice))
+            }
+            _ => None,
+        };
+        deed.into_iter().for_each(|deed| self.say(*at, format!("{name} {deed}")));
+    }
+
+    fn is_writer(&self, name: &str) -> bool {
+        self.plan
+            .clients
+            .iter()
+            .any(|client| client.name == name && matches!(client.kind, ClientKind::Writer { .. }))
+    }
+
+    fn say(&mut self, at: Duration, sentence: String) {
+        if self.has_begun {
+            self.voice.event(at, &sentence);
+        }
+    }
+
+    fn set_scene(&mut self, at: Duration) {
+        if !std::mem::replace(&mut self.has_begun, true) {
+            for sentence in self.state() {
+                self.voice.event(at, &sentence);
+            }
+        }
+    }
+
+    fn state(&mut self) -> Vec<String> {
+        let voice = &mut self.voice;
+        let controller = self.controller.map(|node| format!("{} is the controller", voice.node(node)));
+        let partitions =
+            self.partitions.iter().map(|(name, now)| format!("{name} {}", phrases::state(voice, now)));
+        [controller.unwrap_or_else(|| "there is no controller".to_owned())]
+            .into_iter()
+            .chain(partitions)
+            .collect()
+    }
+
+    fn sum_up(&mut self, end: Duration, timeline: &Timeline) {
+        let is_cut_short = timeline.entries.iter().any(|entry| matches!(entry.what, What::Violation(_)));
+        let mut lines = self.state();
+        for (name, writes) in &self.writes {
+            lines.push(format!("{name} {}", writes.summary(is_cut_short.then_some(end), &self.voice)));
+        }
+        let lost =
+            |(name, count)| format!("{name} has lost {}", self.voice.amount(count, "committed records"));
+        lines.extend(self.lost.iter().map(|(name, count)| lost((name, *count))));
+        if self.lost.is_empty() && !is_cut_short {
+            lines.push("no committed record is lost".to_owned());
+        }
+        self.voice.section(if is_cut_short { "When a check fails:" } else { "In the end:" }, &lines);
+    }
+}

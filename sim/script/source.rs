@@ -1,0 +1,94 @@
+//! The flags that say what to run: a seed or a plan's file, a mutant, and a user's own settings.
+
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::tuning::Tuning;
+use super::{Mistakes, Place, Script, read};
+use crate::mutants::Mutation;
+use crate::plan::{Choices, Plan};
+
+const LARGEST_FILE: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Source {
+    /// Draws the plan from this seed. With --plan, it replaces the plan's own seed.
+    #[arg(long, required_unless_present = "plan")]
+    seed: Option<u64>,
+    #[command(flatten)]
+    choices: Choices,
+    #[command(flatten)]
+    mutation: Mutation,
+    /// Reads the plan from this file. docs/plans.md has the format.
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["scenario", "profile"])]
+    plan: Option<PathBuf>,
+    /// Gives the nodes the tuning in this server.properties.
+    #[arg(long, value_name = "FILE")]
+    properties: Option<PathBuf>,
+}
+
+impl Source {
+    /// Says on the standard error what it has made of the user's settings.
+    pub fn load(&self) -> Result<Script, Mistakes> {
+        let tune = |path: &Path| Tuning::read(&name(path), &contents(path)?);
+        let mut tuning = self.properties.as_deref().map(tune).transpose()?;
+        let mut script = match &self.plan {
+            Some(path) => read::script(&name(path), &contents(path)?, tuning.as_mut())?,
+            None => {
+                let drawn = Plan::draw(self.seed.unwrap_or_default(), self.choices);
+                let plan = if let Some(tuning) = &mut tuning { tuning.retune(drawn)? } else { drawn };
+                Script { plan, mutation: self.mutation }
+            }
+        };
+        script.plan.seed = self.seed.unwrap_or(script.plan.seed);
+        if self.mutation.name().is_some() {
+            script.mutation = self.mutation;
+        }
+        tuning.inspect(|tuning| eprintln!("{tuning}"));
+        Ok(script)
+    }
+
+    /// Whether a person has had a hand in the plan, and so has a question for the run.
+    pub fn is_a_question(&self) -> bool {
+        self.plan.is_some() || self.properties.is_some()
+    }
+}
+
+/// As flags, each after a space.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.plan.iter().try_for_each(|path| write!(f, " --plan {}", shell_word(path)))?;
+        self.seed.iter().try_for_each(|seed| write!(f, " --seed {seed}"))?;
+        write!(f, "{}{}", self.choices, self.mutation)?;
+        self.properties.iter().try_for_each(|path| write!(f, " --properties {}", shell_word(path)))
+    }
+}
+
+/// A path for a command that is to be pasted into a shell.
+pub fn shell_word(path: &Path) -> String {
+    let name = name(path);
+    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
+    let name = if name.starts_with('-') { format!("./{name}") } else { name };
+    if is_plain { name } else { format!("'{}'", name.replace('\'', r"'\''")) }
+}
+
+fn name(path: &Path) -> String {
+    path.display().to_string().replace(char::is_control, "?")
+}
+
+fn contents(path: &Path) -> Result<Vec<u8>, Mistakes> {
+    let mut contents = Vec::new();
+    let problem =
+        match File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut contents)) {
+            Ok(size) if size as u64 <= LARGEST_FILE => return Ok(contents),
+            Ok(_) => {
+                format!("it is larger than {} MiB, so this is not the file that is meant", LARGEST_FILE >> 20)
+            }
+            Err(error) => format!("cannot read it: {error}"),
+        };
+    Err(Mistakes::one(Place::new(&name(path), None), problem))
+}

@@ -1,0 +1,132 @@
+//! Plans through the real command line, since a process runs only one simulation.
+
+#![cfg(madsim)]
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use tempfile::TempDir;
+
+/// A story reads the same under each of these, so a change of scheduling leaves it alone.
+const STORY_SEEDS: [&str; 3] = ["0", "1", "2"];
+
+struct Outcome {
+    code: Option<i32>,
+    out: String,
+    err: String,
+}
+
+/// A folder in which `cargo sim` runs.
+struct Desk(TempDir);
+
+impl Desk {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let folder = TempDir::new().unwrap();
+        files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+        Self(folder)
+    }
+
+    fn sim(&self, arguments: &str) -> Outcome {
+        // `cargo sim-test` builds the examples beside the tests.
+        let runner = env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples/sim");
+        let output = Command::new(runner).args(arguments.split(' ')).current_dir(&self.0).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Outcome { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+}
+
+#[test]
+fn each_story_is_told_as_expected() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("stories");
+    let mut plans: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    plans.retain(|path| path.extension().is_some_and(|extension| extension == "plan"));
+    assert!(!plans.is_empty());
+    for plan in plans {
+        let (desk, golden) =
+            (Desk::with(&[("story", &fs::read_to_string(&plan).unwrap())]), plan.with_extension("txt"));
+        for seed in STORY_SEEDS {
+            let Outcome { code, out, err } = desk.sim(&format!("run --plan story --seed {seed} --outline"));
+            assert_eq!(code, Some(0), "{} fails under seed {seed}:\n{out}{err}", plan.display());
+            if seed == STORY_SEEDS[0] && env::var_os("KLAMM_UPDATE_STORIES").is_some() {
+                fs::write(&golden, &out).unwrap();
+            }
+            let expected = fs::read_to_string(&golden).unwrap_or_default().replace("\r\n", "\n");
+            assert!(
+                out == expected,
+                "{} has:\n\n{expected}\nbut seed {seed} gives:\n\n{out}\nIf that is right, set KLAMM_UPDATE_STORIES=1.",
+                golden.display()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_seeds_plan_runs_as_the_seed_does() {
+    let desk = Desk::with(&[]);
+    for seed in 0..6 {
+        fs::write(desk.path("drawn"), desk.sim(&format!("plan --seed {seed}")).out).unwrap();
+        let by_seed = desk.sim(&format!("run --seed {seed}")).out;
+        assert!(by_seed.lines().last().unwrap().starts_with("trace "), "{by_seed}");
+        // The narrative comes first.
+        assert!(desk.sim("run --plan drawn").out.ends_with(&by_seed), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_mistake_ends_with_code_2_and_runs_nothing() {
+    let desk = Desk::with(&[("bad.plan", "\nat 5s node:9 kill\n")]);
+    for command in ["run", "plan", "shrink"] {
+        let Outcome { code, out, err } = desk.sim(&format!("{command} --plan bad.plan"));
+        assert_eq!((code, &*out), (Some(2), ""));
+        assert_eq!(err, "bad.plan, line 2: \"node:9\": no such node; expected 1, 2 or 3\n");
+    }
+    assert_eq!(desk.sim("run --plan missing.plan").code, Some(2));
+}
+
+#[test]
+fn a_users_own_settings_decide_the_answer() {
+    let desk = Desk::with(&[
+        ("cut.plan", "node 1,2,3 broker\nnode 11 controller\nat 5s leader:events-0 cut for 25s"),
+        (
+            "own",
+            "node.id=7\nssl.key.password=hunter2\nbroker.session.timeout.ms=20000\ndefault.replication.factor=2",
+        ),
+    ]);
+    let Outcome { code, out, err } = desk.sim("run --plan cut.plan --properties own --outline --trace trace");
+    assert_eq!(code, Some(0), "{out}{err}");
+    assert!(
+        out.contains("replicas {B, C},") && out.contains("takes writes again, after 15 to 60 s"),
+        "{out}"
+    );
+    assert!(err.contains("identity: node.id") && err.contains("security: ssl.key.password"), "{err}");
+    assert!(![out, err, fs::read_to_string(desk.path("trace")).unwrap()].concat().contains("hunter2"));
+}
+
+#[test]
+fn a_failure_shrinks_to_the_steps_that_cause_it() {
+    let plan = "mutant commit-below-min-isr\nset min.insync.replicas=3\nset num.io.threads=2\ntopic a\ntopic b\n\
+                client p producer a\nclient q producer a\nclient w writer b\n\
+                at 1s all write-back\nat 2s node:3 reset\nat 3s node:2 kill\nat 4s node:1 adjust-clock jump=1s";
+    let desk = Desk::with(&[("big", plan)]);
+    let failed = desk.sim("run --plan big");
+    assert_eq!(failed.code, Some(1), "{}", failed.out);
+    assert!(failed.err.contains("cargo sim shrink --plan big"), "{}", failed.err);
+
+    let shrunk = desk.sim("shrink --plan big --out small").out;
+    assert_eq!(fs::read_to_string(desk.path("small")).unwrap(), shrunk);
+    let count = |start| shrunk.lines().filter(|line| line.starts_with(start)).count();
+    assert_eq!(
+        [count("at "), count("topic "), count("client "), count("set num.")],
+        [1, 1, 1, 0],
+        "{shrunk}"
+    );
+    assert!(shrunk.contains("# Replay: cargo sim run --plan small\n# It needs the mutant"), "{shrunk}");
+    let violation = shrunk.lines().next().unwrap().strip_prefix("# ").unwrap();
+    assert!(desk.sim("run --plan small").out.contains(violation));
+}
