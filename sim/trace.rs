@@ -3,8 +3,6 @@
 //! Asking for the text changes neither the run nor its hash. Without it, only faults and errors are put
 //! into words: all else is hashed as it is.
 
-#![allow(clippy::disallowed_macros)]
-
 use std::cell::RefCell;
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt::{self, Write};

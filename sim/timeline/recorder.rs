@@ -1,7 +1,5 @@
 //! Where the rest of the simulator reports to. Each function does nothing unless `begin` was called.
 
-#![allow(clippy::disallowed_macros)]
-
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
