@@ -55,7 +55,7 @@ impl Pipe {
     }
 
     fn gets_through(&self, arrives: Duration) -> bool {
-        self.blocked_since.is_none_or(|since| arrives <= since)
+        self.blocked_since.is_none_or(|since| arrives < since)
     }
 
     pub fn is_blocked(&self) -> bool {
@@ -71,7 +71,7 @@ impl Pipe {
         let Some(since) = self.blocked_since.take() else { return };
         let arrivals = self.packets.iter_mut().map(|packet| &mut packet.arrives);
         for arrives in arrivals.chain(self.ending.as_mut().map(|(arrives, _)| arrives)) {
-            if *arrives > since {
+            if *arrives >= since {
                 *arrives = (*arrives).max(elapsed() + delay);
             }
         }
