@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use klamm_protocol::NodeId;
 use klamm_raft::RoleName;
-use klamm_runtime::sim;
+use klamm_replication::PartitionId;
+use klamm_runtime::{sim, time};
 
 use super::Outcasts;
 use crate::cluster::{Node, Phase};
@@ -33,6 +34,7 @@ impl Simulation {
                 .try_for_each(|(_, partition)| check_partition(partition, out))
         })
         .await?;
+        self.check_outcasts_keep_their_epochs(out).await?;
         let name = if out.is_empty() { "final-writer" } else { "core-writer" };
         self.insist("L2", name, async |client| {
             for (log, leader) in self.writable(out) {
@@ -69,6 +71,28 @@ impl Simulation {
         Ok(())
     }
 
+    /// L1: a voter that is cut off does not raise its epoch, with which it would unseat the controller on its return.
+    async fn check_outcasts_keep_their_epochs(&self, outcasts: &NodeSet) -> Verdict {
+        let epoch_of = |node: &Node| node.seat.get().map(|(_, epoch, _)| epoch);
+        let voters = self.nodes.iter().filter(|node| node.spec.is_voter && outcasts.contains(&node.id()));
+        let before: Vec<_> = voters.filter_map(|node| Some((node, epoch_of(node)?))).collect();
+        if !before.is_empty() {
+            let timeouts = self.plan.cluster.timeouts();
+            time::sleep(timeouts.quorum_fetch + timeouts.election).await;
+        }
+        let core = self.nodes.iter().filter(|node| !outcasts.contains(&node.id()));
+        let of_core = core.filter_map(epoch_of).max();
+        for (node, before) in before {
+            let (id, now) = (node.id(), epoch_of(node));
+            require!(
+                "L1",
+                now <= of_core.max(Some(before)),
+                "node {id} raises its epoch from {before} all alone"
+            );
+        }
+        Ok(())
+    }
+
     /// L3: the brokers that can reach the controller are unfenced, and only they.
     fn check_brokers(&self, outcasts: &NodeSet) -> Verdict {
         let oversight = self.oversight.borrow();
@@ -100,6 +124,17 @@ impl Simulation {
             Some((log, partition.leader?)).filter(|_| is_due)
         });
         writable.collect()
+    }
+
+    /// How many committed records the replicas lack, all added up.
+    pub(super) fn total_lag(&self) -> i64 {
+        let (oversight, mut ghost) = (self.oversight.borrow(), self.ghost());
+        let lag = |((topic_id, _), partition): (PartitionId, &Partition)| {
+            let history = ghost.log(&LogId { partition: partition.name.clone(), topic_id });
+            let end = history.end();
+            partition.replicas.iter().map(|&node| (end - history.replica(node).end()).max(0)).sum::<i64>()
+        };
+        oversight.partitions().map(lag).sum()
     }
 
     /// L8: every replica, also of the nodes' own topics, holds all that is committed and nothing more.

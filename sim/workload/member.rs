@@ -25,7 +25,8 @@ const NO_COORDINATOR: [ErrorCode; 3] = [
     ErrorCode::NOT_COORDINATOR,
 ];
 /// The request has done nothing, and the member must join again.
-const OUT_OF_DATE: [ErrorCode; 5] = [
+const OUT_OF_DATE: [ErrorCode; 6] = [
+    ErrorCode::GROUP_MAX_SIZE_REACHED,
     ErrorCode::GROUP_ID_NOT_FOUND,
     ErrorCode::REBALANCE_IN_PROGRESS,
     ErrorCode::ILLEGAL_GENERATION,
@@ -116,6 +117,7 @@ impl Member {
             return Ok(());
         }
         if !self.accepted::<JoinGroupRequest>(client, joined.error_code)? {
+            client.pause(100).await;
             return Ok(());
         }
         self.member_id.clone_from(&joined.member_id);

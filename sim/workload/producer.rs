@@ -33,6 +33,7 @@ const INDEFINITE_ERRORS: [ErrorCode; 3] = [
     ErrorCode::REQUEST_TIMED_OUT,
     ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND,
 ];
+const LONGEST_PAUSE_WHEN_HEALED_MS: u64 = 2_000;
 /// How often, and how many times, an eager producer looks whether its topic has been created.
 const EAGER_LOOKS: (Duration, usize) = (Duration::from_millis(2), 250);
 
@@ -200,7 +201,9 @@ impl Role for Producer {
             if client.rng.one_in(50) {
                 self.bump_epoch();
             }
-            client.pause(self.longest_pause_ms).await;
+            // In the end it must not outrun a follower that copies one batch at a time.
+            let is_healed = client.simulation.healed.is_set();
+            client.pause(if is_healed { LONGEST_PAUSE_WHEN_HEALED_MS } else { self.longest_pause_ms }).await;
         }
         if acks == 0 {
             // The node may have closed it, which is its only way to report an error.

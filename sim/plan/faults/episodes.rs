@@ -5,7 +5,7 @@ use std::time::Duration;
 use klamm_metadata::{ELR_VERSION, KRAFT_VERSION, METADATA_VERSION, MetadataVersion};
 use klamm_runtime::sim::{Blockage, DiskCalls};
 
-use super::{Author, cut};
+use super::{Author, cut, refusal};
 use crate::plan::{Action, Danger, Plan, Profile, Scenario, Target, Traffic, Way};
 
 pub type Episode = fn(&mut Author<'_>);
@@ -19,7 +19,7 @@ pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
         return vec![(1, change_voters), (1, change_features)];
     }
     // For controller-failover, fencing, isr, storage and mix.
-    let table: [([usize; 5], Episode); 20] = [
+    let table: [([usize; 5], Episode); 23] = [
         ([2, 3, 2, 2, 2], restart),
         ([3, 4, 3, 6, 3], crash),
         ([1, 2, 1, 0, 1], crash_together),
@@ -35,6 +35,9 @@ pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
         ([0, 1, 3, 0, 1], topple_leaders),
         ([0, 1, 3, 0, 1], starve_isr),
         ([0, 1, 3, 0, 1], meddle_with_isr_change),
+        ([0, 0, 2, 0, 1], split_logs),
+        ([0, 3, 2, 0, 1], haunt),
+        ([0, 0, 2, 0, 1], outdate_reply),
         ([1, 1, 1, 0, 1], leave_behind),
         ([1, 1, 1, 2, 1], harm_disk),
         ([0, 1, 0, 1, 1], jump_clock),
@@ -189,10 +192,14 @@ fn break_connections(author: &mut Author<'_>) {
 
 /// A live node seems dead to some or all of the others.
 fn refuse(author: &mut Author<'_>) {
-    let (victim, span) = (author.victim(), author.span());
-    let traffic = author.rng.pick(&[Traffic::Nodes, Traffic::Controller, Traffic::Replicas]);
-    let peers = author.rng.pick(&[Target::All, Target::Controller, Target::Voter(0)]);
-    author.strike(victim, Action::Block { blockage: Blockage::Refusal, way: Way::In, traffic, peers }, span);
+    let (broker, span) = (author.any_broker(), author.span());
+    let (victim, traffic, peers) = author.rng.pick(&[
+        (broker.clone(), Traffic::Replicas, Target::Controller),
+        (broker, Traffic::Nodes, Target::All),
+        (Target::Controller, Traffic::Controller, Target::Voter(0)),
+        (Target::Controller, Traffic::Controller, Target::All),
+    ]);
+    author.strike(victim, refusal(traffic, peers), span);
 }
 
 /// One outage stirs the cluster up, and another lands in what follows from it.
@@ -293,6 +300,66 @@ fn meddle_with_isr_change(author: &mut Author<'_>) {
     author.now += span;
 }
 
+/// Leadership moves on while nobody can copy anything, so that each replica gets an epoch of its own.
+fn split_logs(author: &mut Author<'_>) {
+    let (partition, turns) = (author.any_partition(), author.rng.range(2..=3));
+    let (turn, lead) = (author.timeouts.session + MOMENT, author.up_to(2 * MOMENT));
+    // One follower falls behind first.
+    let follower = Target::Follower(partition.clone(), 0);
+    author.strike(follower, cut(Way::Both, Traffic::Replicas, Target::All), lead + MOMENT);
+    author.now += lead;
+    author.strike(Target::Brokers, cut(Way::Both, Traffic::Replicas, Target::All), turn * turns);
+    for _ in 0..turns {
+        author.strike(
+            Target::Leader(partition.clone()),
+            cut(Way::Both, Traffic::Controller, Target::All),
+            turn,
+        );
+        author.now += turn;
+    }
+}
+
+/// A node's last requests arrive after it has crashed and come back.
+fn haunt(author: &mut Author<'_>) {
+    let (victim, crash, late) = (author.any_broker(), author.crash(), author.beyond(author.timeouts.session));
+    let hold = Action::Block {
+        blockage: Blockage::Requests { one_in: 1 },
+        way: Way::Out,
+        traffic: Traffic::Nodes,
+        peers: Target::All,
+    };
+    if author.rng.one_in(2) {
+        // So that a change of an ISR is among them.
+        let (other, lag) = (author.any_broker(), author.timeouts.replica_lag);
+        author.strike(other, cut(Way::Both, Traffic::Replicas, victim.clone()), 2 * lag);
+        author.now += lag;
+    }
+    author.strike(victim.clone(), hold, late);
+    let (most, down) = (author.rng.pick(&[MOMENT, author.timeouts.session / 2]), author.up_to(MOMENT));
+    author.wait(most);
+    author.strike(victim, crash, down);
+    author.now += late;
+}
+
+/// A leader's replies to its followers are slow, and by the time they arrive it has been deposed and has
+/// cut its log. One follower knows nothing of that.
+fn outdate_reply(author: &mut Author<'_>) {
+    let (partition, session) = (author.any_partition(), author.timeouts.session);
+    let (leader, follower) =
+        (Target::Leader(partition.clone()), Target::Follower(partition, author.rng.range(0..=3)));
+    let blockage = Blockage::Replies { one_in: 1 };
+    let hold = Action::Block { blockage, way: Way::Out, traffic: Traffic::Replicas, peers: Target::All };
+    let (deposed, late) = (session + author.up_to(MOMENT), session + author.beyond(MOMENT));
+    author.strike(leader.clone(), hold, late);
+    author.now += MOMENT;
+    author.strike(follower, cut(Way::Both, Traffic::Controller, Target::All), late);
+    let ways =
+        [cut(Way::Both, Traffic::Controller, Target::All), refusal(Traffic::Replicas, Target::Controller)];
+    let way = author.rng.pick(&ways);
+    author.strike(leader, way, deposed);
+    author.now += late;
+}
+
 /// One node is away while the others go on, until it needs a snapshot and their logs begin after its own.
 fn leave_behind(author: &mut Author<'_>) {
     let (victim, action, span) = (author.any_node(), author.outage(), author.beyond(author.plan.length / 5));
@@ -334,6 +401,11 @@ fn change_voters(author: &mut Author<'_>) {
     if author.rng.one_in(2) {
         author.strike(spare, Action::AddVoter, AT_ONCE);
         author.wait(MOMENT);
+    }
+    if author.plan.profile != Profile::Calm && author.rng.one_in(3) {
+        // The leader takes the change, but cannot commit it.
+        let span = author.beyond(2 * author.timeouts.quorum_fetch);
+        author.strike(Target::Controller, cut(Way::Out, Traffic::Controller, Target::Voters), span);
     }
     author.strike(any.clone(), Action::RemoveVoter, AT_ONCE);
     let gap = author.span();
