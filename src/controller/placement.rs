@@ -96,7 +96,8 @@ fn replicas_led_by(
 
 fn racks(image: &Image) -> Vec<Rack> {
     let mut by_name = BTreeMap::<_, Rack>::new();
-    for broker in image.brokers().filter(|it| !it.in_controlled_shutdown && it.takes_new_replicas()) {
+    // A broker that has stopped keeps its mark of a controlled shutdown, and counts as any other fenced one.
+    for broker in image.brokers().filter(|it| (it.fenced || it.is_active()) && it.takes_new_replicas()) {
         let rack = by_name.entry(&broker.rack).or_default();
         if broker.fenced { &mut rack.fenced } else { &mut rack.active }.push(broker.id);
     }

@@ -145,7 +145,9 @@ impl Controller {
         }
         let same_process =
             self.image().broker(id).filter(|known| known.incarnation == request.incarnation_id);
-        if same_process.is_none() && self.sessions.is_live(id, turn.now) {
+        // Only a process that has stopped leaves its epoch behind, though no controller may have heard it go.
+        let has_stopped = self.registered(id, request.previous_broker_epoch).is_ok();
+        if same_process.is_none() && !has_stopped && self.sessions.is_live(id, turn.now) {
             probe!("controller.duplicate_registration");
             let message = "Another process with its node.id still has a session. Unless that one has just \
                            died, give one of the two another node.id.";

@@ -84,6 +84,12 @@ pub enum Notice {
          {committed}, so it is kept. If the cluster was formatted anew, format this node's directories too"
     )]
     CommittedDiffers { at: Offset, committed: Offset },
+    #[error(
+        "this node's metadata log is not a copy of the leader's, which has no batch that starts at offset {0}. If this \
+         node was formatted with --standalone to join a cluster, empty its directories and format them with \
+         --no-initial-controllers"
+    )]
+    NotACopy(Offset),
     #[error("the leader's reply is not stored: {0}")]
     BadReply(String),
     #[error(

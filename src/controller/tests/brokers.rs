@@ -138,6 +138,16 @@ fn a_lone_broker_may_stop_and_start_again_at_once() {
 }
 
 #[test]
+fn a_broker_that_stopped_cleanly_without_a_quorum_need_not_wait_for_its_session() {
+    let mut cluster = Cluster::of(2).fail_over(None);
+    assert_eq!(cluster.register(&registration(2, 2)), ErrorCode::DUPLICATE_BROKER_REGISTRATION);
+    let before = cluster.broker(2).epoch;
+    cluster.restart(2, Stop::Clean);
+    let copy = BrokerRegistrationRequest { previous_broker_epoch: before, ..registration(2, 9) };
+    assert_eq!(cluster.register(&copy), ErrorCode::DUPLICATE_BROKER_REGISTRATION);
+}
+
+#[test]
 fn a_broker_that_stops_while_it_recovers_frees_its_id() {
     let mut cluster = Cluster::of(0);
     cluster.register(&registration(1, 1));

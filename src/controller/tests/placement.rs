@@ -70,3 +70,18 @@ fn a_broker_with_every_directory_cordoned_gets_no_new_replica() {
     cordon(&mut cluster, vec![]);
     assert_eq!(placed(&mut cluster, "u", 1, 2)[0].len(), 2);
 }
+
+#[test]
+fn a_broker_gets_no_replicas_while_it_hands_over_but_does_once_it_has_stopped() {
+    let mut cluster = with_racks("aaa");
+    placed(&mut cluster, "first", 3, 3);
+    let leave = BrokerHeartbeatRequest { want_shut_down: true, ..cluster.beat(3) };
+    assert!(!cluster.send(leave.clone()).should_shut_down);
+    assert_eq!(cluster.create([topic("early", 1, 3)])[0].error_code, ErrorCode::INVALID_REPLICATION_FACTOR);
+    for id in [1, 2] {
+        cluster.send(cluster.beat(id));
+    }
+    assert!(cluster.send(leave).should_shut_down);
+    assert_eq!(placed(&mut cluster, "late", 1, 3)[0][2], NodeId(3));
+    assert_eq!(cluster.partition("late", 0).isr.len(), 2);
+}

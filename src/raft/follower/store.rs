@@ -27,6 +27,9 @@ impl Raft {
             if batch.header().leader_epoch > self.epoch() {
                 break None;
             }
+            if taken == 0 && batch.header().base_offset < self.log.end().offset {
+                return Err(Notice::NotACopy(self.log.end().offset));
+            }
             match self.admit(&batch) {
                 Ok(()) => taken += batch.size(),
                 Err(flaw) => break Some(flaw),

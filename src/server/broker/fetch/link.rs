@@ -119,12 +119,16 @@ impl Link {
                     "it advertises no listener named {listener}, our inter.broker.listener.name"
                 ))
             })?;
-        Client::connect(
-            &endpoint.host,
-            endpoint.port,
-            &format!("broker-{}-fetcher-{share}", self.config.node_id),
-        )
-        .await
+        let (host, port) = (&endpoint.host, endpoint.port);
+        let client =
+            Client::connect(host, port, &format!("broker-{}-fetcher-{share}", self.config.node_id)).await;
+        client.map_err(|error| {
+            let address = format!("{}:{port}", host.escape_debug());
+            io::Error::other(format!(
+                "{address}, which its advertised.listeners gives for {listener}: {error}"
+            ))
+            .into()
+        })
     }
 
     fn fetch_request(&self, session: &SessionRequest, wait: Duration) -> FetchRequest {

@@ -19,6 +19,9 @@ use crate::control::ControlError;
 use crate::control::store::{MetadataLog, Replayed, check_supported, unenforced};
 
 const READ_BYTES: usize = 1 << 20;
+/// The one way in which a sound leader sends records that do not fit: epochs and offsets cannot tell the logs apart.
+const TWO_HISTORIES: &str = "If the controllers were formatted anew with the same cluster id, restore their metadata \
+                             from a backup, or format this node's directories too";
 
 pub(super) struct Committed {
     state: Replayed,
@@ -74,9 +77,9 @@ impl Committed {
                 if batch.header().next_offset() > end {
                     return Ok(());
                 }
-                self.state
-                    .apply(&batch, raft.membership())
-                    .map_err(|flaw| ControlError::unreadable(folder, flaw))?;
+                let applied = self.state.apply(&batch, raft.membership());
+                applied
+                    .map_err(|flaw| ControlError::unreadable(folder, format!("{flaw}. {TWO_HISTORIES}")))?;
             }
             if self.state.end == before {
                 return Err(ControlError::unreadable(

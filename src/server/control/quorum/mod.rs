@@ -26,7 +26,7 @@ use klamm_raft::{
 use klamm_runtime::fs::Disk;
 use klamm_runtime::sync::{Latch, Watch, mpsc, oneshot};
 use klamm_runtime::{random, select, time};
-use tracing::info;
+use tracing::{info, warn};
 
 use self::committed::Committed;
 use self::peers::{Exchanged, Peers};
@@ -120,6 +120,15 @@ impl Quorum {
             inputs,
             jobs,
         };
+        if is_alone
+            && quorum.raft.membership().kraft_version() > 0
+            && quorum.config.quorum.bootstrap_servers.len() > 1
+        {
+            warn!(
+                "this node is its quorum's only voter, though controller.quorum.bootstrap.servers names several. \
+                 Format only one with --standalone, and add the others: each that is formatted so runs a cluster of its own"
+            );
+        }
         if is_alone {
             quorum.settle().await?;
         }

@@ -36,7 +36,7 @@ pub(super) struct Trouble {
     has_joined: bool,
     /// When to say that there is no leader. Never, while there is one.
     complain_at: Instant,
-    /// Of the peers that gave no sound answer.
+    /// Of the peers that gave no sound answer, and of all while there is no leader.
     findings: BTreeMap<Peer, Finding>,
     quiet_until: Instant,
     /// The first and the last of a run of signs that another process has this node's id.
@@ -94,10 +94,11 @@ impl Trouble {
             Ok(response) if BROKERS_ANSWERS.contains(&response.error) => {
                 (false, format!("{} answers {}, so it may be a broker's listener", address(), response.error))
             }
-            Ok(_) => {
+            Ok(_) if raft.is_in_touch() => {
                 self.findings.remove(&peer);
                 return Ok(());
             }
+            Ok(response) => (false, format!("{} {}", address(), word_on_leader(peer, response))),
         };
         if self.findings.len() >= MAX_PEERS {
             self.findings.pop_last();
@@ -158,5 +159,38 @@ impl Trouble {
             self.quiet_until = now + COMPLAINT_INTERVAL;
             warn!("{problem}");
         }
+    }
+}
+
+/// Completes a sentence that starts with the peer's address.
+fn word_on_leader(peer: Peer, response: &Response) -> String {
+    match response.leader {
+        Some(leader) if peer == Peer::Node(leader) && response.error == ErrorCode::NOT_LEADER_OR_FOLLOWER => {
+            format!(
+                "is another node than {leader}, so the ids and addresses in controller.quorum.voters do not match"
+            )
+        }
+        Some(leader) => format!("says that node {leader} leads"),
+        None => "knows of no leader".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use klamm_protocol::{LeaderEpoch, NodeId};
+    use klamm_raft::Body;
+
+    use super::*;
+
+    #[test]
+    fn a_node_that_is_dialled_as_the_leader_and_follows_it_is_listed_wrongly() {
+        let word = |dialled, leader: Option<i32>| {
+            let (error, epoch, leader) =
+                (ErrorCode::NOT_LEADER_OR_FOLLOWER, LeaderEpoch(1), leader.map(NodeId));
+            let response = Response { error, epoch, leader, leader_endpoints: Vec::new(), body: Body::Empty };
+            word_on_leader(Peer::Node(NodeId(dialled)), &response)
+        };
+        assert!(word(1, Some(1)).contains("do not match"));
+        assert_eq!([word(2, Some(1)), word(1, None)], ["says that node 1 leads", "knows of no leader"]);
     }
 }
