@@ -2,7 +2,8 @@
 //!
 //! Their names say that they are dead, so whatever a stop leaves here is removed by the next start.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,10 +50,18 @@ impl Litter {
     pub async fn remove(self, disk: Disk) {
         let outcome = match self {
             Self::Segment(file) => file.remove().await,
-            Self::Folder(path) => if_present(disk.remove_dir_all(&path).await).map(drop),
+            Self::Folder(path) => remove_folder(&disk, &path).await,
         };
         if let Err(error) = outcome {
             warn!("{error}; the next start will try again");
         }
     }
+}
+
+/// Its new name is made durable first, or a power loss could bring it back under the old one, half emptied.
+async fn remove_folder(disk: &Disk, path: &Path) -> io::Result<()> {
+    if let Some(directory) = path.parent() {
+        disk.sync_dir(directory).await?;
+    }
+    if_present(disk.remove_dir_all(path).await).map(drop)
 }
