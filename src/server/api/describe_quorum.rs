@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use futures_util::future::BoxFuture;
 use klamm_metadata::METADATA_TOPIC;
-use klamm_net::Peer;
 use klamm_protocol::messages::{
     DescribeQuorumListener, DescribeQuorumNode, DescribeQuorumReplicaState, DescribeQuorumRequest,
     DescribeQuorumResponse, DescribeQuorumResponsePartitionData, DescribeQuorumResponseTopicData,
 };
-use klamm_protocol::{DirectoryId, ErrorCode, Offset, frame};
+use klamm_protocol::{DirectoryId, ErrorCode, Offset};
 use klamm_raft::{QuorumDescription, ReplicaDescription, Voter};
 
+use super::envelope::{Enclosed, Opened};
 use super::forward::{deadline_after, forward};
 use super::{Call, ControllerApis};
 use crate::broker::Broker;
@@ -39,19 +37,10 @@ pub(super) async fn handle_on_controller(
 }
 
 /// Answers the request when it comes in an envelope.
-pub(super) fn open(
-    node: Arc<ControllerApis>,
-    client: Arc<Peer>,
-    payload: Bytes,
-    version: i16,
-) -> BoxFuture<'static, Result<Bytes, ErrorCode>> {
-    Box::pin(async move {
-        let (call, request) =
-            Call::decode(client, payload, version).map_err(|_| ErrorCode::UNSUPPORTED_VERSION)?;
+pub(super) fn open(node: Arc<ControllerApis>, enclosed: Enclosed) -> Opened {
+    enclosed.answer(|_, request: DescribeQuorumRequest| async move {
         let quorum = node.controller.describe_quorum().await.ok_or(ErrorCode::NOT_CONTROLLER)?;
-        let response = answer(request, Some(quorum));
-        let frame = frame::encode_response::<DescribeQuorumRequest>(&response, version, call.correlation_id);
-        Ok(Bytes::from(frame.bytes).slice(frame::SIZE_PREFIX..))
+        Ok(answer(request, Some(quorum)))
     })
 }
 

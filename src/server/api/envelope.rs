@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use klamm_net::Peer;
-use klamm_protocol::codec::Message;
+use klamm_protocol::codec::{Message, Request};
 use klamm_protocol::messages::{DefaultPrincipalData, EnvelopeRequest, EnvelopeResponse};
 use klamm_protocol::{ErrorCode, frame};
 
@@ -15,9 +15,33 @@ use super::dispatch::Api;
 use super::forward::PRINCIPAL_VERSION;
 use super::{Call, ControllerApis};
 
-/// Answers the request inside an envelope, given its sender, its bytes and its version.
-pub(super) type Opener =
-    fn(Arc<ControllerApis>, Arc<Peer>, Bytes, i16) -> BoxFuture<'static, Result<Bytes, ErrorCode>>;
+/// Answers the request inside an envelope.
+pub(super) type Opener = fn(Arc<ControllerApis>, Enclosed) -> Opened;
+/// The encoded response, or else the envelope's error.
+pub(super) type Opened = BoxFuture<'static, Result<Bytes, ErrorCode>>;
+
+/// The request inside an envelope, not yet decoded.
+pub(super) struct Enclosed {
+    client: Arc<Peer>,
+    payload: Bytes,
+    version: i16,
+}
+
+impl Enclosed {
+    pub fn answer<R: Request, F>(self, respond: impl FnOnce(Call, R) -> F + Send + 'static) -> Opened
+    where
+        F: Future<Output = Result<R::Response, ErrorCode>> + Send,
+    {
+        let Self { client, payload, version } = self;
+        Box::pin(async move {
+            let (call, request) =
+                Call::decode::<R>(client, payload, version).map_err(|_| ErrorCode::UNSUPPORTED_VERSION)?;
+            let correlation_id = call.correlation_id;
+            let frame = frame::encode_response::<R>(&respond(call, request).await?, version, correlation_id);
+            Ok(Bytes::from(frame.bytes).slice(frame::SIZE_PREFIX..))
+        })
+    }
+}
 
 pub(super) async fn handle(
     node: Arc<ControllerApis>,
@@ -32,18 +56,9 @@ pub(super) async fn handle(
 
 /// The [`Opener`] of one API. NOT_CONTROLLER goes on the envelope, so that the broker tries again and the
 /// client never sees it.
-pub(super) fn open<R: ForController>(
-    node: Arc<ControllerApis>,
-    client: Arc<Peer>,
-    payload: Bytes,
-    version: i16,
-) -> BoxFuture<'static, Result<Bytes, ErrorCode>> {
-    Box::pin(async move {
-        let (call, request) =
-            Call::decode::<R>(client, payload, version).map_err(|_| ErrorCode::UNSUPPORTED_VERSION)?;
-        let response = decisions::decide(&node, Arc::new(request), version).await.map_err(|why| why.code)?;
-        let frame = frame::encode_response::<R>(&response, version, call.correlation_id);
-        Ok(Bytes::from(frame.bytes).slice(frame::SIZE_PREFIX..))
+pub(super) fn open<R: ForController>(node: Arc<ControllerApis>, enclosed: Enclosed) -> Opened {
+    enclosed.answer(|call, request: R| async move {
+        decisions::decide(&node, Arc::new(request), call.version).await.map_err(|why| why.code)
     })
 }
 
@@ -59,7 +74,8 @@ async fn answer(
     let client = Peer { listener: Arc::clone(&call.peer.listener), address: SocketAddr::new(address, 0) };
     let (key, version, _) =
         frame::peek_request(&envelope.request_data).ok_or(ErrorCode::UNSUPPORTED_VERSION)?;
-    Api::opener(key, version)?(node, Arc::new(client), envelope.request_data, version).await
+    let enclosed = Enclosed { client: Arc::new(client), payload: envelope.request_data, version };
+    Api::opener(key, version)?(node, enclosed).await
 }
 
 fn is_principal(bytes: Bytes) -> bool {

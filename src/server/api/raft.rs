@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use futures_util::future::BoxFuture;
-use klamm_net::Peer;
 use klamm_protocol::messages::{
     AddRaftVoterRequest, AddRaftVoterResponse, RemoveRaftVoterRequest, RemoveRaftVoterResponse,
 };
-use klamm_protocol::{ErrorCode, Refusal, frame};
+use klamm_protocol::{ErrorCode, Refusal};
 use klamm_raft::wire::Inbound;
 use klamm_raft::{Body, Response};
 
+use super::envelope::{Enclosed, Opened};
 use super::forward::{ask, deadline_after};
 use super::{Call, ControllerApis};
 use crate::broker::Broker;
@@ -21,24 +19,13 @@ pub(super) async fn handle<R: Inbound>(node: Arc<ControllerApis>, call: Call, re
 }
 
 /// Answers a request that came in an envelope. A node that does not lead has the broker try again.
-pub(super) fn open<R: Inbound + Send + 'static>(
-    node: Arc<ControllerApis>,
-    client: Arc<Peer>,
-    payload: Bytes,
-    version: i16,
-) -> BoxFuture<'static, Result<Bytes, ErrorCode>> {
-    Box::pin(async move {
-        let (call, request) =
-            Call::decode::<R>(client, payload, version).map_err(|_| ErrorCode::UNSUPPORTED_VERSION)?;
-        let response = match submit(&node, request).await {
-            Ok(Response { error: ErrorCode::NOT_LEADER_OR_FOLLOWER, .. }) => {
-                return Err(ErrorCode::NOT_CONTROLLER);
-            }
-            Ok(response) => R::respond(response, &call.peer.listener),
-            Err(error) => R::refuse(error),
-        };
-        let frame = frame::encode_response::<R>(&response, version, call.correlation_id);
-        Ok(Bytes::from(frame.bytes).slice(frame::SIZE_PREFIX..))
+pub(super) fn open<R: Inbound + Send + 'static>(node: Arc<ControllerApis>, enclosed: Enclosed) -> Opened {
+    enclosed.answer(|call, request: R| async move {
+        match submit(&node, request).await {
+            Ok(Response { error: ErrorCode::NOT_LEADER_OR_FOLLOWER, .. }) => Err(ErrorCode::NOT_CONTROLLER),
+            Ok(response) => Ok(R::respond(response, &call.peer.listener)),
+            Err(error) => Ok(R::refuse(error)),
+        }
     })
 }
 
