@@ -48,7 +48,7 @@ pub struct Timeouts {
     pub election: Duration,
     pub session: Duration,
     pub replica_lag: Duration,
-    /// The longest that a node waits for another's reply.
+    /// The longest that a node waits for another's reply, or before it asks again.
     pub request: Duration,
 }
 
@@ -119,8 +119,16 @@ impl Cluster {
             replica_lag: ms("replica.lag.time.max.ms", 30_000),
             request: ms("request.timeout.ms", 30_000)
                 .max(ms("replica.socket.timeout.ms", 30_000))
-                .max(ms("socket.connection.setup.timeout.ms", 10_000)),
+                .max(ms("socket.connection.setup.timeout.ms", 10_000))
+                .max(ms("replica.fetch.backoff.ms", 1_000))
+                .max(ms("controller.quorum.retry.backoff.ms", 20)),
         }
+    }
+
+    /// How long a leader may keep a small write from its followers, waiting for more.
+    pub fn replication_hold(&self) -> Duration {
+        let waits_for_more = self.get("replica.fetch.min.bytes", 1) > 1;
+        Duration::from_millis(if waits_for_more { self.get("replica.fetch.wait.max.ms", 500) } else { 0 })
     }
 
     /// How long retention can take to notice a segment, and then to remove its files.
@@ -197,6 +205,7 @@ impl NodeSpec {
                 ("max.incremental.fetch.session.cache.slots", &["", "", "1"]),
                 ("replica.fetch.max.bytes", &["", "", "1", "700"]),
                 ("replica.fetch.response.max.bytes", &["", "", "1500"]),
+                ("group.max.size", &["", "3"]),
                 ("controlled.shutdown.enable", &["", "", "", "false"]),
             ],
         );
@@ -306,7 +315,6 @@ fn knobs(rng: &mut Rng) -> Settings {
             ("controller.quorum.fetch.snapshot.max.bytes", &["", "500"]),
             ("offsets.load.buffer.size", &["", "100"]),
             ("offsets.commit.timeout.ms", &["1500"]),
-            ("group.max.size", &["", "3"]),
             ("group.min.session.timeout.ms", &["500"]),
             ("group.initial.rebalance.delay.ms", &["0", "0", "500"]),
         ],

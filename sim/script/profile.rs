@@ -8,6 +8,7 @@ use crate::plan::{Action, Plan, Profile, Settings};
 
 const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
 const LONGEST_CALM_DELAY_MS: u64 = 20;
+const LONGEST_CALM_BACKOFF_MS: u64 = 1_000;
 
 /// How the plan goes beyond its profile, if it does.
 pub(super) fn breach(plan: &Plan) -> Option<String> {
@@ -22,12 +23,15 @@ pub(super) fn breach(plan: &Plan) -> Option<String> {
     let may_elect_uncleanly =
         is_unclean(&Vec::new()) || topics.iter().any(|topic| is_unclean(&topic.settings));
     let is_slow = |delay: Delay| delay.rare_one_in > 0 || delay.usual_max_ms > LONGEST_CALM_DELAY_MS;
+    let backs_off_long = cluster.get("replica.fetch.backoff.ms", 0) > LONGEST_CALM_BACKOFF_MS;
     let breach = if may_elect_uncleanly && profile.durability() != Durability::Lossy {
         "the profile allows no loss, but unclean.leader.election.enable=true does"
     } else if *profile == Profile::Synced && !syncs_each_append(plan) {
         "the profile needs log.flush.interval.messages=1 on every broker"
     } else if *profile == Profile::Calm && (is_slow(hardware.network) || is_slow(hardware.disk)) {
         "the profile allows no slow request, but the delays do"
+    } else if *profile == Profile::Calm && (!cluster.replication_hold().is_zero() || backs_off_long) {
+        "the profile allows no slow request, but the replica.fetch settings do"
     } else {
         return None;
     };
@@ -39,8 +43,8 @@ fn allows(profile: Profile, action: &Action) -> bool {
 
     match profile {
         Profile::Calm => matches!(action, AddVoter | RemoveVoter | SetFeature { .. }),
-        Profile::Kill => !matches!(action, LosePower | Wipe),
-        Profile::Synced => *action != Wipe,
+        Profile::Kill => !matches!(action, LosePower | Wipe | RemovePartition { .. }),
+        Profile::Synced => !matches!(action, Wipe | RemovePartition { .. }),
         // The injector asks the budget before a crash, but cannot foresee what these lead to.
         Profile::Budgeted => match action {
             SetFeature { name, level } => name != ELR_VERSION || *level > 0,

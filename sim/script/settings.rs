@@ -102,6 +102,9 @@ const SHARED: &[&str] = &[
     "broker.session.",
     "broker.heartbeat.",
     "controller.quorum.",
+    "replica.fetch.backoff.",
+    "replica.fetch.min.",
+    "replica.fetch.wait.",
     "replica.lag.",
     "replica.socket.timeout",
     "request.timeout",
@@ -220,7 +223,11 @@ pub(super) fn check_cluster(
             NodeConfig::new(StaticConfig::from_iter(cluster.file(node))).err().map(|it| it.to_string());
         // Each line begins with a place, which is not the user's.
         let refused = refusal.iter().flat_map(|text| text.lines()).filter_map(|line| line.split_once(": "));
-        for problem in refused.map(|(_, problem)| problem.to_owned()).chain(starved_session(cluster)) {
+        for problem in refused
+            .map(|(_, problem)| problem.to_owned())
+            .chain(starved_session(cluster))
+            .chain(held_writes(cluster))
+        {
             mistakes.add(origins.of(node.id, &problem).unwrap_or(elsewhere).clone(), problem);
         }
     }
@@ -235,6 +242,18 @@ fn starved_session(cluster: &Cluster) -> Option<String> {
             "broker.heartbeat.interval.ms is {interval} and broker.session.timeout.ms is {}, so each broker is \
              fenced between its heartbeats; make the interval a quarter of the timeout",
             session.as_millis()
+        )
+    })
+}
+
+fn held_writes(cluster: &Cluster) -> Option<String> {
+    const LONGEST_MS: u128 = 2_000;
+
+    let hold = cluster.replication_hold().as_millis();
+    (hold > LONGEST_MS).then(|| {
+        format!(
+            "replica.fetch.wait.max.ms is {hold} and replica.fetch.min.bytes is above 1, so a small acks=all \
+             write waits up to {hold} ms; the simulated clients bear at most {LONGEST_MS}"
         )
     })
 }

@@ -8,7 +8,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::tuning::Tuning;
-use super::{Mistakes, Place, Script, read};
+use super::{Mistakes, Place, Script, read, words};
 use crate::mutants::Mutation;
 use crate::plan::{Choices, Plan};
 
@@ -37,7 +37,7 @@ impl Source {
         let tune = |path: &Path| Tuning::read(&name(path), &contents(path)?);
         let mut tuning = self.properties.as_deref().map(tune).transpose()?;
         let mut script = match &self.plan {
-            Some(path) => read::script(&name(path), &contents(path)?, tuning.as_mut())?,
+            Some(path) => read::script(&name(path), &plan_text(path)?, tuning.as_mut())?,
             None => {
                 let drawn = Plan::draw(self.seed.unwrap_or_default(), self.choices);
                 let plan = if let Some(tuning) = &mut tuning { tuning.retune(drawn)? } else { drawn };
@@ -78,6 +78,16 @@ pub fn shell_word(path: &Path) -> String {
 
 fn name(path: &Path) -> String {
     path.display().to_string().replace(char::is_control, "?")
+}
+
+/// An empty file would be a valid plan, but is more likely what a failed command has left.
+fn plan_text(path: &Path) -> Result<Vec<u8>, Mistakes> {
+    let text = contents(path)?;
+    if words::lines(&text).is_empty() {
+        let problem = "it is empty; write a step, such as: at 5s controller kill for 10s";
+        return Err(Mistakes::one(Place::new(&name(path), None), problem.to_owned()));
+    }
+    Ok(text)
 }
 
 fn contents(path: &Path) -> Result<Vec<u8>, Mistakes> {

@@ -43,6 +43,8 @@ fn actions() -> Vec<(&'static str, Action)> {
         ("fail-disk", Action::FailDisk { calls: DiskCalls::Changes, count: EVERY_CALL }),
         ("write-back", Action::WriteBack),
         ("remove-derived-files", Action::RemoveDerivedFiles { every: 1 }),
+        ("remove-partition", Action::RemovePartition { nth: 0 }),
+        ("garble-indexes", Action::GarbleIndexes),
         ("adjust-clock", Action::AdjustClock { jump_ms: 0, drift_ppm: 0 }),
         ("unregister", Action::Unregister),
         ("add-voter", Action::AddVoter),
@@ -116,6 +118,7 @@ fn read_option(word: &Word, action: &mut Action, plan: &Plan) -> Reading {
         ("calls", FailDisk { calls, .. }) => *calls = word.one_of(&CALLS)?,
         ("count", FailDisk { count, .. }) => *count = word.number(1..=EVERY_CALL)?,
         ("every", RemoveDerivedFiles { every }) => *every = word.number(1..=1_000)?,
+        ("nth", RemovePartition { nth }) => *nth = word.number(0..=1_000)?,
         ("jump", AdjustClock { jump_ms, .. }) => *jump_ms = word.signed_ms(LONGEST_JUMP)?,
         ("drift-ppm", AdjustClock { drift_ppm, .. }) => {
             *drift_ppm = word.number(-MOST_DRIFT_PPM..=MOST_DRIFT_PPM)?
@@ -135,6 +138,7 @@ fn read_option(word: &Word, action: &mut Action, plan: &Plan) -> Reading {
                 StallDisk { .. } => &["data-only"],
                 FailDisk { .. } => &["calls", "count"],
                 RemoveDerivedFiles { .. } => &["every"],
+                RemovePartition { .. } => &["nth"],
                 AdjustClock { .. } => &["jump", "drift-ppm"],
                 _ => return Err(word.name_slip("this action has no such option; remove it")),
             };
@@ -249,7 +253,7 @@ impl fmt::Display for Action {
         match self {
             // A new action also needs a row in `actions`, and its options an arm in `read_option`.
             Stop | Kill | KillInWrite | LosePower | Wipe | Pause => Ok(()),
-            WriteBack | Unregister | AddVoter | RemoveVoter => Ok(()),
+            WriteBack | GarbleIndexes | Unregister | AddVoter | RemoveVoter => Ok(()),
             Block { blockage, way, traffic, peers } => {
                 if let Blockage::Requests { one_in } | Blockage::Replies { one_in } = *blockage {
                     option(f, "one-in", one_in, 1)?;
@@ -266,6 +270,7 @@ impl fmt::Display for Action {
                 option(f, "count", *count, EVERY_CALL)
             }
             RemoveDerivedFiles { every } => option(f, "every", *every, 1),
+            RemovePartition { nth } => option(f, "nth", *nth, 0),
             AdjustClock { jump_ms, drift_ppm } => {
                 option(f, "jump", format!("{jump_ms}ms"), "0ms".into())?;
                 option(f, "drift-ppm", *drift_ppm, 0)

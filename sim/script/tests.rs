@@ -117,6 +117,14 @@ fn a_mistake_has_its_line_its_word_and_what_would_be_right() {
         ("\nset replica.lag.time.max.ms=100", "line 2: replica.lag.time.max.ms=\"100\": expected at least"),
         ("\nset broker.session.timeout.ms=1000", "line 2: broker.heartbeat.interval.ms is 2000 and"),
         ("set num.io.threads=100000", "line 1: \"num.io.threads=100000\": the simulator runs only 1 to 256"),
+        (
+            "set replica.fetch.min.bytes=9\nset replica.fetch.wait.max.ms=5000",
+            "line 2: replica.fetch.wait.max.ms is 5000",
+        ),
+        (
+            "profile calm\nset replica.fetch.min.bytes=9",
+            "line 1: \"calm\": the profile allows no slow request",
+        ),
         ("set log.dirs=/x", "line 1: \"log.dirs\": the simulator decides the nodes' paths"),
         ("node 1 min.insync.replicas=2", "line 1: \"min.insync.replicas\": all nodes need the same value"),
         ("topic t retention.ms=soon", "line 1: \"retention.ms\": Invalid value \"soon\""),

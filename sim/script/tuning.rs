@@ -11,7 +11,7 @@ use klamm_config::{Known, Properties, abridge};
 use super::settings::{self, Origins};
 use super::words::Slip;
 use super::{Mistakes, Place, defaults, profile};
-use crate::plan::{Cluster, Plan, Profile};
+use crate::plan::{ClientKind, Cluster, Plan, Profile};
 
 pub struct Tuning {
     file: String,
@@ -103,6 +103,12 @@ impl Tuning {
         // What keeps the logs small stays.
         let is_kept = |key: &str| key == "internal.segment.bytes" || key.starts_with("retention.");
         plan.topics.iter_mut().for_each(|topic| topic.settings.retain(|(key, _)| is_kept(key)));
+        if !plan.cluster.replication_hold().is_zero() {
+            plan.clients.retain(|client| !matches!(client.kind, ClientKind::Member { .. }));
+            let remark =
+                "No consumer group takes part: replica.fetch.min.bytes would outlast their short sessions.";
+            self.remarks.push(remark.to_owned());
+        }
         plan.clients.push(defaults::writer(&plan.topics[0]));
         plan.hardware.open_file_limit = defaults::quiet_hardware().open_file_limit;
         let timeouts = plan.cluster.timeouts();

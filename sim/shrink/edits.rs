@@ -1,9 +1,10 @@
 //! The ways in which a plan gets smaller. Each edit lessens something that cannot fall for ever.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use klamm_metadata::MetadataVersion;
-use klamm_protocol::NodeId;
+use klamm_metadata::{MetadataVersion, OFFSETS_TOPIC};
+use klamm_protocol::{NodeId, TopicPartition};
 
 use super::search::Failure;
 use crate::ghost::Fate;
@@ -87,18 +88,19 @@ fn remove_topic(plan: &mut Plan, index: usize) {
     plan.clients.retain(|client| {
         !matches!(&client.kind, ClientKind::Producer { topic } | ClientKind::Writer { topic } if *topic == name)
     });
-    remove_faults(
-        plan,
-        |target| matches!(target, Target::Leader(it) | Target::Follower(it, _) if *it.topic == *name),
-    );
+    aim_anew(plan);
 }
 
-fn remove_faults(plan: &mut Plan, is_gone: impl Fn(&Target) -> bool) {
-    let stays = |Fault { target, action }: &Fault| {
-        !is_gone(target) && !matches!(action, Action::Block { peers, .. } if is_gone(peers))
-    };
-    plan.steps.retain(|step| stays(&step.fault));
-    plan.frozen.retain(stays);
+/// A step that names a partition which is gone gets one that is left.
+fn aim_anew(Plan { topics, steps, frozen, .. }: &mut Plan) {
+    for Fault { target, .. } in steps.iter_mut().map(|step| &mut step.fault).chain(frozen) {
+        if let Target::Leader(name) | Target::Follower(name, _) = target
+            && *name.topic != *OFFSETS_TOPIC
+        {
+            let topic = topics.iter().find(|topic| *topic.name == *name.topic).unwrap_or(&topics[0]);
+            *name = TopicPartition::new(topic.name.as_str(), name.partition.min(topic.partitions - 1));
+        }
+    }
 }
 
 fn surroundings(failure: &Failure) -> Vec<Edit> {
@@ -116,7 +118,10 @@ fn surroundings(failure: &Failure) -> Vec<Edit> {
         edits.add(|plan| plan.cluster.has_elr = true);
         edits.add(|plan| plan.cluster.metadata_version = MetadataVersion::LATEST.level());
         edits.each(plan.cluster.nodes.len(), |plan, index| plan.cluster.nodes[index].set_disks(1, false));
-        edits.each(plan.topics.len(), |plan, index| plan.topics[index].partitions = 1);
+        edits.each(plan.topics.len(), |plan, index| {
+            plan.topics[index].partitions = 1;
+            aim_anew(plan);
+        });
         edits.each(plan.topics.len(), |plan, index| plan.topics[index].fate = Fate::Kept);
         edits.each(plan.clients.len(), |plan, index| plan.clients[index].until = None);
     })
@@ -127,7 +132,7 @@ fn own_settings(failure: &Failure) -> Vec<Edit> {
     Edits::of(failure, |edits, plan| {
         let lists =
             plan.cluster.nodes.iter().map(|it| &it.settings).chain(plan.topics.iter().map(|it| &it.settings));
-        for key in std::collections::BTreeSet::from_iter(lists.flatten().map(|(key, _)| key.clone())) {
+        for key in BTreeSet::from_iter(lists.flatten().map(|(key, _)| key.clone())) {
             edits.add(move |plan| {
                 let nodes = plan.cluster.nodes.iter_mut().map(|it| &mut it.settings);
                 let lists = nodes.chain(plan.topics.iter_mut().map(|it| &mut it.settings));
@@ -159,7 +164,12 @@ fn remove_node(plan: &mut Plan, id: NodeId) {
         return;
     }
     plan.cluster.nodes.retain(|node| node.id != id);
-    remove_faults(plan, |target| *target == Target::Node(id));
+    let stays = |Fault { target, action }: &Fault| {
+        *target != Target::Node(id)
+            && !matches!(action, Action::Block { peers, .. } if *peers == Target::Node(id))
+    };
+    plan.steps.retain(|step| stays(&step.fault));
+    plan.frozen.retain(stays);
     plan.topics.iter_mut().for_each(|topic| topic.replicas = topic.replicas.min(brokers));
     let is_too_many = |key: &str, value: &str| {
         key.ends_with("replication.factor") && value.parse().is_ok_and(|it: i16| it > brokers)

@@ -80,13 +80,14 @@ fn a_seeds_plan_runs_as_the_seed_does() {
 
 #[test]
 fn a_mistake_ends_with_code_2_and_runs_nothing() {
-    let desk = Desk::with(&[("bad.plan", "\nat 5s node:9 kill\n")]);
+    let desk = Desk::with(&[("bad.plan", "\nat 5s node:9 kill\n"), ("empty.plan", "# nothing")]);
     for command in ["run", "plan", "shrink"] {
         let Outcome { code, out, err } = desk.sim(&format!("{command} --plan bad.plan"));
         assert_eq!((code, &*out), (Some(2), ""));
         assert_eq!(err, "bad.plan, line 2: \"node:9\": no such node; expected 1, 2 or 3\n");
     }
     assert_eq!(desk.sim("run --plan missing.plan").code, Some(2));
+    assert_eq!(desk.sim("run --plan empty.plan").code, Some(2));
 }
 
 #[test]

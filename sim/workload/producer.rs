@@ -125,7 +125,8 @@ impl Producer {
         let promise = client.promise(log);
         for &index in &flight {
             let batch = &self.window[index].0;
-            let request = request(acks, vec![(log, encode(client, batch))]);
+            let records = encode(client, batch);
+            let request = request(client, acks, vec![(log, records)]);
             client.simulation.ghost().attempted(batch.id);
             client.send(&request, acks != 0).await?;
             if self.longest_gap_ms > 0 {
@@ -253,7 +254,7 @@ pub fn encode(client: &mut Client, batch: &Batch) -> Bytes {
     builder(batch, compression).build().to_bytes()
 }
 
-pub fn request(acks: i16, batches: Vec<(&LogId, Bytes)>) -> ProduceRequest {
+pub fn request(client: &Client, acks: i16, batches: Vec<(&LogId, Bytes)>) -> ProduceRequest {
     let topic_data = batches.into_iter().map(|(log, records)| TopicProduceData {
         name: log.partition.topic.to_string(),
         topic_id: log.topic_id,
@@ -262,7 +263,8 @@ pub fn request(acks: i16, batches: Vec<(&LogId, Bytes)>) -> ProduceRequest {
             records: Some(records.into()),
         }],
     });
-    ProduceRequest { transactional_id: None, acks, timeout_ms: 1_500, topic_data: topic_data.collect() }
+    let timeout_ms = 1_500 + 2 * client.simulation.plan.cluster.replication_hold().as_millis() as i32;
+    ProduceRequest { transactional_id: None, acks, timeout_ms, topic_data: topic_data.collect() }
 }
 
 /// Tells the ghost what became of one attempt to write a good batch.

@@ -35,7 +35,8 @@ impl Role for Vandal {
             client.simulation.ghost().attempted(batch.id);
         }
         let sent = batches.len();
-        let (response, asked) = client.call(&producer::request(-1, batches)).await?;
+        let request = producer::request(client, -1, batches);
+        let (response, asked) = client.call(&request).await?;
         let answers: Vec<_> =
             response.responses.iter().flat_map(|topic| &topic.partition_responses).collect();
         require!("X1", answers.len() == sent, "{sent} writes have {} answers", answers.len());

@@ -71,7 +71,8 @@ async fn write_while_it_leads(client: &mut Client, route: &Route) -> Attempt {
 async fn write(client: &mut Client, Route { log, leader, .. }: &Route) -> Attempt {
     client.connect_to(leader.ok_or(Setback::Retry)?).await?;
     let batch = client.simulation.ghost().compose(&log.partition, None, &[(time::wall_ms(), PADDING)]);
-    let request = producer::request(ACKS_ALL, vec![(log, producer::encode(client, &batch))]);
+    let records = producer::encode(client, &batch);
+    let request = producer::request(client, ACKS_ALL, vec![(log, records)]);
     client.simulation.ghost().attempted(batch.id);
     let (response, asked) = client.call(&request).await?;
     producer::judge(client, &batch, ACKS_ALL, &response.responses[0].partition_responses[0], asked)

@@ -297,7 +297,10 @@ impl Reader {
         let (Plan { cluster, clients, .. }, kind) =
             (&self.plan, ClientKind::Member { group: name.value().into() });
         let (replicas, brokers) = (cluster.get(KEY, 1), cluster.brokers().count());
-        if replicas > brokers {
+        if !cluster.replication_hold().is_zero() {
+            Err(name
+                .slip("its short sessions do not outlast the waits of replica.fetch.min.bytes; remove one"))
+        } else if replicas > brokers {
             Err(name.slip(format_args!("no group forms with {KEY}={replicas}; set it to {brokers}")))
         } else if clients.iter().filter(|it| it.kind == kind).count()
             >= cluster.get("group.max.size", usize::MAX)
