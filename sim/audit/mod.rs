@@ -8,6 +8,7 @@ mod folder;
 mod tests;
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -27,6 +28,8 @@ pub struct Audit<'a> {
     pub ghost: &'a RefCell<Ghost>,
     /// A call to the disk has failed, after which the node may take back what it had written.
     pub has_failed: bool,
+    /// Offset indexes that the node is not to blame for. It has to give the right answers in spite of them.
+    pub garbled: &'a RefCell<BTreeSet<PathBuf>>,
 }
 
 impl Audit<'_> {
@@ -159,6 +162,12 @@ impl Audit<'_> {
         self.directories().flat_map(|directory| Folder::all_in(self.host, directory)).collect()
     }
 
+    /// The logs other than the metadata's, each with its folder.
+    pub fn partitions(&self) -> Vec<(LogId, PathBuf)> {
+        let folders = self.folders().into_iter().filter(|folder| !folder.is_metadata());
+        folders.map(|folder| (folder.log, folder.path)).collect()
+    }
+
     /// The files that a node can make again from its logs.
     pub fn derived_files(&self) -> Vec<PathBuf> {
         let mut files = Vec::new();
@@ -221,7 +230,7 @@ impl Audit<'_> {
                 let is_new = ghost.log(log).replica(node).held().is_empty();
                 let is_stale = is_new && batches.any(|(_, batch)| ghost.is_of_another_life(log, batch));
                 require!("M6", !is_stale, "node {node} takes an earlier topic's records for those of {log}");
-                check_folder(&folder, &segments, ghost.log(log), node, is_closed)
+                check_folder(&folder, &segments, ghost.log(log), node, is_closed, &self.garbled.borrow())
             }
             (Some(_), Some(twin)) => Err(Violation::new(
                 "D1",
@@ -290,6 +299,7 @@ fn check_folder(
     history: &mut History,
     node: NodeId,
     is_closed: bool,
+    garbled: &BTreeSet<PathBuf>,
 ) -> Verdict {
     check_segments(segments, history, node)?;
     let (start, replica) = (history.deletable_below(), &*history.replica(node));
@@ -298,7 +308,9 @@ fn check_folder(
     let trusted_below = if is_closed { end } else { folder.recovery_point().min(end - 1) };
     for segment in segments.iter().filter(|segment| segment.end() > start && segment.end() <= trusted_below) {
         let index = |extension| folder.read(segment.base, extension).unwrap_or_default();
-        derived::check_offset_index(name, segment, index("index"))?;
+        if !garbled.contains(&folder.file(segment.base, "index")) {
+            derived::check_offset_index(name, segment, index("index"))?;
+        }
         derived::check_time_index(name, segment, index("timeindex"))?;
     }
     if is_closed {

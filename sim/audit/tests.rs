@@ -108,7 +108,8 @@ fn markers_and_recovery_points_claim_only_what_is_durable() {
         let (is_broker, is_controller, is_voter, settings) = (true, true, true, Vec::new());
         let spec =
             NodeSpec { id: FIRST, is_broker, is_controller, is_voter, log_dirs, metadata_dir, settings };
-        let audit = Audit { host, spec: &spec, ghost: &RefCell::new(story.ghost), has_failed: false };
+        let (ghost, garbled) = (&RefCell::new(story.ghost), &RefCell::default());
+        let audit = Audit { host, spec: &spec, ghost, has_failed: false, garbled };
         let claims = || [2, 3].map(|index| audit.change(&DiskEvent::Created(files[index].0.into())));
 
         assert_eq!(claims().map(broken), ["D3", "D3"]);

@@ -79,6 +79,7 @@ impl Simulation {
     pub fn is_affordable(&self, node: &Node, action: &Action) -> bool {
         let is_unclean = match action {
             Action::Kill | Action::KillInWrite | Action::LosePower | Action::Wipe => true,
+            Action::RemovePartition { .. } => true,
             Action::Stop => self.phase(node) == Phase::Starting,
             _ => false,
         };
@@ -145,10 +146,15 @@ impl Simulation {
                 return self.hold_down(node, async { Ok(()) }).await;
             }
             Action::WriteBack => node.host.write_back(),
-            Action::RemoveDerivedFiles { every } if self.phase(node) == Phase::Down => {
+            Action::RemoveDerivedFiles { .. } | Action::RemovePartition { .. } | Action::GarbleIndexes
+                if self.phase(node) != Phase::Down => {}
+            Action::RemoveDerivedFiles { every } => {
                 return self.hold_down(node, self.remove_derived_files(node, every)).await;
             }
-            Action::RemoveDerivedFiles { .. } => {}
+            Action::RemovePartition { nth } => {
+                return self.hold_down(node, self.remove_partition(node, nth)).await;
+            }
+            Action::GarbleIndexes => return self.hold_down(node, self.garble_indexes(node)).await,
             Action::AdjustClock { jump_ms, drift_ppm } => {
                 trace::count_fault("clock changes", 1);
                 self.ghost().clock_reads(node.host.wall_ms());

@@ -7,6 +7,8 @@ mod operator;
 mod targets;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -48,6 +50,8 @@ pub struct Node {
     pub was_ever_sick: Cell<bool>,
     /// A request to unregister it has been sent, and can take effect at any time.
     pub may_be_expelled: Cell<bool>,
+    /// The offset indexes that a fault has garbled.
+    garbled: RefCell<BTreeSet<PathBuf>>,
 }
 
 #[derive(Clone)]
@@ -80,6 +84,7 @@ impl Node {
             is_sick: Cell::default(),
             was_ever_sick: Cell::default(),
             may_be_expelled: Cell::default(),
+            garbled: RefCell::default(),
         }
     }
 
@@ -142,7 +147,8 @@ impl Simulation {
     }
 
     pub fn audit<'a>(&'a self, node: &'a Node) -> Audit<'a> {
-        Audit { host: node.host, spec: &node.spec, ghost: &self.ghost, has_failed: node.is_sick.get() }
+        let Node { host, spec, garbled, .. } = node;
+        Audit { host: *host, spec, ghost: &self.ghost, has_failed: node.is_sick.get(), garbled }
     }
 
     fn config(&self, node: &Node) -> NodeConfig {

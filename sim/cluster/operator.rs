@@ -87,6 +87,42 @@ impl Simulation {
         trace::count_fault("indexes and snapshots removed", doomed.len());
         node.service(remove(doomed)).await
     }
+
+    pub(super) async fn remove_partition(&self, node: &Node, nth: usize) -> Verdict {
+        let Some((doomed, path)) = self.audit(node).partitions().into_iter().cycle().nth(nth) else {
+            return Ok(());
+        };
+        trace::count_fault("partitions' folders removed", 1);
+        node.service(remove(vec![(path, true)])).await?;
+        self.ghost().wiped(node.id(), |log| *log != doomed);
+        self.oversight.borrow_mut().wiped(node.id());
+        Ok(())
+    }
+
+    pub(super) async fn garble_indexes(&self, node: &Node) -> Verdict {
+        let garble = |path: PathBuf| Some((garbled(&node.host.inspect(&path)?.bytes)?, path));
+        let files = self.audit(node).derived_files().into_iter();
+        let indexes = files.filter(|path| path.extension().is_some_and(|extension| extension == "index"));
+        let indexes: Vec<_> = indexes.filter_map(garble).collect();
+        trace::count_fault("indexes garbled", indexes.len());
+        node.garbled.borrow_mut().extend(indexes.iter().map(|(_, path)| path.clone()));
+        node.service(async move {
+            for (bytes, path) in indexes {
+                let file = Disk::inline().open(&path).await?;
+                file.write_at(0, &[&bytes]).await?;
+                file.sync().await?;
+            }
+            Ok::<_, std::io::Error>(())
+        })
+        .await
+    }
+}
+
+/// An offset index in which each entry but the last has the position of the next. `None` if it has no next.
+fn garbled(index: &[u8]) -> Option<Vec<u8>> {
+    let (entries, _) = index.as_chunks::<8>();
+    let shifted = entries.windows(2).flat_map(|pair| [&pair[0][..4], &pair[1][4..]].concat());
+    Some(shifted.collect()).filter(|_| entries.len() > 1)
 }
 
 fn first_voter(id: NodeId, host: &str) -> InitialController {

@@ -1,6 +1,6 @@
 //! What the members of classic groups are told: G1-G3 and L6.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use klamm_protocol::{NodeId, Offset};
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,8 @@ pub struct Groups {
     members: BTreeMap<String, BTreeMap<String, Option<(Moment, Assignment)>>>,
     /// Each commit has an offset that no other has, which is its index here.
     commits: Vec<Commit>,
+    /// The generations whose record may not fit a batch.
+    overfilled: BTreeSet<(String, i32)>,
 }
 
 #[derive(Default)]
@@ -52,6 +54,14 @@ enum Outcome {
 impl Groups {
     pub fn expect_member(&mut self, group: &str, client: &str) {
         self.members.entry(group.to_owned()).or_default().insert(client.to_owned(), None);
+    }
+
+    pub fn overfill(&mut self, group: &str, generation: i32) {
+        self.overfilled.insert((group.to_owned(), generation));
+    }
+
+    pub fn is_overfilled(&self, group: &str, generation: i32) -> bool {
+        self.overfilled.contains(&(group.to_owned(), generation))
     }
 
     fn generation(&mut self, group: &str, generation: i32, asked: Moment) -> &mut Generation {

@@ -65,6 +65,12 @@ pub(super) fn draw(
         for index in 0..rng.range(1..=3) {
             clients.push(client(format!("{group}-{index}"), ClientKind::Member { group: group.into() }));
         }
+        // For a time there may be more members than some coordinators allow.
+        if rng.one_in(2) {
+            let until = Some(rng.millis(length.as_millis() as u64 / 2..=length.as_millis() as u64));
+            let kind = ClientKind::Member { group: group.into() };
+            clients.push(ClientSpec { name: format!("{group}-3"), kind, until });
+        }
     }
     clients
 }

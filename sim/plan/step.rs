@@ -123,6 +123,12 @@ pub enum Action {
     RemoveDerivedFiles {
         every: usize,
     },
+    /// An operator removes the folder of the nth partition, counted round, from a node that is not running.
+    RemovePartition {
+        nth: usize,
+    },
+    /// The offset indexes of a node that is not running come to point one entry too far.
+    GarbleIndexes,
     AdjustClock {
         jump_ms: i64,
         drift_ppm: i64,

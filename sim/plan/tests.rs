@@ -39,6 +39,8 @@ fn a_profile_has_only_the_faults_that_it_allows() {
     assert!(!has(Profile::Calm, Action::Kill) && has(Profile::Kill, Action::Kill));
     assert!(!has(Profile::Kill, Action::LosePower) && has(Profile::Synced, Action::LosePower));
     assert!(!has(Profile::Synced, Action::Wipe) && has(Profile::Budgeted, Action::Wipe));
+    let removal = || Action::RemovePartition { nth: 0 };
+    assert!(!has(Profile::Synced, removal()) && has(Profile::Budgeted, removal()));
 }
 
 #[test]

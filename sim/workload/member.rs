@@ -1,5 +1,6 @@
 //! A member of a classic group, dynamic or static, which commits offsets and sometimes misbehaves:
-//! it never syncs, falls silent, forgets who it is, or commits for a generation that is over.
+//! it never syncs, falls silent, forgets who it is, commits for a generation that is over, or brings more
+//! metadata than its group can store.
 
 use std::rc::Rc;
 
@@ -11,6 +12,7 @@ use klamm_runtime::sim::Rng;
 use super::{NO_SUCH_PARTITION, Role};
 use crate::client::{Attempt, Client, Setback};
 use crate::ghost::{Assignment, LogId, Moment, Promise, Violation};
+use crate::plan::MAX_BATCH_BYTES;
 use crate::trace;
 
 const PROTOCOL_TYPE: &str = "simulated";
@@ -19,6 +21,8 @@ const SESSION_TIMEOUT_MS: i32 = 2_000;
 /// Shorter and longer than a session.
 const REBALANCE_TIMEOUTS_MS: [i32; 2] = [1_200, 2_500];
 const FIRST_JOIN_WITH_INSTANCE_ID: i16 = 5;
+/// Kafka's answer when a group's record does not fit a batch.
+const TOO_LARGE: ErrorCode = ErrorCode::UNKNOWN_SERVER_ERROR;
 const NO_COORDINATOR: [ErrorCode; 3] = [
     ErrorCode::COORDINATOR_NOT_AVAILABLE,
     ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
@@ -98,6 +102,9 @@ impl Member {
         if self.instance_id.is_some() && client.version::<JoinGroupRequest>() < FIRST_JOIN_WITH_INSTANCE_ID {
             client.use_version::<JoinGroupRequest>(FIRST_JOIN_WITH_INSTANCE_ID);
         }
+        let may_replace_itself = self.instance_id.is_some() && self.member_id.is_empty();
+        let is_bulky = client.misbehaves(if may_replace_itself { 4 } else { 50 });
+        let width = if is_bulky { MAX_BATCH_BYTES } else { 0 };
         let request = JoinGroupRequest {
             group_id: self.group.to_string(),
             session_timeout_ms: SESSION_TIMEOUT_MS,
@@ -107,7 +114,7 @@ impl Member {
             protocol_type: PROTOCOL_TYPE.into(),
             protocols: vec![JoinGroupRequestProtocol {
                 name: PROTOCOL.into(),
-                metadata: client.name.clone().into(),
+                metadata: format!("{:width$}", client.name).into(),
             }],
             reason: None,
         };
@@ -116,7 +123,8 @@ impl Member {
             self.member_id = joined.member_id;
             return Ok(());
         }
-        if !self.accepted::<JoinGroupRequest>(client, joined.error_code)? {
+        let is_too_large = is_bulky && joined.error_code == TOO_LARGE;
+        if is_too_large || !self.accepted::<JoinGroupRequest>(client, joined.error_code)? {
             client.pause(100).await;
             return Ok(());
         }
@@ -132,6 +140,9 @@ impl Member {
         let (generation_id, is_leader) = (joined.generation_id, joined.leader == joined.member_id);
         let assignments =
             if is_leader && !joined.skip_assignment { assign(client, joined) } else { Vec::new() };
+        if may_not_fit(joined, &assignments) {
+            client.simulation.ghost().groups.overfill(&self.group, generation_id);
+        }
         let request = SyncGroupRequest {
             group_id: self.group.to_string(),
             generation_id,
@@ -143,7 +154,9 @@ impl Member {
         };
         let promise = coordinator_promise(client, &self.group);
         let (synced, asked) = client.call(&request).await?;
-        if !self.accepted::<SyncGroupRequest>(client, synced.error_code)? {
+        let is_too_large = synced.error_code == TOO_LARGE
+            && client.simulation.ghost().groups.is_overfilled(&self.group, generation_id);
+        if is_too_large || !self.accepted::<SyncGroupRequest>(client, synced.error_code)? {
             return Ok(());
         }
         let assignment = serde_json::from_slice(&synced.assignment).map_err(|_| {
@@ -243,7 +256,7 @@ impl Member {
 fn assign(client: &mut Client, joined: &JoinGroupResponse) -> Vec<SyncGroupRequestAssignment> {
     let (generation, members, proposal) = (joined.generation_id, joined.members.len(), client.rng.u64());
     let assign_one = |member: &JoinGroupResponseMember| {
-        let client = String::from_utf8_lossy(&member.metadata).into_owned();
+        let client = String::from_utf8_lossy(&member.metadata).trim_end().to_owned();
         let encoded = serde_json::to_vec(&Assignment { generation, client, members, proposal });
         SyncGroupRequestAssignment {
             member_id: member.member_id.clone(),
@@ -251,6 +264,13 @@ fn assign(client: &mut Client, joined: &JoinGroupResponse) -> Vec<SyncGroupReque
         }
     };
     joined.members.iter().map(assign_one).collect()
+}
+
+/// The coordinator adds less to the group's record than the members bring.
+fn may_not_fit(joined: &JoinGroupResponse, assignments: &[SyncGroupRequestAssignment]) -> bool {
+    let metadata = joined.members.iter().map(|member| member.metadata.len());
+    let shares = assignments.iter().map(|share| share.member_id.len() + share.assignment.len());
+    2 * metadata.chain(shares).sum::<usize>() > MAX_BATCH_BYTES
 }
 
 /// Offsets are committed for the first topic, which is never deleted.

@@ -5,13 +5,17 @@ use std::time::Duration;
 use klamm_metadata::{ELR_VERSION, KRAFT_VERSION, METADATA_VERSION, MetadataVersion};
 use klamm_runtime::sim::{Blockage, DiskCalls};
 
-use super::{Author, cut, refusal};
+use super::replicas::{
+    lose_isr_change, meddle_with_isr_change, outdate_isr_change, outdate_reply, split_logs, starve_isr,
+    topple_leaders,
+};
+use super::{AT_ONCE, Author, BLINK, MOMENT, cut, hold_requests, refusal};
 use crate::plan::{Action, Danger, Plan, Profile, Scenario, Target, Traffic, Way};
 
 pub type Episode = fn(&mut Author<'_>);
 
-const AT_ONCE: Duration = Duration::ZERO;
-const MOMENT: Duration = Duration::from_millis(300);
+/// Longer than a stopping broker waits for the others to see its handover.
+const PAST_HANDOVER: Duration = Duration::from_millis(10_500);
 
 /// Each episode with its weight.
 pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
@@ -19,7 +23,7 @@ pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
         return vec![(1, change_voters), (1, change_features)];
     }
     // For controller-failover, fencing, isr, storage and mix.
-    let table: [([usize; 5], Episode); 23] = [
+    let table: [([usize; 5], Episode); 26] = [
         ([2, 3, 2, 2, 2], restart),
         ([3, 4, 3, 6, 3], crash),
         ([1, 2, 1, 0, 1], crash_together),
@@ -37,7 +41,10 @@ pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
         ([0, 1, 3, 0, 1], meddle_with_isr_change),
         ([0, 0, 2, 0, 1], split_logs),
         ([0, 3, 2, 0, 1], haunt),
-        ([0, 0, 2, 0, 1], outdate_reply),
+        ([0, 2, 0, 0, 1], outdate_registration),
+        ([0, 1, 3, 0, 1], outdate_isr_change),
+        ([0, 0, 5, 0, 2], outdate_reply),
+        ([0, 1, 0, 0, 1], hold_up_handover),
         ([1, 1, 1, 0, 1], leave_behind),
         ([1, 1, 1, 2, 1], harm_disk),
         ([0, 1, 0, 1, 1], jump_clock),
@@ -96,12 +103,14 @@ fn come_back(author: &mut Author<'_>, down: Duration) {
         author.strike(Target::Cued, Action::LosePower, AT_ONCE);
         author.on(Danger::Down, 1);
     }
-    if author.rng.one_in(8) {
-        let every = author.rng.pick(&[1, 3, 10]);
-        author.strike(Target::Cued, Action::RemoveDerivedFiles { every }, AT_ONCE);
+    if let Some(meddling) = meddling(author) {
+        author.strike(Target::Cued, meddling, AT_ONCE);
         author.on(Danger::Down, 1);
     }
     author.now += down;
+    if author.plan.cluster.brokers().count() > 1 && author.rng.one_in(2) {
+        lose_isr_change(author);
+    }
     if author.rng.one_in(3) {
         let (crash, down, most) = (author.crash(), author.span(), author.rng.pick(&[10, 60, 200]));
         let failure = disk_failure(author);
@@ -109,6 +118,16 @@ fn come_back(author: &mut Author<'_>, down: Duration) {
         author.strike(Target::Cued, action, down);
         author.on(Danger::Recovery, most);
         come_back(author, down);
+    }
+}
+
+/// What may happen to the files of a node while it is down.
+fn meddling(author: &mut Author<'_>) -> Option<Action> {
+    match author.rng.range(0..=7) {
+        0 => Some(Action::RemoveDerivedFiles { every: author.rng.pick(&[1, 3, 10]) }),
+        1 => Some(Action::GarbleIndexes),
+        2 | 3 if author.loses_disks() => Some(Action::RemovePartition { nth: author.rng.range(0..=9) }),
+        _ => None,
     }
 }
 
@@ -242,122 +261,44 @@ fn topple_controllers(author: &mut Author<'_>) {
     author.now += span;
 }
 
-/// A partition's leaders go one after another, each perhaps with writes that nobody has copied.
-fn topple_leaders(author: &mut Author<'_>) {
-    let leader = Target::Leader(author.any_partition());
-    for _ in 0..author.rng.range(2..=4) {
-        if author.rng.one_in(2) {
-            let span = author.beyond(MOMENT);
-            author.strike(leader.clone(), cut(Way::Both, Traffic::Replicas, Target::All), span);
-            author.wait(span);
-        }
-        let (action, span) = (author.outage(), author.span());
-        author.strike(leader.clone(), action, span);
-        let most = author.rng.pick(&[MOMENT, author.timeouts.session * 3 / 2]);
-        author.now += most / 2;
-        author.wait(most / 2);
-    }
-}
-
-/// The followers drop out of the ISR, and then the last replica standing falls.
-fn starve_isr(author: &mut Author<'_>) {
-    let (leader, alone) =
-        (Target::Leader(author.any_partition()), author.beyond(author.timeouts.replica_lag));
-    let (crash, down) = (author.crash(), author.span());
-    author.strike(leader.clone(), cut(Way::Both, Traffic::Replicas, Target::All), alone + MOMENT);
-    author.now += alone;
-    author.strike(leader, crash, down);
-    author.now += down;
-}
-
-/// A follower leaves the ISR and comes back, while the leader's requests or their replies are slow.
-fn meddle_with_isr_change(author: &mut Author<'_>) {
-    let (partition, away) = (author.any_partition(), author.beyond(author.timeouts.replica_lag));
-    let (follower, action) = (Target::Follower(partition, author.rng.range(0..=3)), author.outage());
-    let cut_off = cut(Way::Both, Traffic::Replicas, Target::All);
-    let action = author.rng.pick(&[action, cut_off.clone()]);
-    author.strike(follower, action, away);
-    if !author.rng.one_in(3) {
-        author.now += away;
-    }
-    let one_in = author.rng.pick(&[1, 1, 2]);
-    let (blockage, way) = author
-        .rng
-        .pick(&[(Blockage::Requests { one_in }, Way::Out), (Blockage::Replies { one_in }, Way::In)]);
-    let span = author.span() + author.span();
-    author.strike(
-        Target::Cued,
-        Action::Block { blockage, way, traffic: Traffic::Controller, peers: Target::All },
-        span,
-    );
-    author.on(Danger::IsrChange, 1);
-    if !author.rng.one_in(3) {
-        let (crash, down) = (author.crash(), author.span() / 2);
-        let action = author.rng.pick(&[crash, cut_off]);
-        author.strike(Target::Cued, action, down);
-        author.on(Danger::Joining, 1);
-    }
-    author.now += span;
-}
-
-/// Leadership moves on while nobody can copy anything, so that each replica gets an epoch of its own.
-fn split_logs(author: &mut Author<'_>) {
-    let (partition, turns) = (author.any_partition(), author.rng.range(2..=3));
-    let (turn, lead) = (author.timeouts.session + MOMENT, author.up_to(2 * MOMENT));
-    // One follower falls behind first.
-    let follower = Target::Follower(partition.clone(), 0);
-    author.strike(follower, cut(Way::Both, Traffic::Replicas, Target::All), lead + MOMENT);
-    author.now += lead;
-    author.strike(Target::Brokers, cut(Way::Both, Traffic::Replicas, Target::All), turn * turns);
-    for _ in 0..turns {
-        author.strike(
-            Target::Leader(partition.clone()),
-            cut(Way::Both, Traffic::Controller, Target::All),
-            turn,
-        );
-        author.now += turn;
-    }
-}
-
 /// A node's last requests arrive after it has crashed and come back.
 fn haunt(author: &mut Author<'_>) {
     let (victim, crash, late) = (author.any_broker(), author.crash(), author.beyond(author.timeouts.session));
-    let hold = Action::Block {
-        blockage: Blockage::Requests { one_in: 1 },
-        way: Way::Out,
-        traffic: Traffic::Nodes,
-        peers: Target::All,
-    };
     if author.rng.one_in(2) {
         // So that a change of an ISR is among them.
         let (other, lag) = (author.any_broker(), author.timeouts.replica_lag);
         author.strike(other, cut(Way::Both, Traffic::Replicas, victim.clone()), 2 * lag);
         author.now += lag;
     }
-    author.strike(victim.clone(), hold, late);
+    author.strike(victim.clone(), hold_requests(Way::Out, Traffic::Nodes, Target::All), late);
     let (most, down) = (author.rng.pick(&[MOMENT, author.timeouts.session / 2]), author.up_to(MOMENT));
     author.wait(most);
     author.strike(victim, crash, down);
     author.now += late;
 }
 
-/// A leader's replies to its followers are slow, and by the time they arrive it has been deposed and has
-/// cut its log. One follower knows nothing of that.
-fn outdate_reply(author: &mut Author<'_>) {
-    let (partition, session) = (author.any_partition(), author.timeouts.session);
-    let (leader, follower) =
-        (Target::Leader(partition.clone()), Target::Follower(partition, author.rng.range(0..=3)));
-    let blockage = Blockage::Replies { one_in: 1 };
-    let hold = Action::Block { blockage, way: Way::Out, traffic: Traffic::Replicas, peers: Target::All };
-    let (deposed, late) = (session + author.up_to(MOMENT), session + author.beyond(MOMENT));
-    author.strike(leader.clone(), hold, late);
+/// A process dies while it asks to register, and its request arrives once its successor's session has lapsed.
+fn outdate_registration(author: &mut Author<'_>) {
+    let (victim, session, start_up) = (author.any_broker(), author.timeouts.session, 3 * MOMENT);
+    author.strike(victim.clone(), Action::Kill, BLINK);
     author.now += MOMENT;
-    author.strike(follower, cut(Way::Both, Traffic::Controller, Target::All), late);
-    let ways =
-        [cut(Way::Both, Traffic::Controller, Target::All), refusal(Traffic::Replicas, Target::Controller)];
-    let way = author.rng.pick(&ways);
-    author.strike(leader, way, deposed);
-    author.now += late;
+    let hold = hold_requests(Way::Out, Traffic::Controller, Target::All);
+    author.strike(victim.clone(), hold, 2 * session + start_up + MOMENT);
+    author.now += session / 2;
+    author.strike(victim.clone(), Action::Kill, BLINK);
+    author.now += session / 2 + start_up;
+    author.strike(victim, Action::Pause, session + 2 * MOMENT);
+    author.now += session;
+}
+
+/// A broker stops while another, which keeps its session, cannot take in the news.
+fn hold_up_handover(author: &mut Author<'_>) {
+    let (slow, leader, down) = (author.any_broker(), Target::Leader(author.any_partition()), author.span());
+    if author.now + PAST_HANDOVER < author.plan.length {
+        author.strike(slow, Action::StallDisk { data_only: false }, PAST_HANDOVER);
+        author.wait(MOMENT);
+        author.strike(leader, Action::Stop, down);
+    }
 }
 
 /// One node is away while the others go on, until it needs a snapshot and their logs begin after its own.

@@ -3,6 +3,7 @@
 //! Each run leaves some kinds of episode out, so that the others get deep (swarm testing).
 
 mod episodes;
+mod replicas;
 
 use std::time::Duration;
 
@@ -10,6 +11,10 @@ use klamm_protocol::TopicPartition;
 use klamm_runtime::sim::{Blockage, Rng};
 
 use super::{Action, Cue, Danger, Fault, Plan, Profile, Scenario, Step, Target, Timeouts, Traffic, Way};
+
+const AT_ONCE: Duration = Duration::ZERO;
+const BLINK: Duration = Duration::from_millis(10);
+const MOMENT: Duration = Duration::from_millis(300);
 
 struct Author<'a> {
     plan: &'a Plan,
@@ -71,6 +76,10 @@ fn cut(way: Way, traffic: Traffic, peers: Target) -> Action {
     Action::Block { blockage: Blockage::Silence, way, traffic, peers }
 }
 
+fn hold_requests(way: Way, traffic: Traffic, peers: Target) -> Action {
+    Action::Block { blockage: Blockage::Requests { one_in: 1 }, way, traffic, peers }
+}
+
 fn refusal(traffic: Traffic, peers: Target) -> Action {
     Action::Block { blockage: Blockage::Refusal, way: Way::In, traffic, peers }
 }
@@ -106,8 +115,8 @@ impl<'a> Author<'a> {
     /// A length around one of the cluster's timeouts, on either side, or a mere moment.
     fn span(&mut self) -> Duration {
         let Timeouts { quorum_fetch, session, replica_lag, request, .. } = self.timeouts;
-        let (blink, moment) = (Duration::from_millis(10), Duration::from_millis(200));
-        let timeout = self.rng.pick(&[blink, moment, quorum_fetch, session, session, replica_lag, request]);
+        let moment = Duration::from_millis(200);
+        let timeout = self.rng.pick(&[BLINK, moment, quorum_fetch, session, session, replica_lag, request]);
         self.beyond(timeout / 2)
     }
 
@@ -156,10 +165,14 @@ impl<'a> Author<'a> {
         !matches!(self.plan.profile, Profile::Calm | Profile::Kill)
     }
 
+    fn loses_disks(&self) -> bool {
+        matches!(self.plan.profile, Profile::Budgeted | Profile::Disaster)
+    }
+
     /// An unclean end that the profile allows.
     fn crash(&mut self) -> Action {
         let profile = self.plan.profile;
-        if matches!(profile, Profile::Budgeted | Profile::Disaster) && self.rng.one_in(5) {
+        if self.loses_disks() && self.rng.one_in(5) {
             Action::Wipe
         } else if self.loses_power() && !self.rng.one_in(3) {
             Action::LosePower
