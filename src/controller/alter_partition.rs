@@ -107,7 +107,6 @@ fn check_sender(partition: &Partition, sender: NodeId, proposal: &Proposal) -> R
     if proposal.leader_epoch > partition.leader_epoch || proposal.partition_epoch > partition.partition_epoch
     {
         // It has seen decisions that we have not, so we have been deposed (KAFKA-14154).
-        probe!("controller.isr_change_from_the_future");
         Err(ErrorCode::NOT_CONTROLLER)
     } else if proposal.leader_epoch < partition.leader_epoch {
         Err(ErrorCode::FENCED_LEADER_EPOCH)

@@ -10,7 +10,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use klamm_clock::Instant;
-use klamm_hooks::probe;
 use klamm_protocol::ProducerId;
 
 use crate::classic::ClassicGroup;
@@ -126,10 +125,7 @@ impl Coordinator {
             match self.write(batch.to_vec(), turn) {
                 Ok(()) => rest = after,
                 Err(TooLarge) if batch.len() == 1 => return Err(TooLarge),
-                Err(TooLarge) => {
-                    probe!("group.tombstones_split");
-                    per_batch = batch.len() / 2;
-                }
+                Err(TooLarge) => per_batch = batch.len() / 2,
             }
         }
         Ok(())
@@ -152,7 +148,6 @@ impl Coordinator {
                 self.groups.remove(&group);
                 if self.offsets.has_any(&group) {
                     // Kafka writes this when a group moves to a newer protocol: the offsets live on.
-                    probe!("group.offsets_outlive_their_group");
                     self.groups.insert(group.clone(), ClassicGroup::new(group));
                 }
             }

@@ -80,7 +80,8 @@ impl<'a> Outbox<'a> {
     async fn send_file(&self, source: &impl FileSource, len: usize) -> io::Result<()> {
         let (mut sent, mut warm) = (0, 0);
         while sent < len {
-            let (file, position) = (source.open().await?, source.position() + sent as u64);
+            let explain = |error| if source.is_intact() { error } else { records_vanished() };
+            let (file, position) = (source.open().await.map_err(explain)?, source.position() + sent as u64);
             if sent == warm {
                 warm = len.min(sent + FILE_STEP);
                 file.warm(position, warm - sent).await?;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use klamm_clock::Instant;
-use klamm_hooks::probe;
+use klamm_hooks::{buggify, probe};
 use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::FetchRequest;
 
@@ -135,7 +135,9 @@ impl FetchSessions {
     fn make_room(&mut self, partitions: usize, now: Instant) -> bool {
         while self.sessions.len() >= self.slots || self.partitions + partitions > MAX_PARTITIONS {
             match self.by_last_use.first() {
-                Some(&(last_used, id)) if now - last_used > STALE_AFTER => {
+                Some(&(last_used, id))
+                    if now - last_used > STALE_AFTER || buggify!("replication.session_goes_stale") =>
+                {
                     probe!("replication.stale_session_evicted");
                     self.remove(id);
                 }

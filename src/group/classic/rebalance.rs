@@ -81,10 +81,8 @@ impl ClassicGroup {
         );
         if self.roster.is_empty() {
             self.enter(Phase::Empty, turn.now);
-            if self.store(turn).is_err() {
-                // The next coordinator gets here too, when the stored members' sessions end.
-                probe!("group.empty_group_too_large");
-            }
+            // If it does not fit, the next coordinator gets here too, when the stored members' sessions end.
+            let _ = self.store(turn);
             return;
         }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use klamm_hooks::probe;
 use klamm_protocol::messages::{
     OffsetCommitRequest, OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
@@ -47,7 +46,6 @@ impl Coordinator {
             for partition in &topic.partitions {
                 let metadata = partition.committed_metadata.as_deref().unwrap_or_default();
                 let error_code = if !exists {
-                    probe!("group.commit_raced_topic_deletion");
                     ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
                 } else if metadata.encode_utf16().count() > self.settings.max_offset_metadata {
                     ErrorCode::OFFSET_METADATA_TOO_LARGE

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_clock::millis;
-use klamm_hooks::probe;
 use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{
     OffsetDeleteRequest, OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
@@ -119,10 +118,8 @@ impl Coordinator {
 
     /// Writes tombstones that no request is waiting for.
     fn clean_up(&mut self, tombstones: &[Record], turn: &mut Turn) {
-        if self.write_tombstones(tombstones, turn).is_err() {
-            // Only if the topic's size limit has been set below a single key. The host reports it.
-            probe!("group.tombstone_too_large");
-        }
+        // This fails only if the topic's size limit has been set below a single key. The host reports it.
+        let _ = self.write_tombstones(tombstones, turn);
     }
 }
 

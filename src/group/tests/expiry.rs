@@ -25,6 +25,18 @@ fn without_members_each_offset_ages_from_its_commit_and_the_group_goes_with_the_
 }
 
 #[test]
+fn an_offset_stays_until_its_tombstone_can_be_stored() {
+    let mut bench = bench();
+    bench.commit("a", 1);
+    bench.log.max_batch_bytes = 1;
+    bench.wait(RETENTION + CHECK);
+    assert_eq!(bench.offset("a"), 1);
+    bench.log.max_batch_bytes = 100;
+    bench.wait(CHECK);
+    assert_eq!(bench.offset("a"), -1);
+}
+
+#[test]
 fn a_live_group_loses_only_the_offsets_of_topics_that_it_no_longer_reads() {
     let mut bench = bench();
     bench.commit("a", 1);

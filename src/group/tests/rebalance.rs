@@ -190,6 +190,19 @@ fn an_assignment_that_cannot_be_stored_is_given_to_nobody() {
 }
 
 #[test]
+fn a_group_whose_emptiness_cannot_be_stored_empties_again_after_a_failover() {
+    let mut bench = Bench::new();
+    let [member] = bench.settle([newcomer()]);
+    (bench.log.max_batch_bytes, bench.checks_replay) = (1, false);
+    bench.leave(&[(&member.member_id, None)]);
+    assert_eq!(bench.state(), "Empty");
+    bench.fail_over();
+    assert_eq!(bench.state(), "Stable");
+    bench.wait(SESSION);
+    assert_eq!(bench.state(), "Empty");
+}
+
+#[test]
 fn a_sync_must_name_the_right_member_generation_and_protocol() {
     let mut bench = Bench::new();
     let [member] = bench.gather([newcomer()]);

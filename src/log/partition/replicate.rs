@@ -80,7 +80,6 @@ impl Log {
 
     /// Prepares for a batch that comes after offsets that the leader's cleaner has removed.
     async fn allow_gap(&mut self, next: &BatchHeader, now: Now) -> Result<()> {
-        probe!("log.gap_copied");
         let home = self.home.clone();
         // Recovery takes a gap for a lost write, unless it knows of a cleaner.
         if !self.config.rules.require_keys && home.marks.cleaned.get() == Offset(0) {

@@ -89,7 +89,6 @@ pub(super) async fn tidy(folder: &Arc<Folder>) -> Result<Listing> {
 
 /// Puts a cleaned segment in the place of those it covers. Its indexes are left to be rebuilt.
 async fn finish_swap(folder: &Arc<Folder>, listing: &mut Listing, base: Offset, name: &str) -> Result<()> {
-    probe!("log.swap_finished");
     let path = folder.path_of(name);
     let file = folder.disk().open_read(&path).await?;
     let mut cursor = Cursor::new(file.clone(), segment_size(&file).await?, SCAN_BYTES);

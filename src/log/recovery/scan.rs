@@ -3,7 +3,6 @@
 //! A bad batch at or above the recovery point is a torn tail: the scan ends there. One below it had
 //! been synced, so it is damage: the scan reports it and goes on from the next good batch.
 
-use klamm_hooks::probe;
 use klamm_protocol::Offset;
 use klamm_protocol::batch::BatchHeader;
 use tracing::error;
@@ -143,7 +142,6 @@ fn fits(header: &BatchHeader, segment: &Segment, limit: Offset, may_skip: bool) 
 
 /// Reports the bytes from the segment's present end to `position` as damage, and moves its end there.
 pub(super) fn step_over(segment: &mut Segment, position: u32, offset: Offset, flaw: Flaw) {
-    probe!("log.damage_found");
     let damage =
         Damage { from: segment.size, to: position, first_offset: segment.end, next_offset: offset, flaw };
     error!(

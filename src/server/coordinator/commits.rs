@@ -70,7 +70,7 @@ impl Commits {
     /// Gives up on replies that have waited too long. Their appends may commit yet, so later replies still wait.
     pub fn expire(&mut self, now: Instant) {
         while let Some(held) = self.held.pop_front_if(|held| held.deadline <= now) {
-            probe!("a coordinator's reply outwaits its commit");
+            probe!("coordinator.commit_timed_out");
             (held.release)(Err(ErrorCode::COORDINATOR_NOT_AVAILABLE));
         }
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use klamm_config::NodeConfig;
 use klamm_group::{Coordinator, Journal, Reply, Settings, Ticket, TooLarge, Topics, Turn};
-use klamm_hooks::probe;
 use klamm_metadata::{Image, OFFSETS_TOPIC};
 use klamm_protocol::batch::{BatchHeader, EndMarker, Record};
 use klamm_protocol::{ErrorCode, TopicId};
@@ -94,9 +93,11 @@ impl Machine for Groups {
             }
             return Ok(());
         }
-        match klamm_group::Record::decode(record.key.ok_or(LoadError::Keyless)?, record.value)? {
-            Some(record) => self.rules.replay(record, batch.is_transactional().then_some(batch.producer_id)),
-            None => probe!("a record of another kind of group is skipped"),
+        // The records of other kinds of group are skipped.
+        if let Some(record) =
+            klamm_group::Record::decode(record.key.ok_or(LoadError::Keyless)?, record.value)?
+        {
+            self.rules.replay(record, batch.is_transactional().then_some(batch.producer_id));
         }
         Ok(())
     }

@@ -74,7 +74,7 @@ pub(super) async fn load<M: Machine>(
             }
             None if read.high_watermark >= end => break,
             None => {
-                probe!("a coordinator waits for the tail of its log to commit");
+                probe!("coordinator.load_waits_for_commit");
                 news.notified().await;
             }
         }

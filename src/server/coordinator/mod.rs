@@ -142,7 +142,7 @@ impl<M: Machine> Host<M> {
         let shard = led.index_of(key).and_then(|index| led.shards.get(&index));
         let shard = shard.ok_or(ErrorCode::NOT_COORDINATOR)?;
         if intent == Intent::Write && !shard.is_writable() {
-            probe!("a coordinator refuses a write below min ISR");
+            probe!("coordinator.write_refused_below_min_isr");
             return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
         }
         Ok(shard.mailbox())

@@ -156,7 +156,7 @@ impl<M: Machine> Mailbox<M> {
     async fn until_loaded(&self) -> Result<(), ErrorCode> {
         let mut status = self.shared.status.get();
         if *status == Status::Loading {
-            probe!("a request waits for its coordinator to load");
+            probe!("coordinator.request_waits_for_load");
             status = select! {
                 status = self.shared.status.wait_for(|status| *status != Status::Loading) => status,
                 () = self.jobs.closed() => return Err(ErrorCode::NOT_COORDINATOR),
@@ -256,7 +256,7 @@ impl<M: Machine> Driver<M> {
         self.report_overflow(&step.writes, now.instant);
 
         for batch in step.writes.batches {
-            if buggify!("a coordinator's append is refused") {
+            if buggify!("coordinator.append_refused") {
                 return Err(self.stop_serving(ErrorCode::KAFKA_STORAGE_ERROR));
             }
             // The ISR may have shrunk since the request was let in, and the machine has decided already.
@@ -274,7 +274,7 @@ impl<M: Machine> Driver<M> {
 
     /// Comes before any waiting request is told, so that its retry waits for the next load.
     fn stop_serving(&self, cause: ErrorCode) -> Diverged {
-        probe!("a coordinator reloads after a failed write");
+        probe!("coordinator.reloaded_after_failed_write");
         debug!("unloading {} after a write ended with {cause}", self.seat.name);
         self.shared.status.set(Status::Loading);
         Diverged
