@@ -278,6 +278,21 @@ fn the_other_end_of_a_half_open_connection_finds_out_only_by_writing() {
 }
 
 #[test]
+fn an_end_that_is_forgotten_while_its_way_is_blocked_still_sees_its_reset() {
+    let peers_left = over_seeds(|| async {
+        let (host, server, _stream) = connected_to_echo().await;
+        time::sleep(SECOND).await;
+        let route = Route { from: Host::CLIENTS, to: host, port: None };
+        let hold = Obstacle::place(route, Blockage::Requests { one_in: 1 });
+        host.half_close_connections(1);
+        drop(hold);
+        time::sleep(SECOND).await;
+        server.peers()
+    });
+    assert_eq!(peers_left, [vec![], vec![None]].into());
+}
+
+#[test]
 fn a_paused_process_answers_once_it_is_resumed() {
     sim::run(0, async {
         let (_, server, stream) = connected_to_echo().await;

@@ -117,7 +117,8 @@ impl Network {
             let delay = rng.millis(0..=RETRANSMISSION_MS);
             socket.inbound.unblock(delay);
             socket.changed.notify_waiters();
-            if !socket.takes_bytes() && socket.inbound.discard_arrived() {
+            // One that is forgotten but still open keeps its pipe, which holds the reset that it has yet to see.
+            if socket.life == Life::Closed && socket.inbound.discard_arrived() {
                 self.socket(id.peer()).inbound.end(Ending::Reset, delay);
             }
         }
