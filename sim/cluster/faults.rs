@@ -65,7 +65,7 @@ impl Simulation {
         let (simulation, action, term) = (Rc::clone(self), action.clone(), term.clone());
         sim::spawn_local(async move {
             let node = simulation.node(id).expect("a target is one of the nodes");
-            if !node.is_serviced.get() && !term.end.is_set() && simulation.is_affordable(node, &action) {
+            if !term.end.is_set() && simulation.may_strike(node, &action) {
                 trace::event(format_args!("node {id}: {action}"));
                 let undone = timeline::fault(id, &action, &term);
                 simulation.judge(simulation.act(node, &action, &term).await);
@@ -74,18 +74,21 @@ impl Simulation {
         })
     }
 
-    /// Whether the profile's budget has room for this. A broker that is stopped before it has taken up its
-    /// partitions leaves no proof of a clean stop.
-    pub fn is_affordable(&self, node: &Node, action: &Action) -> bool {
+    /// A broker that is stopped before it has taken up its partitions leaves no proof of a clean stop.
+    pub fn draws_on_budget(&self, node: &Node, action: &Action) -> bool {
         let is_unclean = match action {
             Action::Kill | Action::KillInWrite | Action::LosePower | Action::Wipe => true,
             Action::RemovePartition { .. } => true,
             Action::Stop => self.phase(node) == Phase::Starting,
             _ => false,
         };
-        !is_unclean
-            || self.plan.profile != Profile::Budgeted
-            || self.oversight.borrow().within_budget(node.id())
+        is_unclean && self.plan.profile == Profile::Budgeted
+    }
+
+    /// Not while an operator works on the node's files, nor beyond the profile's budget.
+    pub fn may_strike(&self, node: &Node, action: &Action) -> bool {
+        let is_affordable = || self.oversight.borrow().within_budget(node.id());
+        !node.is_serviced.get() && (!self.draws_on_budget(node, action) || is_affordable())
     }
 
     async fn act(self: &Rc<Self>, node: &Node, action: &Action, term: &Term) -> Verdict {

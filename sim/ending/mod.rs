@@ -67,6 +67,8 @@ impl Simulation {
         let (mut strikes, mut outcasts) = (Vec::new(), Outcasts::default());
         let changes_voters = |action: &Action| matches!(action, Action::AddVoter | Action::RemoveVoter);
         let voters_vary = self.plan.steps.iter().any(|step| changes_voters(&step.fault.action));
+        // The budget shows a crash only once it has struck, so it can vouch for one of these and no more.
+        let mut has_drawn = false;
         for Fault { target, action } in &self.plan.frozen {
             for node in self.resolve(target, None) {
                 let is_spared =
@@ -79,7 +81,10 @@ impl Simulation {
                             > self.plan.cluster.voters().count()
                     }
                 };
-                if has_majority && spared().any(|it| it.spec.is_broker) && self.can_freeze(node, action) {
+                let draws = self.draws_on_budget(node, action);
+                let takes_hold = self.can_freeze(node, action) && !(draws && has_drawn);
+                if has_majority && spared().any(|it| it.spec.is_broker) && takes_hold {
+                    has_drawn |= draws;
                     outcasts.nodes.insert(node.id());
                     outcasts.may_take_part |= matches!(action, Action::Block { traffic, peers, .. }
                         if *peers != Target::All || !matches!(traffic, Traffic::All | Traffic::Nodes));
@@ -96,8 +101,8 @@ impl Simulation {
 
     /// Whether the fault would take hold, and keep the node out until the thaw.
     fn can_freeze(&self, node: &Node, action: &Action) -> bool {
-        matches!(action, Action::Block { .. })
-            || (self.phase(node) == Phase::Running && self.is_affordable(node, action))
+        (matches!(action, Action::Block { .. }) || self.phase(node) == Phase::Running)
+            && self.may_strike(node, action)
     }
 
     async fn heal(&self) {

@@ -293,12 +293,13 @@ fn outdate_registration(author: &mut Author<'_>) {
 
 /// A broker stops while another, which keeps its session, cannot take in the news.
 fn hold_up_handover(author: &mut Author<'_>) {
-    let (slow, leader, down) = (author.any_broker(), Target::Leader(author.any_partition()), author.span());
-    if author.now + PAST_HANDOVER < author.plan.length {
-        author.strike(slow, Action::StallDisk { data_only: false }, PAST_HANDOVER);
-        author.wait(MOMENT);
-        author.strike(leader, Action::Stop, down);
-    }
+    let has_time = author.now + PAST_HANDOVER < author.plan.length;
+    let Some(partition) = author.partition_with(2).filter(|_| has_time) else { return };
+    let (slow, down) = (Target::Follower(partition.clone(), 0), author.span());
+    author.strike(slow, Action::StallDisk { data_only: false }, PAST_HANDOVER);
+    author.wait(MOMENT);
+    author.strike(Target::Leader(partition), Action::Stop, down);
+    author.now += PAST_HANDOVER;
 }
 
 /// One node is away while the others go on, until it needs a snapshot and their logs begin after its own.

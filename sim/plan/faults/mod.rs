@@ -144,6 +144,15 @@ impl<'a> Author<'a> {
         }
     }
 
+    /// One with at least so many replicas, whose topic is written to throughout.
+    fn partition_with(&mut self, replicas: i16) -> Option<TopicPartition> {
+        let topics =
+            self.plan.topics.iter().filter(|topic| topic.replicas >= replicas && topic.name != "idle");
+        let topics = Vec::from_iter(topics);
+        let topic = (!topics.is_empty()).then(|| self.rng.pick(&topics))?;
+        Some(TopicPartition::new(topic.name.as_str(), self.rng.range(0..=topic.partitions - 1)))
+    }
+
     /// One node, of the kind that the scenario is about.
     fn victim(&mut self) -> Target {
         let (partition, nth) = (self.any_partition(), self.rng.range(0..=3));

@@ -118,7 +118,7 @@ pub fn outdate_isr_change(author: &mut Author<'_>) {
 /// A leader's reply to a straggler is slow, and has records that its heir lacks. By the time that it arrives, the
 /// leader has been deposed and has cut its log, and the straggler knows nothing of that.
 pub fn outdate_reply(author: &mut Author<'_>) {
-    let partition = author.any_partition();
+    let Some(partition) = author.partition_with(3) else { return };
     let [heir, straggler] = [0, 1].map(|nth| Target::Follower(partition.clone(), nth));
     let leader = Target::Leader(partition);
     let (deposal, takes) = match author.plan.cluster.get("klamm.fast.failover", true) {
