@@ -164,6 +164,10 @@ impl QuorumConfig {
                 "node.id {id} is a voter's, but this node is no controller; change node.id"
             )));
         }
+        if layers.get(CONTROLLER_QUORUM_AUTO_JOIN_ENABLE) && !roles.controller {
+            let reason = "only a controller can become a voter; remove the setting";
+            return Err(layers.file.error(CONTROLLER_QUORUM_AUTO_JOIN_ENABLE.name, reason));
+        }
         Ok(Self {
             voters,
             bootstrap_servers,
