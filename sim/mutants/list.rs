@@ -15,7 +15,7 @@ pub(super) static MUTANTS: &[Mutant] = &[
     // Replication
     quick("truncate-to-high-watermark", "KIP-101",
         "A new follower cuts its log back to its own high watermark."),
-    quick("end-offset-without-its-epoch", "KIP-279",
+    mutant("end-offset-without-its-epoch", "KIP-279",
         "Asked about an epoch that it never saw, a leader gives an end offset as if it had."),
     quick("epoch-starts-at-first-write", "KAFKA-7415",
         "A leader notes where its epoch starts only when it first writes."),
@@ -30,7 +30,7 @@ pub(super) static MUTANTS: &[Mutant] = &[
     // The ISR, the ELR and fencing
     mutant("join-below-epoch-start", "KAFKA-7128",
         "A follower joins the ISR on reaching a new leader's stale high watermark."),
-    quick("pending-member-not-awaited", "KIP-497",
+    mutant("pending-member-not-awaited", "KIP-497",
         "The high watermark does not wait for a follower that the controller may have admitted."),
     mutant("proposal-sent-once", "KAFKA-14144",
         "An ISR change whose attempt fails stays pending, and is never sent again."),
