@@ -11,14 +11,23 @@ pub enum Event {
     /// The rest of the node is about to act on this image.
     Published(Arc<Image>),
     /// A controller starts from `image`, which includes any open transaction, and writes from `next_offset` on.
-    Activated { image: Image, next_offset: Offset },
+    Activated {
+        image: Image,
+        next_offset: Offset,
+    },
     /// The controller hands the records from `base` up to `end` to the quorum.
-    Proposed { base: Offset, end: Offset },
+    Proposed {
+        base: Offset,
+        end: Offset,
+    },
     /// The controller is dropped, with all that it had decided from this offset on.
     Deposed(Offset),
     /// The controller releases a reply that it decided with its image at this offset.
     Answered(Offset),
     /// The broker is about to ask for a registration.
-    Registering { incarnation: Uuid, previous_epoch: Option<BrokerEpoch> },
+    Registering {
+        incarnation: Uuid,
+        previous_epoch: Option<BrokerEpoch>,
+    },
     ProducerIdIssued(ProducerId),
 }

@@ -43,7 +43,10 @@ pub struct Registration {
 
 impl Registration {
     pub(super) fn into_request(self, control: &Control) -> BrokerRegistrationRequest {
-        observe!(Event::Registering { incarnation: control.incarnation, previous_epoch: self.previous_epoch });
+        observe!(Event::Registering {
+            incarnation: control.incarnation,
+            previous_epoch: self.previous_epoch
+        });
         let features = Feature::advertised().map(|feature| BrokerRegistrationFeature {
             name: feature.name.to_owned(),
             min_supported_version: feature.min,
