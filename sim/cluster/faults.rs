@@ -106,12 +106,16 @@ impl Simulation {
                 process.pause();
                 timeline::on(node.id(), What::Life(Life::Paused));
                 node.pauses.update(|pauses| pauses + 1);
+                // A node that is killed meanwhile stays out for as long as the pause would have kept it.
+                node.holds.update(|holds| holds + 1);
                 term.lapse().await?;
+                node.holds.update(|holds| holds - 1);
                 node.pauses.update(|pauses| pauses - 1);
                 if let Some(process) = node.process().filter(|_| !node.is_paused()) {
                     process.resume();
                     timeline::on(node.id(), What::Life(Life::Resumed));
                 }
+                self.revive(node);
             }
             Action::Block { blockage, way, traffic, ref peers } => {
                 let routes = self.routes(node, way, traffic, peers).into_iter();
@@ -197,7 +201,10 @@ impl Simulation {
             (Action::KillInWrite, Some(process)) => {
                 trace::count_fault("kills in a write", 1);
                 process.kill_in_next_write();
+                // Held from now on, or the end of another fault could start it before this one sees it die.
+                node.holds.update(|holds| holds + 1);
                 let _ = time::timeout(LONGEST_WAIT_FOR_WRITE, process.ended()).await;
+                node.holds.update(|holds| holds - 1);
                 process.kill();
             }
             (_, Some(process)) => {
