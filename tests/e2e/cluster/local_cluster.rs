@@ -13,7 +13,9 @@ use crate::harness::clients::*;
 use crate::harness::*;
 
 fn script(home: &Path, port: u16) -> Command {
-    let mut command = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/local-cluster"));
+    // Tests that run in the background ignore SIGINT, and a shell cannot trap a signal that it inherits so.
+    let mut command = Command::new("env");
+    command.arg("--default-signal").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/local-cluster"));
     command.args(["--dir", "a folder", "--port", &port.to_string()]);
     command.env("KLAMM", klamm().get_program()).current_dir(home);
     command
