@@ -82,7 +82,7 @@ impl Log {
     async fn allow_gap(&mut self, next: &BatchHeader, now: Now) -> Result<()> {
         let home = self.home.clone();
         // Recovery takes a gap for a lost write, unless it knows of a cleaner.
-        if !self.config.rules.require_keys && home.marks.cleaned.get() == Offset(0) {
+        if home.marks.cleaned.get() == Offset(0) {
             home.marks.cleaned.set(next.base_offset);
             home.marks.owe_checkpoint();
         }

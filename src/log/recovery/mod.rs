@@ -63,16 +63,21 @@ pub(crate) enum LastStop {
 impl Recovery {
     /// The marks of `home` hold what the checkpoints said.
     pub fn new(home: Home, config: Arc<LogConfig>, last_stop: LastStop, stop: Latch) -> Self {
-        let is_compacted = config.rules.require_keys || home.marks.cleaned.get() > Offset(0);
+        let is_compacted = home.marks.cleaned.get() > Offset(0);
         let durable = if last_stop == LastStop::Clean { NO_LIMIT } else { home.marks.recovery_point.get() };
         Self { home, config, durable, gaps_expected: is_compacted || last_stop == LastStop::Unknown, stop }
     }
 
-    pub async fn run(self) -> Result<Log> {
+    pub async fn run(mut self) -> Result<Log> {
         self.check_not_stopped()?;
-        let (folder, marks) = (&self.home.folder, &self.home.marks);
-        let mut listing = leftovers::tidy(folder).await?;
+        let mut listing = leftovers::tidy(&self.home.folder).await?;
         let bases = listing.offsets(Kind::Log);
+        // Kafka's first cleaning leaves gaps before its checkpoint tells of them, and Kafka indexes a segment from
+        // its first write. A segment that Klamm has just rolled to has no index, so a gap before it is a lost write.
+        let may_be_compacted = self.config.rules.require_keys;
+        self.gaps_expected |= may_be_compacted
+            && bases.last().is_some_and(|last| listing.offsets(Kind::OffsetIndex).contains(last));
+        let (folder, marks) = (&self.home.folder, &self.home.marks);
         let mut segments = self.open_trusted(&bases).await?;
 
         let unverified = &bases[segments.len()..];
@@ -96,7 +101,8 @@ impl Recovery {
         }
         let contents = self.settle(segments, replay).await?;
         let mut log = Log::new(self.home, self.config, contents, time::now());
-        if log.is_overdue() {
+        // The next start may not be able to tell this log's gaps from lost writes, unless they lie below a sync.
+        if log.is_overdue() || (may_be_compacted && log.recovery_point() < log.end_offset()) {
             log.flush().await?;
         }
         Ok(log)

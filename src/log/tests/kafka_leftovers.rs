@@ -4,12 +4,15 @@ use klamm_protocol::batch::BatchHeader;
 
 use super::*;
 
-/// A compacted partition after a crash, with these files.
+/// A compacted partition after a crash of Kafka, with these files and the index of its active segment.
 async fn compacted(files: &[(i64, &str, &[i64])]) -> Site {
     let site = Site::new(|config| config.rules.require_keys = true).await;
     site.start().await.kill();
     for &(base, extension, offsets) in files {
         fs::write(site.file(base, extension), segment_with(offsets)).unwrap();
+    }
+    if let Some(active) = files.iter().filter(|file| file.1 == "log").map(|file| file.0).max() {
+        fs::write(site.file(active, "index"), [0; 800]).unwrap();
     }
     site
 }
@@ -49,6 +52,15 @@ fn a_read_in_a_gap_gets_the_next_batch_even_from_a_later_segment() {
 }
 
 #[test]
+fn a_gap_before_a_segment_without_an_index_is_a_lost_write_even_in_a_compacted_topic() {
+    block_on(async {
+        let site = compacted(&[(0, "log", &[0, 1]), (5, "log", &[5])]).await;
+        fs::remove_file(site.file(5, "index")).unwrap();
+        assert_eq!(site.start().await.consume().await, [0, 1]);
+    });
+}
+
+#[test]
 fn an_empty_batch_keeps_its_offsets_and_its_producer() {
     block_on(async {
         let site = compacted(&[]).await;
@@ -81,9 +93,9 @@ fn a_finished_cleaning_replaces_the_segments_it_covers() {
         ])
         .await;
         assert_eq!(site.start().await.consume().await, [1, 3, 4]);
-        let left: Vec<_> =
-            names(&site.path("t-0")).iter().map(|name| name.trim_start_matches('0').to_owned()).collect();
-        assert_eq!(left, [".log", "4.log", "partition.metadata"]);
+        assert_eq!(site.files("log").len(), 2);
+        let is_leftover = |name: &String| name.ends_with(".swap") || name.ends_with(".deleted");
+        assert!(!names(&site.path("t-0")).iter().any(is_leftover) && !site.file(9, "index").exists());
     });
 }
 
