@@ -48,6 +48,8 @@ pub(crate) struct Recovery {
     durable: Offset,
     /// Whether missing offsets above `durable` may be the cleaner's work, rather than lost writes.
     gaps_expected: bool,
+    /// The same for offsets that are missing from a segment's end, which is just what a power loss leaves.
+    short_segments_expected: bool,
     stop: Latch,
 }
 
@@ -63,9 +65,10 @@ pub(crate) enum LastStop {
 impl Recovery {
     /// The marks of `home` hold what the checkpoints said.
     pub fn new(home: Home, config: Arc<LogConfig>, last_stop: LastStop, stop: Latch) -> Self {
-        let is_compacted = home.marks.cleaned.get() > Offset(0);
+        let short_segments_expected = home.marks.cleaned.get() > Offset(0) || last_stop == LastStop::Unknown;
+        let gaps_expected = short_segments_expected || config.rules.require_keys;
         let durable = if last_stop == LastStop::Clean { NO_LIMIT } else { home.marks.recovery_point.get() };
-        Self { home, config, durable, gaps_expected: is_compacted || last_stop == LastStop::Unknown, stop }
+        Self { home, config, durable, gaps_expected, short_segments_expected, stop }
     }
 
     pub async fn run(mut self) -> Result<Log> {
@@ -75,7 +78,7 @@ impl Recovery {
         // Kafka's first cleaning leaves gaps before its checkpoint tells of them, and Kafka indexes a segment from
         // its first write. A segment that Klamm has just rolled to has no index, so a gap before it is a lost write.
         let may_be_compacted = self.config.rules.require_keys;
-        self.gaps_expected |= may_be_compacted
+        self.short_segments_expected |= may_be_compacted
             && bases.last().is_some_and(|last| listing.offsets(Kind::OffsetIndex).contains(last));
         let (folder, marks) = (&self.home.folder, &self.home.marks);
         let mut segments = self.open_trusted(&bases).await?;
@@ -198,7 +201,7 @@ impl Recovery {
             let mut ends_the_log = next.is_none();
             if let Some(next) = next.filter(|&next| segment.end < next) {
                 if segment.end >= self.durable {
-                    ends_the_log = tail.is_some() || !self.gaps_expected;
+                    ends_the_log = tail.is_some() || !self.short_segments_expected;
                 } else if let Some(tail) = tail.take() {
                     step_over(&mut segment, tail.file_size, next, tail.flaw);
                 } else {

@@ -103,7 +103,6 @@ fn an_offset_that_an_index_cannot_hold_rolls_the_segment() {
         let site = Site::new(|config| config.rules.require_keys = true).await;
         site.start().await.kill();
         let last = i64::from(i32::MAX);
-        fs::write(site.path("cleaner-offset-checkpoint"), "0\n1\nt 0 1\n").unwrap();
         fs::write(site.file(0, "log"), segment_with(&[0, last - 1])).unwrap();
         let mut node = site.start().await;
         node.append(record(T0)).await;
