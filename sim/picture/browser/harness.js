@@ -34,7 +34,7 @@ function build() {
   return copy;
 }
 
-const simulator = build();
+const simulator = process.env.KLAMM_SIM ?? build();
 
 /** @param {string[]} flags Those of `cargo sim run`. */
 export function simulate(...flags) {
@@ -107,6 +107,8 @@ export async function open(test, file) {
   });
   await page.addInitScript(spyOnChart);
   await page.goto(address);
+  // The chart has no size until its first frame, so an earlier click would miss it.
+  await look(page);
   return page;
 }
 

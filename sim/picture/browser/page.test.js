@@ -2,31 +2,26 @@ import assert from "node:assert/strict";
 import { mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
+import { fileURLToPath } from "node:url";
 import { folder, look, open, reportOf, rewrite, simulate } from "./harness.js";
 
 const HOSTILE = `</script><!--<img src=x onerror=alert(1)>"'\u2028&amp;`;
-const MOST_SEEDS = 40;
 /** A point on the lanes. */
 const [X, Y] = [600, 300];
+/** A plan, since a seed's run changes with the code. */
+const STORY = fileURLToPath(new URL("../../stories/isr-shrink-and-expand.plan", import.meta.url));
 
 /**
- * Draws the first seed whose run suits, since a seed's run changes with the code.
  * @param {string} name
  * @param {string[]} choices
- * @param {(report: ReturnType<typeof reportOf>) => boolean} suits
  */
-function find(name, choices, suits) {
-  const file = join(folder, name);
-  for (let seed = 1; seed <= MOST_SEEDS; seed++) {
-    const flags = ["--seed", `${seed}`, "--scenario", "isr", ...choices];
-    const report = reportOf(...flags, "--html", file);
-    if (suits(report)) return { file, flags, report };
-  }
-  return assert.fail(`none of ${MOST_SEEDS} seeds suits ${name}`);
+function draw(name, choices) {
+  const [file, flags] = [join(folder, name), ["--plan", STORY, ...choices]];
+  return { file, flags, report: reportOf(...flags, "--html", file) };
 }
 
-const passed = find("passed.html", ["--profile", "kill"], (it) => !it.violation);
-const failed = find("failed.html", ["--mutant", "commit-below-min-isr"], (it) => it.violation?.invariant === "R6");
+const passed = draw("passed.html", []);
+const failed = draw("failed.html", ["--mutant", "commit-below-min-isr"]);
 
 test("drawing a run changes neither it nor its hash", () => {
   for (const { flags } of [passed, failed]) {
@@ -164,7 +159,6 @@ test("hostile names and messages stay text wherever they show", async (t) => {
     for (const partition of data.partitions) partition.name = HOSTILE;
     for (const change of data.changes) if (change.of === "violation") change.invariant = change.detail = HOSTILE;
   }));
-  await look(page);
   // The label of the partition's row, which is the second.
   await page.hover("#chart", { position: { x: 40, y: 104 } });
   const places = "#verdict #headline #plan #totals #invariant #detail #lead-up #state #partition #tip .subject .text";

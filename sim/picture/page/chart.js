@@ -142,10 +142,15 @@ export class Chart {
   #drawMoments({ pen, scale, end }, height) {
     const { run, cursor } = this.view;
     const top = OVERVIEW_HEIGHT + AXIS_HEIGHT;
-    pen.fillStyle = INK.faint;
+    const stages = new Path2D();
     for (const [, x] of run.stages.spans(scale, end)) {
-      for (let y = top; y < height; y += 7) pen.fillRect(Math.round(x), y, 1, 3);
+      stages.moveTo(Math.round(x) + 0.5, top);
+      stages.lineTo(Math.round(x) + 0.5, height);
     }
+    [pen.strokeStyle, pen.lineWidth] = [INK.faint, 1];
+    pen.setLineDash([3, 4]);
+    pen.stroke(stages);
+    pen.setLineDash([]);
     pen.fillStyle = INK.text;
     const x = Math.round(xOf(scale, cursor.time));
     pen.fillRect(x, top, 1, height);
