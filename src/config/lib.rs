@@ -6,26 +6,44 @@
 //! the same layers, so what is reported is what is in effect.
 
 mod address;
+mod change;
 mod checks;
+mod cleaner;
+mod consumer_groups;
 mod describe;
 mod error;
+mod group;
 mod internal_topics;
 mod known;
 mod layers;
 mod listeners;
 mod node;
+mod overrides;
+mod pools;
+mod policy;
 mod properties;
+mod providers;
+mod quotas;
 mod replication;
+mod secrets;
 mod single_node;
 mod source;
 mod table;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod transactions;
 mod value;
 mod views;
 
 pub use address::Address;
+pub use change::{Change, Edit, MAX_VALUE_BYTES, ResourceKind};
+pub use group::GroupSettings;
+pub use policy::Policy;
+pub use providers::{Need, Part, Supplied};
+pub use secrets::SecretsConfig;
+pub use cleaner::{CleanerConfig, CompactionConfig};
+pub use consumer_groups::ConsumerGroupConfig;
 pub use describe::{Description, Synonym};
 pub use error::{ConfigError, abridge};
 pub use internal_topics::InternalTopic;
@@ -33,9 +51,12 @@ pub use known::Known;
 pub use layers::Source;
 pub use listeners::{Listener, Listeners, SecurityProtocol};
 pub use node::NodeConfig;
+pub use overrides::{Scope, Stored};
 pub use properties::{Properties, Property, SyntaxError, decode_text};
+pub use quotas::QuotaConfig;
 pub use replication::ReplicationConfig;
 pub use source::StaticConfig;
+pub use transactions::TransactionConfig;
 pub use topic::LogConfig;
 pub use value::Kind;
 pub use views::{

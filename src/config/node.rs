@@ -1,17 +1,20 @@
 //! A node's checked configuration.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use klamm_protocol::NodeId;
 
 use crate::checks;
+use crate::cleaner::CleanerConfig;
 use crate::error::ConfigError;
-use crate::layers::{self, Layers};
+use crate::layers::Layers;
 use crate::listeners::Listeners;
+use crate::policy::Policy;
 use crate::replication::ReplicationConfig;
+use crate::secrets::SecretsConfig;
 use crate::source::StaticConfig;
-use crate::table::Setting;
-use crate::table::broker::{self, BROKER_ID, NODE_ID};
+use crate::table::broker::{BROKER_ID, KLAMM_POLICY_FILE, NODE_ID};
 use crate::views::*;
 
 /// Everything that a node runs with. It is immutable: a change makes a new one.
@@ -21,13 +24,21 @@ pub struct NodeConfig {
     pub roles: Roles,
     pub listeners: Listeners,
     pub network: NetworkConfig,
+    pub quotas: crate::QuotaConfig,
     pub quorum: QuorumConfig,
     pub lifecycle: LifecycleConfig,
     pub storage: StorageConfig,
     pub topics: TopicDefaults,
     pub limits: RequestLimits,
     pub groups: GroupConfig,
+    pub transactions: crate::TransactionConfig,
+    pub consumer_groups: crate::ConsumerGroupConfig,
     pub replication: ReplicationConfig,
+    pub cleaner: CleanerConfig,
+    pub secrets: SecretsConfig,
+    pub policy_file: Option<PathBuf>,
+    /// The rules of `policy_file`, once [`Self::with_policy`] has been given them.
+    pub policy: Arc<Policy>,
     pub(crate) layers: Layers,
 }
 
@@ -41,9 +52,14 @@ impl NodeConfig {
             }
         }
         checks::required(&file)?;
-        let layers = Layers { file: Arc::new(file), ..Layers::default() };
+        Self::read(Layers { file: Arc::new(file), ..Layers::default() })
+    }
+
+    /// Every view is made afresh from all layers, and none is ever patched (KAFKA-9254).
+    pub(crate) fn read(layers: Layers) -> Result<Self, ConfigError> {
         let node_id = checks::node_id(&layers)?;
         checks::combinations(&layers)?;
+        crate::pools::check(&layers)?;
         let roles = Roles::read(&layers);
         let config = Self {
             node_id,
@@ -51,43 +67,45 @@ impl NodeConfig {
             quorum: QuorumConfig::read(&layers, node_id, roles)?,
             listeners: Listeners::read(&layers, roles)?,
             network: NetworkConfig::read(&layers)?,
+            quotas: crate::QuotaConfig::read(&layers),
             lifecycle: LifecycleConfig::read(&layers),
             storage: StorageConfig::read(&layers)?,
             topics: TopicDefaults::read(&layers)?,
             limits: RequestLimits::read(&layers),
             groups: GroupConfig::read(&layers)?,
+            transactions: crate::TransactionConfig::read(&layers),
+            consumer_groups: crate::ConsumerGroupConfig::read(&layers),
             replication: ReplicationConfig::read(&layers)?,
+            cleaner: CleanerConfig::read(&layers)?,
+            secrets: SecretsConfig::read(&layers)?,
+            policy_file: layers.optional(KLAMM_POLICY_FILE).map(PathBuf::from),
+            policy: Arc::clone(&layers.policy),
             layers,
         };
         config.check_internal_topics()?;
         Ok(config)
     }
 
-    /// The configuration under the broker overrides in the metadata log, for the whole cluster and for this
-    /// node. They replace any given before. Those that are defaults for topic settings take effect; the rest
-    /// do not, and are not reported.
-    pub fn with_overrides(
-        &self,
-        cluster: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
-        broker: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
-    ) -> Self {
-        let (cluster, broker) = (layers::broker_overrides(cluster), layers::broker_overrides(broker));
-        Self { layers: Layers { broker, cluster, file: self.layers.file.clone() }, ..self.clone() }
+    pub fn with_policy(mut self, policy: Policy) -> Self {
+        self.policy = Arc::new(policy);
+        self.layers.policy = Arc::clone(&self.policy);
+        self
     }
 
-    /// The names among these stored broker overrides that have no effect, for a warning.
-    pub fn ignored_overrides<'a>(stored: impl IntoIterator<Item = (&'a String, &'a String)>) -> Vec<&'a str> {
-        let ignored = stored.into_iter().filter(|&(name, text)| {
-            layers::broker_overrides([(name, text)]).is_empty()
-                || broker::find(name).is_some_and(Setting::is_ignored)
-        });
-        ignored.map(|(name, _)| name.as_str()).collect()
+    /// Refuses the value of the setting `key`, for a reason that only shows when it is used.
+    pub fn error(&self, key: &str, reason: impl std::fmt::Display) -> ConfigError {
+        self.layers.error(key, reason)
     }
 
     /// What the operator should hear once, at the start: unknown keys, and settings that have no effect.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = self.literal_warnings();
         warnings.extend(checks::warnings(&self.layers.file, &self.listeners));
+        warnings.extend(self.consumer_groups.warning(&self.layers));
+        if self.policy_file.is_some() && !self.roles.controller {
+            let reason = "only controllers apply a policy, so make sure that each of them has it";
+            warnings.push(self.layers.problem(KLAMM_POLICY_FILE.name, reason));
+        }
         warnings
     }
 

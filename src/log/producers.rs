@@ -2,14 +2,20 @@
 //!
 //! A producer is remembered until it expires, whatever happens to its records (KIP-360). Memory
 //! holds its last five batches, as many as a client may have in flight. A snapshot holds only one.
+//! A producer with an open transaction does not expire.
 
-use std::collections::BTreeMap;
+mod transactions;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::{Buf, BufMut};
 use klamm_hooks::mutant;
-use klamm_protocol::batch::{BatchHeader, add_to_sequence};
+use klamm_protocol::batch::{BatchHeader, EndMarker, add_to_sequence};
+use klamm_protocol::messages::ProducerState;
 use klamm_protocol::{ErrorCode, Offset, ProducerEpoch, ProducerId};
+use transactions::Expected;
 
+use crate::segment::AbortedTransaction;
 use crate::{Appended, Error, Result};
 
 pub(crate) const REMEMBERED_BATCHES: usize = 5;
@@ -51,6 +57,8 @@ struct Producer {
     timestamp: i64,
     coordinator_epoch: i32,
     open_transaction: Option<Offset>,
+    /// The offset after its last marker since the log was opened, or any later one.
+    closed_since: Offset,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -62,7 +70,17 @@ pub(crate) enum Verdict {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Producers(BTreeMap<ProducerId, Producer>);
+pub(crate) struct Producers {
+    known: BTreeMap<ProducerId, Producer>,
+    /// Where the open transactions began.
+    open: BTreeSet<Offset>,
+    /// The first offsets and markers of ended transactions, for as long as a marker may be uncommitted.
+    ending: BTreeMap<Offset, Offset>,
+    /// No producer that has expired had a marker at this offset or later.
+    expired_closed_since: Offset,
+    /// Unknown producers whose first batch is being verified.
+    expected: BTreeMap<ProducerId, Expected>,
+}
 
 impl Producers {
     pub fn judge(&self, header: &BatchHeader, log_end: Offset) -> Result<Verdict> {
@@ -70,13 +88,18 @@ impl Producers {
             return Ok(Verdict::New);
         }
         let (id, epoch, sequence) = (header.producer_id, header.producer_epoch, header.base_sequence);
-        let expected = match self.0.get(&id) {
+        let expected = match self.known.get(&id) {
             // Its state may have expired, unless there has never been any (KAFKA-15591).
-            None if log_end > Offset(0) || mutant!("first-sequence-unchecked") => sequence,
+            None if log_end > Offset(0) || mutant!("first-sequence-unchecked") => {
+                let expected = self.expected.get(&id).filter(|expected| expected.epoch == epoch);
+                expected.map_or(sequence, |expected| expected.sequence.min(sequence))
+            }
             None => 0,
-            Some(known) if epoch < known.epoch => {
-                let message = format!("Producer {id} has moved on from epoch {epoch} to {}.", known.epoch);
-                return Err(Error::refused(ErrorCode::INVALID_PRODUCER_EPOCH, message));
+            Some(known) if epoch < known.epoch => return Err(known.fences(id, epoch)),
+            Some(known) if known.open_transaction.is_some() && !header.is_transactional() => {
+                let message =
+                    format!("Producer {id} has a transaction open, and the batch is no part of it.");
+                return Err(Error::refused(ErrorCode::INVALID_TXN_STATE, message));
             }
             Some(known) if epoch > known.epoch => 0,
             Some(known) => {
@@ -100,18 +123,20 @@ impl Producers {
         Ok(Verdict::New)
     }
 
-    /// Takes note of a batch that is in the log.
-    pub fn apply(&mut self, header: &BatchHeader) {
+    /// Takes note of a batch that is in the log, and of the marker in it. Gives the transaction that this aborts.
+    pub fn apply(&mut self, header: &BatchHeader, marker: Option<EndMarker>) -> Option<AbortedTransaction> {
         if !header.has_producer_id() {
-            return;
+            return None;
         }
-        let producer = self.0.entry(header.producer_id).or_insert_with(|| Producer {
+        self.expected.remove(&header.producer_id);
+        let producer = self.known.entry(header.producer_id).or_insert_with(|| Producer {
             epoch: header.producer_epoch,
             batches: Vec::with_capacity(REMEMBERED_BATCHES),
             abridged: false,
             timestamp: header.max_timestamp,
             coordinator_epoch: -1,
             open_transaction: None,
+            closed_since: self.expired_closed_since,
         });
         if producer.epoch != header.producer_epoch {
             producer.epoch = header.producer_epoch;
@@ -120,50 +145,79 @@ impl Producers {
         }
         producer.timestamp = header.max_timestamp;
         if header.is_control() {
-            producer.open_transaction = None;
-            return;
+            // A cleaner may have left only the header, for its epoch.
+            return self.end_transaction(header, marker?);
         }
-        if header.is_transactional() {
-            producer.open_transaction.get_or_insert(header.base_offset);
+        if header.is_transactional() && producer.open_transaction.is_none() {
+            producer.open_transaction = Some(header.base_offset);
+            self.open.insert(header.base_offset);
         }
         if producer.batches.len() == REMEMBERED_BATCHES {
             producer.batches.remove(0);
         }
         producer.batches.push(Batch::of(header));
         producer.abridged &= producer.batches.len() < REMEMBERED_BATCHES;
+        None
     }
 
     /// Completes a producer's history with the batches that came before it, oldest first.
     pub fn recall(&mut self, id: ProducerId, earlier: &[BatchHeader]) {
-        let Some(producer) = self.0.get_mut(&id) else { return };
+        let Some(producer) = self.known.get_mut(&id) else { return };
         let room = REMEMBERED_BATCHES - producer.batches.len();
         producer.batches.splice(..0, earlier[earlier.len().saturating_sub(room)..].iter().map(Batch::of));
         producer.abridged = false;
     }
 
     pub fn expire(&mut self, now_ms: i64, expiration_ms: i64) {
-        self.0.retain(|_, producer| now_ms.saturating_sub(producer.timestamp) < expiration_ms);
+        let is_old = |timestamp| now_ms.saturating_sub(timestamp) >= expiration_ms;
+        let is_over =
+            |_: &_, known: &mut Producer| known.open_transaction.is_none() && is_old(known.timestamp);
+        for (_, expired) in self.known.extract_if(.., is_over) {
+            self.expired_closed_since = self.expired_closed_since.max(expired.closed_since);
+        }
+        self.expected.retain(|_, expected| !is_old(expected.since_ms));
     }
 
     /// Takes from a later snapshot the producers that have written nothing since `offset`.
     pub fn adopt_idle(&mut self, later: Self, offset: Offset) {
         let is_idle = |producer: &Producer| producer.batches.iter().all(|batch| batch.last_offset < offset);
-        self.0.extend(later.0.into_iter().filter(|(_, producer)| is_idle(producer)));
+        let mut known = std::mem::take(&mut self.known);
+        known.extend(later.known.into_iter().filter(|(_, producer)| is_idle(producer)));
+        *self = Self::of(known);
     }
 
-    pub fn first_open_transaction(&self) -> Option<Offset> {
-        self.0.values().filter_map(|producer| producer.open_transaction).min()
+    fn of(known: BTreeMap<ProducerId, Producer>) -> Self {
+        let open = known.values().filter_map(|producer| producer.open_transaction).collect();
+        Self { known, open, ..Self::default() }
+    }
+
+    /// Each producer's epoch, and where its last batch of records in that epoch ends.
+    pub fn last_batches(&self) -> BTreeMap<ProducerId, (ProducerEpoch, Option<Offset>)> {
+        let last = |producer: &Producer| producer.batches.last().map(|batch| batch.last_offset);
+        self.known.iter().map(|(&id, producer)| (id, (producer.epoch, last(producer)))).collect()
+    }
+
+    pub fn describe(&self) -> Vec<ProducerState> {
+        let describe = |(&producer_id, producer): (_, &Producer)| ProducerState {
+            producer_id,
+            producer_epoch: producer.epoch.0.into(),
+            last_sequence: producer.batches.last().map_or(-1, |batch| batch.last_sequence),
+            last_timestamp: producer.timestamp,
+            coordinator_epoch: producer.coordinator_epoch,
+            current_txn_start_offset: producer.open_transaction.unwrap_or(Offset::NONE),
+        };
+        self.known.iter().map(describe).collect()
     }
 
     pub fn to_snapshot(&self) -> Vec<u8> {
         const NO_BATCH: Batch =
             Batch { last_sequence: -1, last_offset: Offset::NONE, offset_delta: 0, timestamp: -1 };
         let mut bytes =
-            Vec::with_capacity(SNAPSHOT_CHECKSUMMED_FROM + 4 + self.0.len() * SNAPSHOT_ENTRY_BYTES);
+            Vec::with_capacity(SNAPSHOT_CHECKSUMMED_FROM + 4 + self.known.len() * SNAPSHOT_ENTRY_BYTES);
         bytes.put_i16(SNAPSHOT_VERSION);
         bytes.put_u32(0);
-        bytes.put_i32(self.0.len().try_into().expect("memory runs out first"));
-        for (id, producer) in &self.0 {
+        bytes.put_i32(self.known.len().try_into().expect("memory runs out first"));
+        for (id, producer) in &self.known {
             let last = producer.batches.last().unwrap_or(&NO_BATCH);
             bytes.put_i64(id.0);
             bytes.put_i16(producer.epoch.0);
@@ -186,11 +240,17 @@ impl Producers {
         }
         let count = usize::try_from(bytes.try_get_i32().ok()?).ok()?;
         let (entries, []) = bytes.as_chunks::<SNAPSHOT_ENTRY_BYTES>() else { return None };
-        (entries.len() == count).then(|| Self(entries.iter().map(|entry| Producer::decode(entry)).collect()))
+        (entries.len() == count)
+            .then(|| Self::of(entries.iter().map(|entry| Producer::decode(entry)).collect()))
     }
 }
 
 impl Producer {
+    fn fences(&self, id: ProducerId, stale: ProducerEpoch) -> Error {
+        let message = format!("Producer {id} has moved on from epoch {stale} to {}.", self.epoch);
+        Error::refused(ErrorCode::INVALID_PRODUCER_EPOCH, message)
+    }
+
     fn original_of(&self, retry: &BatchHeader) -> Option<Appended> {
         let identity = (retry.last_sequence(), retry.last_offset_delta);
         let depth = if mutant!("only-last-batch-remembered") { 1 } else { REMEMBERED_BATCHES };
@@ -219,6 +279,7 @@ impl Producer {
             timestamp: batch.timestamp,
             coordinator_epoch: entry.get_i32(),
             open_transaction: Offset(entry.get_i64()).known(),
+            closed_since: Offset(0),
         };
         (id, producer)
     }

@@ -9,8 +9,12 @@ use crate::MetadataVersion;
 
 pub const METADATA_VERSION: &str = "metadata.version";
 pub const KRAFT_VERSION: &str = "kraft.version";
+/// Flexible records at level 1, and an epoch for each transaction at level 2 (KIP-890).
+pub const TRANSACTION_VERSION: &str = "transaction.version";
 /// Eligible leader replicas (KIP-966).
 pub const ELR_VERSION: &str = "eligible.leader.replicas.version";
+/// The consumer protocol (KIP-848).
+pub const GROUP_VERSION: &str = "group.version";
 
 /// One of Kafka's features, with the levels of it that Klamm runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,10 +33,10 @@ pub const FEATURES: &[Feature] = &[
     },
     Feature { name: KRAFT_VERSION, min: 0, max: 1 },
     Feature { name: ELR_VERSION, min: 0, max: 1 },
-    Feature { name: "group.version", min: 0, max: 0 },
+    Feature { name: GROUP_VERSION, min: 0, max: 1 },
     Feature { name: "share.version", min: 0, max: 0 },
     Feature { name: "streams.version", min: 0, max: 0 },
-    Feature { name: "transaction.version", min: 0, max: 0 },
+    Feature { name: TRANSACTION_VERSION, min: 0, max: 2 },
 ];
 
 impl Feature {

@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use klamm_protocol::records::metadata::{FeatureLevelRecord, MetadataRecord};
 
-use crate::{ELR_VERSION, METADATA_VERSION};
+use crate::{ELR_VERSION, GROUP_VERSION, METADATA_VERSION, TRANSACTION_VERSION};
 
 /// A level of `metadata.version` that Klamm supports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,8 +24,10 @@ impl MetadataVersion {
     pub const LATEST: Self = Self(Self::OLDEST.0 + NAMES.len() as i16 - 1);
 
     const ELIGIBLE_LEADER_REPLICAS: Self = Self(23);
-    const ELR_BY_DEFAULT: Self = Self(26);
     const CORDONED_DIRECTORIES: Self = Self(30);
+
+    /// The features that a new cluster starts with: each with its level, and the first version to have that.
+    const DEFAULT_LEVELS: &[(&str, i16, Self)] = &[(ELR_VERSION, 1, Self(26)), (GROUP_VERSION, 1, Self(22)), (TRANSACTION_VERSION, 2, Self(24))];
 
     pub const fn level(self) -> i16 {
         self.0
@@ -65,13 +67,16 @@ impl MetadataVersion {
 
     /// What seeds the log of a cluster that starts at this level, with every feature at its default.
     pub fn bootstrap_records(self) -> Vec<MetadataRecord> {
-        self.bootstrap_records_with(None)
+        self.bootstrap_records_with(&[])
     }
 
-    /// The same, with a choice of whether to keep eligible leader replicas.
-    pub fn bootstrap_records_with(self, elr: Option<bool>) -> Vec<MetadataRecord> {
-        let elr = elr.unwrap_or(self >= Self::ELR_BY_DEFAULT).then_some((ELR_VERSION, 1));
-        ([(METADATA_VERSION, self.0)].into_iter().chain(elr))
+    /// The same, with the levels that have been chosen for some features.
+    pub fn bootstrap_records_with(self, chosen: &[(String, i16)]) -> Vec<MetadataRecord> {
+        let levels = Self::DEFAULT_LEVELS.iter().map(|&(name, default, since)| {
+            let choice = chosen.iter().rfind(|(feature, _)| feature == name).map(|(_, level)| *level);
+            (name, choice.unwrap_or(if self >= since { default } else { 0 }))
+        });
+        ([(METADATA_VERSION, self.0)].into_iter().chain(levels.filter(|(_, level)| *level > 0)))
             .map(|(name, feature_level)| FeatureLevelRecord { name: name.into(), feature_level }.into())
             .collect()
     }

@@ -56,7 +56,7 @@ fn wrong_usage_exits_with_2_and_writes_nothing() {
         (&["--standalone"], "controller.quorum.voters"),
         (&["-I", "1@localhost:9093"], "DIRECTORY_ID"),
         (&["-f", "metadata.version"], "a name and a number"),
-        (&["-f", "transaction.version=2"], "must be 0"),
+        (&["-f", "share.version=1"], "must be 0"),
         (&["-r", "3.8"], "3.9-IV0"),
     ] {
         assert!(failure(storage(&node, &["format", "-t", CLUSTER_ID]).args(flags), 2).contains(cause));

@@ -19,6 +19,7 @@ public class Recode {
         "org.apache.kafka.common.message.%sData",
         "org.apache.kafka.common.message.%s",
         "org.apache.kafka.common.metadata.%s",
+        "org.apache.kafka.coordinator.transaction.generated.%s",
         "org.apache.kafka.coordinator.group.generated.%s");
 
     public static void main(String[] arguments) throws Exception {

@@ -1,18 +1,18 @@
 //! Every broker setting of Kafka 4.3.1, sorted by name. The parent module explains the rows.
 
-use super::{INT_MAX, LONG_MAX, NO_ACLS, NO_JAVA, NO_TIERS, settings};
+use super::{INT_MAX, LONG_MAX, NO_ACLS, NO_JAVA, NO_POLICY_CLASS, NO_TIERS, settings};
 
 settings! {
-    "add.partitions.to.txn.retry.backoff.max.ms": Int = "100", at_least(0);
-    "add.partitions.to.txn.retry.backoff.ms": Int = "20", at_least(1);
-    ADVERTISED_LISTENERS "advertised.listeners": List, non_empty();
-    "alter.config.policy.class.name": Class, refused(NO_JAVA);
+    ADD_PARTITIONS_TO_TXN_RETRY_BACKOFF_MAX_MS "add.partitions.to.txn.retry.backoff.max.ms": Int = "100", at_least(0);
+    ADD_PARTITIONS_TO_TXN_RETRY_BACKOFF_MS "add.partitions.to.txn.retry.backoff.ms": Int = "20", at_least(1);
+    ADVERTISED_LISTENERS "advertised.listeners": List, non_empty(), per_broker();
+    "alter.config.policy.class.name": Class, refused(NO_POLICY_CLASS);
     "alter.log.dirs.replication.quota.window.num": Int = "11", at_least(1);
     "alter.log.dirs.replication.quota.window.size.seconds": Int = "1", at_least(1);
     "authorizer.class.name": Text = "", refused(NO_ACLS);
     AUTO_CREATE_TOPICS_ENABLE "auto.create.topics.enable": Bool = "true";
     "auto.leader.rebalance.enable": Bool = "true";
-    "background.threads": Int = "10", at_least(1), cluster_wide();
+    BACKGROUND_THREADS "background.threads": Int = "10", at_least(1), cluster_wide();
     BROKER_HEARTBEAT_INTERVAL_MS "broker.heartbeat.interval.ms": Int = "2000";
     BROKER_ID "broker.id": Int = "-1";
     BROKER_RACK "broker.rack": Text;
@@ -23,7 +23,7 @@ settings! {
     "compression.type": Text = "producer",
         one_of(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]), cluster_wide();
     "compression.zstd.level": Int = "3", between(-131_072, 22), cluster_wide();
-    "config.providers": List = "", cluster_wide();
+    CONFIG_PROVIDERS "config.providers": List = "", cluster_wide();
     "connection.failed.authentication.delay.ms": Int = "100", at_least(0);
     CONNECTIONS_MAX_IDLE_MS "connections.max.idle.ms": Long = "600000";
     "connections.max.reauth.ms": Long = "0";
@@ -42,11 +42,11 @@ settings! {
     CONTROLLER_QUORUM_REQUEST_TIMEOUT_MS "controller.quorum.request.timeout.ms": Int = "2000", at_least(0);
     CONTROLLER_QUORUM_RETRY_BACKOFF_MS "controller.quorum.retry.backoff.ms": Int = "20", at_least(0);
     CONTROLLER_QUORUM_VOTERS "controller.quorum.voters": List = "";
-    "controller.quota.window.num": Int = "11", at_least(1);
-    "controller.quota.window.size.seconds": Int = "1", at_least(1);
+    CONTROLLER_QUOTA_WINDOW_NUM "controller.quota.window.num": Int = "11", at_least(1);
+    CONTROLLER_QUOTA_WINDOW_SIZE_SECONDS "controller.quota.window.size.seconds": Int = "1", at_least(1);
     "controller.socket.timeout.ms": Int = "30000";
     "cordoned.log.dirs": List = "", per_broker();
-    "create.topic.policy.class.name": Class, refused(NO_JAVA);
+    "create.topic.policy.class.name": Class, refused(NO_POLICY_CLASS);
     DEFAULT_REPLICATION_FACTOR "default.replication.factor": Int = "1";
     "delegation.token.expiry.check.interval.ms": Long = "3600000", at_least(1);
     "delegation.token.expiry.time.ms": Long = "86400000", at_least(1);
@@ -59,24 +59,24 @@ settings! {
     "fetch.purgatory.purge.interval.requests": Int = "1000";
     "follower.fetch.last.tiered.offset.enable": Bool = "false", cluster_wide();
     "follower.replication.throttled.rate": Long, at_least(0), cluster_wide(), dynamic_only();
-    "group.consumer.assignment.interval.ms": Int = "1000", at_least(0), cluster_wide();
-    "group.consumer.assignors": List = "uniform,range", non_empty();
-    "group.consumer.heartbeat.interval.ms": Int = "5000", at_least(1);
-    "group.consumer.max.assignment.interval.ms": Int = "15000", at_least(0);
-    "group.consumer.max.heartbeat.interval.ms": Int = "15000", at_least(1);
-    "group.consumer.max.session.timeout.ms": Int = "60000", at_least(1);
-    "group.consumer.max.size": Int = INT_MAX, at_least(1);
-    "group.consumer.migration.policy": Text = "bidirectional",
+    GROUP_CONSUMER_ASSIGNMENT_INTERVAL_MS "group.consumer.assignment.interval.ms": Int = "1000", at_least(0), cluster_wide();
+    GROUP_CONSUMER_ASSIGNORS "group.consumer.assignors": List = "uniform,range", non_empty();
+    GROUP_CONSUMER_HEARTBEAT_INTERVAL_MS "group.consumer.heartbeat.interval.ms": Int = "5000", at_least(1);
+    GROUP_CONSUMER_MAX_ASSIGNMENT_INTERVAL_MS "group.consumer.max.assignment.interval.ms": Int = "15000", at_least(0);
+    GROUP_CONSUMER_MAX_HEARTBEAT_INTERVAL_MS "group.consumer.max.heartbeat.interval.ms": Int = "15000", at_least(1);
+    GROUP_CONSUMER_MAX_SESSION_TIMEOUT_MS "group.consumer.max.session.timeout.ms": Int = "60000", at_least(1);
+    GROUP_CONSUMER_MAX_SIZE "group.consumer.max.size": Int = INT_MAX, at_least(1);
+    GROUP_CONSUMER_MIGRATION_POLICY "group.consumer.migration.policy": Text = "bidirectional",
         one_of_any_case(&["disabled", "downgrade", "upgrade", "bidirectional"]);
-    "group.consumer.min.assignment.interval.ms": Int = "0", at_least(0);
-    "group.consumer.min.heartbeat.interval.ms": Int = "5000", at_least(1);
-    "group.consumer.min.session.timeout.ms": Int = "45000", at_least(1);
+    GROUP_CONSUMER_MIN_ASSIGNMENT_INTERVAL_MS "group.consumer.min.assignment.interval.ms": Int = "0", at_least(0);
+    GROUP_CONSUMER_MIN_HEARTBEAT_INTERVAL_MS "group.consumer.min.heartbeat.interval.ms": Int = "5000", at_least(1);
+    GROUP_CONSUMER_MIN_SESSION_TIMEOUT_MS "group.consumer.min.session.timeout.ms": Int = "45000", at_least(1);
     "group.consumer.regex.refresh.interval.ms": Int = "600000", at_least(10_000), internal();
-    "group.consumer.session.timeout.ms": Int = "45000", at_least(1);
+    GROUP_CONSUMER_SESSION_TIMEOUT_MS "group.consumer.session.timeout.ms": Int = "45000", at_least(1);
     "group.coordinator.append.linger.ms": Int = "-1", at_least(-1);
     "group.coordinator.background.threads": Int = "2", at_least(1);
     "group.coordinator.cached.buffer.max.bytes": Int = "1048588", at_least(524_288), cluster_wide();
-    "group.coordinator.rebalance.protocols": List = "classic,consumer,streams",
+    GROUP_COORDINATOR_REBALANCE_PROTOCOLS "group.coordinator.rebalance.protocols": List = "classic,consumer,streams",
         one_of(&["consumer", "classic", "share", "streams"]), non_empty();
     "group.coordinator.threads": Int = "4", at_least(1);
     GROUP_INITIAL_REBALANCE_DELAY_MS "group.initial.rebalance.delay.ms": Int = "3000";
@@ -128,24 +128,26 @@ settings! {
     "internal.metadata.max.batch.size.in.bytes": Int = "8388608", internal();
     "kafka.metrics.polling.interval.secs": Int = "10", at_least(1);
     "kafka.metrics.reporters": List = "";
+    KLAMM_ENCRYPT_SECRETS "klamm.encrypt.secrets": Bool = "false";
     KLAMM_FAST_FAILOVER "klamm.fast.failover": Bool = "true";
+    KLAMM_POLICY_FILE "klamm.policy.file": Text, non_empty();
     "leader.imbalance.check.interval.seconds": Long = "300", at_least(1);
     "leader.replication.throttled.rate": Long, at_least(0), cluster_wide(), dynamic_only();
     LISTENER_SECURITY_PROTOCOL_MAP "listener.security.protocol.map": Text
         = "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
         per_broker();
     LISTENERS "listeners": List = "PLAINTEXT://:9092", non_empty(), per_broker();
-    "log.cleaner.backoff.ms": Long = "15000", at_least(0), cluster_wide();
-    "log.cleaner.dedupe.buffer.size": Long = "134217728", cluster_wide();
+    LOG_CLEANER_BACKOFF_MS "log.cleaner.backoff.ms": Long = "15000", at_least(0), cluster_wide();
+    LOG_CLEANER_DEDUPE_BUFFER_SIZE "log.cleaner.dedupe.buffer.size": Long = "134217728", cluster_wide();
     "log.cleaner.delete.retention.ms": Long = "86400000", at_least(0), cluster_wide();
-    "log.cleaner.enable": Bool = "true";
-    "log.cleaner.io.buffer.load.factor": Double = "0.9", cluster_wide();
-    "log.cleaner.io.buffer.size": Int = "524288", at_least(0), cluster_wide();
-    "log.cleaner.io.max.bytes.per.second": Double = "1.7976931348623157E308", cluster_wide();
+    LOG_CLEANER_ENABLE "log.cleaner.enable": Bool = "true";
+    LOG_CLEANER_IO_BUFFER_LOAD_FACTOR "log.cleaner.io.buffer.load.factor": Double = "0.9", cluster_wide();
+    LOG_CLEANER_IO_BUFFER_SIZE "log.cleaner.io.buffer.size": Int = "524288", at_least(0), cluster_wide();
+    LOG_CLEANER_IO_MAX_BYTES_PER_SECOND "log.cleaner.io.max.bytes.per.second": Double = "1.7976931348623157E308", cluster_wide();
     "log.cleaner.max.compaction.lag.ms": Long = LONG_MAX, at_least(1), cluster_wide();
     "log.cleaner.min.cleanable.ratio": Double = "0.5", fraction(1.0), cluster_wide();
     "log.cleaner.min.compaction.lag.ms": Long = "0", at_least(0), cluster_wide();
-    "log.cleaner.threads": Int = "1", at_least(0), cluster_wide();
+    LOG_CLEANER_THREADS "log.cleaner.threads": Int = "1", at_least(0), cluster_wide();
     "log.cleanup.policy": List = "delete", one_of(&["compact", "delete"]), cluster_wide();
     LOG_DIR "log.dir": List = "/tmp/kafka-logs", non_empty();
     "log.dir.failure.timeout.ms": Long = "30000", at_least(1);
@@ -178,7 +180,7 @@ settings! {
     "log.roll.ms": Long, cluster_wide();
     "log.segment.bytes": Int = "1073741824", at_least(1_048_576), cluster_wide();
     "log.segment.delete.delay.ms": Long = "60000", at_least(0), cluster_wide();
-    "max.connection.creation.rate": Int = INT_MAX, at_least(0), cluster_wide();
+    MAX_CONNECTION_CREATION_RATE "max.connection.creation.rate": Int = INT_MAX, at_least(0), cluster_wide();
     MAX_CONNECTIONS "max.connections": Int = INT_MAX, at_least(0), cluster_wide();
     MAX_CONNECTIONS_PER_IP "max.connections.per.ip": Int = INT_MAX, at_least(0), cluster_wide();
     MAX_CONNECTIONS_PER_IP_OVERRIDES "max.connections.per.ip.overrides": Text = "", cluster_wide();
@@ -216,6 +218,8 @@ settings! {
     OFFSETS_TOPIC_NUM_PARTITIONS "offsets.topic.num.partitions": Int = "50", at_least(1);
     OFFSETS_TOPIC_REPLICATION_FACTOR "offsets.topic.replication.factor": Short = "3", at_least(1);
     OFFSETS_TOPIC_SEGMENT_BYTES "offsets.topic.segment.bytes": Int = "104857600", at_least(1);
+    PASSWORD_ENCODER_OLD_SECRET "password.encoder.old.secret": Password;
+    PASSWORD_ENCODER_SECRET "password.encoder.secret": Password;
     "principal.builder.class": Class
         = "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
         per_broker(), refused(NO_JAVA);
@@ -226,8 +230,8 @@ settings! {
     "producer.purgatory.purge.interval.requests": Int = "1000";
     "queued.max.request.bytes": Long = "-1";
     "queued.max.requests": Int = "500", at_least(1);
-    "quota.window.num": Int = "11", at_least(1);
-    "quota.window.size.seconds": Int = "1", at_least(1);
+    QUOTA_WINDOW_NUM "quota.window.num": Int = "11", at_least(1);
+    QUOTA_WINDOW_SIZE_SECONDS "quota.window.size.seconds": Int = "1", at_least(1);
     "remote.fetch.max.wait.ms": Int = "500", at_least(1), cluster_wide();
     "remote.list.offsets.request.timeout.ms": Long = "30000", at_least(1), cluster_wide();
     "remote.log.index.file.cache.total.size.bytes": Long = "1073741824", at_least(1), cluster_wide();
@@ -378,10 +382,10 @@ settings! {
     "ssl.truststore.type": Text = "JKS", per_broker();
     "telemetry.max.bytes": Int = "1048576", at_least(1);
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": Int = "10000", at_least(1);
-    "transaction.max.timeout.ms": Int = "900000", at_least(1);
-    "transaction.partition.verification.enable": Bool = "true", cluster_wide();
-    "transaction.remove.expired.transaction.cleanup.interval.ms": Int = "3600000", at_least(1);
-    "transaction.state.log.load.buffer.size": Int = "5242880", at_least(1);
+    TRANSACTION_MAX_TIMEOUT_MS "transaction.max.timeout.ms": Int = "900000", at_least(1);
+    TRANSACTION_PARTITION_VERIFICATION_ENABLE "transaction.partition.verification.enable": Bool = "true", cluster_wide();
+    TRANSACTION_REMOVE_EXPIRED_INTERVAL_MS "transaction.remove.expired.transaction.cleanup.interval.ms": Int = "3600000", at_least(1);
+    TRANSACTION_STATE_LOG_LOAD_BUFFER_SIZE "transaction.state.log.load.buffer.size": Int = "5242880", at_least(1);
     TRANSACTION_STATE_LOG_MIN_ISR "transaction.state.log.min.isr": Int = "2",
         at_least(1);
     TRANSACTION_STATE_LOG_NUM_PARTITIONS "transaction.state.log.num.partitions": Int = "50",
@@ -391,7 +395,7 @@ settings! {
     TRANSACTION_STATE_LOG_SEGMENT_BYTES "transaction.state.log.segment.bytes": Int = "104857600",
         at_least(1);
     "transaction.two.phase.commit.enable": Bool = "false";
-    "transactional.id.expiration.ms": Int = "604800000", at_least(1);
+    TRANSACTIONAL_ID_EXPIRATION_MS "transactional.id.expiration.ms": Int = "604800000", at_least(1);
     "unclean.leader.election.enable": Bool = "false", cluster_wide();
     "unclean.leader.election.interval.ms": Long = "300000", at_least(1), internal();
     "unstable.api.versions.enable": Bool = "false", internal();

@@ -5,7 +5,7 @@
 
 use klamm_clock::Now;
 use klamm_hooks::probe;
-use klamm_protocol::batch::{BatchHeader, ValidBatch};
+use klamm_protocol::batch::{BatchHeader, EndMarker, ValidBatch};
 use klamm_protocol::{ErrorCode, LeaderEpoch, Offset};
 use klamm_runtime::random;
 use tracing::{debug, error, warn};
@@ -28,6 +28,17 @@ pub struct Appended {
     pub duplicate: bool,
 }
 
+/// Who made a batch, which decides what is checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// Its sequence is checked, if it has a producer id.
+    Client,
+    /// Its batches have no sequence of their own, even those that it writes in a producer's transaction.
+    Coordinator,
+    /// The batch is a marker. From `transaction.version` 2 on, it carries the epoch after its transaction's (KIP-1228).
+    Marker { bumps_epoch: bool },
+}
+
 /// The active segment's time in office.
 pub(super) struct Tenure {
     began_ms: i64,
@@ -46,29 +57,52 @@ impl Tenure {
 impl Log {
     /// Gives the batch its offsets and `epoch`, and hands it to the kernel.
     pub async fn append(&mut self, batch: ValidBatch, epoch: LeaderEpoch, now: Now) -> Result<Appended> {
+        self.append_from(Origin::Client, batch, epoch, now).await
+    }
+
+    pub async fn append_from(
+        &mut self,
+        origin: Origin,
+        batch: ValidBatch,
+        epoch: LeaderEpoch,
+        now: Now,
+    ) -> Result<Appended> {
         self.begin_writing()?;
-        let outcome = self.write(batch, epoch, now).await;
+        let outcome = self.write(origin, batch, epoch, now).await;
         self.end_writing();
         outcome
     }
 
-    async fn write(&mut self, mut batch: ValidBatch, epoch: LeaderEpoch, now: Now) -> Result<Appended> {
+    async fn write(
+        &mut self,
+        origin: Origin,
+        mut batch: ValidBatch,
+        epoch: LeaderEpoch,
+        now: Now,
+    ) -> Result<Appended> {
         batch.assign(self.end_offset(), epoch);
         let header = *batch.header();
         self.check_acceptable(&header)?;
-        loop {
-            match self.producers.judge(&header, header.base_offset)? {
-                Verdict::New => break,
-                Verdict::Retry(original) => {
-                    probe!("log.retry_recognised");
-                    return Ok(original);
+        let marker = EndMarker::in_batch(&header, batch.slices()[1]);
+        match origin {
+            Origin::Client => loop {
+                match self.producers.judge(&header, header.base_offset)? {
+                    Verdict::New => break,
+                    Verdict::Retry(original) => {
+                        probe!("log.retry_recognised");
+                        return Ok(original);
+                    }
+                    Verdict::Unsure(before) => Box::pin(self.recall(&header, before)).await,
                 }
-                Verdict::Unsure(before) => Box::pin(self.recall(&header, before)).await,
+            },
+            Origin::Coordinator => {}
+            Origin::Marker { bumps_epoch } => {
+                self.producers.judge_marker(&header, marker.expect("the batch is a marker"), bumps_epoch)?;
             }
         }
         self.make_room(&header, now).await?;
         self.write_batches(&batch.slices()).await?;
-        self.note_batch(&header);
+        self.note_batch(&header, marker);
         Ok(Appended {
             base_offset: header.base_offset,
             last_offset: header.last_offset(),
@@ -103,12 +137,14 @@ impl Log {
     }
 
     /// Takes note of the next batch that has been written.
-    pub(super) fn note_batch(&mut self, header: &BatchHeader) {
+    pub(super) fn note_batch(&mut self, header: &BatchHeader, marker: Option<EndMarker>) {
         let index_interval = self.config.index_interval_bytes;
         self.tail.push(header.base_offset, self.active().size);
         self.active_mut().extend(header, index_interval);
         self.epochs.assign(header.leader_epoch, header.base_offset);
-        self.producers.apply(header);
+        if let Some(aborted) = self.producers.apply(header, marker) {
+            self.active_mut().aborted.push(aborted);
+        }
         self.durability.count(header, self.config.flush_messages);
     }
 
@@ -119,8 +155,11 @@ impl Log {
                 format!("A batch of {size} bytes does not fit the topic's segment.bytes of {limit}.");
             return Err(Error::refused(ErrorCode::RECORD_LIST_TOO_LARGE, message));
         }
-        if header.is_transactional() {
-            return Err(Error::refused(ErrorCode::INVALID_TXN_STATE, "Transactions are not supported."));
+        if header.is_transactional() && !header.has_producer_id() {
+            return Err(Error::refused(
+                ErrorCode::INVALID_RECORD,
+                "A transactional batch needs a producer id.",
+            ));
         }
         if header.last_offset_delta < 0 || header.next_offset() == Offset(i64::MAX) {
             return Err(Error::refused(ErrorCode::INVALID_RECORD, "The batch's offsets are out of range."));

@@ -6,12 +6,14 @@
 
 mod append;
 mod close;
+mod compact;
 mod flush;
 mod marks;
 mod read;
 mod replicate;
 mod retention;
 mod search;
+mod transactions;
 mod truncate;
 
 use std::collections::VecDeque;
@@ -21,9 +23,11 @@ use klamm_clock::Now;
 use klamm_config::LogConfig;
 use klamm_protocol::{DirectoryId, LeaderEpoch, Offset, TopicId, TopicPartition};
 
-pub use append::Appended;
 use append::Tenure;
+pub use append::{Appended, Origin};
 pub(crate) use close::Staged;
+use compact::Compaction;
+pub use compact::Urgency;
 use flush::Durability;
 pub use flush::{Flush, Flushed};
 pub(crate) use marks::{Mark, Marks};
@@ -31,6 +35,7 @@ use read::Tail;
 pub use read::{Bound, Fetched};
 pub use retention::SegmentFacts;
 pub use search::{TimeSearch, TimestampOffset};
+pub use transactions::TransactionState;
 
 use crate::epochs::Epochs;
 use crate::files::Folder;
@@ -103,12 +108,13 @@ pub struct Log {
     tenure: Tenure,
     tail: Tail,
     durability: Durability,
+    compaction: Compaction,
     saved: Saved,
 }
 
 impl Log {
     pub(crate) fn new(home: Home, config: Arc<LogConfig>, contents: Contents, now: Now) -> Self {
-        let log = Self {
+        let mut log = Self {
             home,
             config,
             health: Health::Ready,
@@ -121,6 +127,7 @@ impl Log {
             tenure: Tenure::begin(now),
             tail: Tail::default(),
             durability: Durability::new(contents.recovery_point, contents.unsynced_names, now.instant),
+            compaction: Compaction::new(now.instant),
             saved: contents.saved,
         };
         assert!(log.start <= log.high_watermark && log.high_watermark <= log.end_offset());
@@ -129,7 +136,7 @@ impl Log {
         let claimed = if is_inside { log.recovery_point() } else { log.claimable_recovery_point() };
         log.home.marks.recovery_point.set(claimed);
         log.home.marks.start.set(log.start);
-        log.home.marks.high_watermark.set(log.high_watermark);
+        log.set_high_watermark(log.high_watermark);
         log
     }
 
@@ -205,7 +212,8 @@ impl Log {
         self.epochs.end_of(epoch, self.end_offset())
     }
 
-    /// Forgets the producers whose last batch is stamped `expiration_ms` or more before `now_ms`.
+    /// Forgets the producers whose last batch is stamped `expiration_ms` or more before `now_ms`, unless they
+    /// have a transaction open.
     pub fn expire_producers(&mut self, now_ms: i64, expiration_ms: i64) {
         self.producers.expire(now_ms, expiration_ms);
     }
@@ -220,12 +228,14 @@ impl Log {
 
     pub(crate) fn mark_deleted(&mut self) {
         self.health = Health::Deleted;
+        self.home.folder.begin_generation();
         self.segments.iter().chain(&self.expired).for_each(Segment::release_descriptors);
     }
 
     fn set_high_watermark(&mut self, to: Offset) {
         self.high_watermark = to;
         self.home.marks.high_watermark.set(to);
+        self.producers.note_committed(to);
     }
 
     fn active(&self) -> &Segment {

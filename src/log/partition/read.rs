@@ -6,7 +6,7 @@
 use klamm_protocol::{ErrorCode, Offset};
 
 use super::Log;
-use crate::segment::{Extent, FileRange};
+use crate::segment::{AbortedTransaction, Extent, FileRange};
 use crate::{Error, Result};
 
 /// How many of the latest batches are found without any I/O.
@@ -17,6 +17,7 @@ const PLENTY: u64 = i32::MAX as u64;
 /// How far a reader may see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bound {
+    LastStable,
     HighWatermark,
     LogEnd,
 }
@@ -27,6 +28,8 @@ pub struct Fetched {
     pub range: Option<FileRange>,
     /// The bytes from the first batch to the bound, whatever the limit. Exact up to 2 GiB.
     pub available: u64,
+    /// Below [`Bound::LastStable`], every aborted transaction that reaches into the range, and perhaps a few later ones.
+    pub aborted: Vec<AbortedTransaction>,
 }
 
 /// Where the latest batches of the active segment begin.
@@ -58,6 +61,14 @@ impl Tail {
 }
 
 impl Log {
+    pub fn offset_of(&self, bound: Bound) -> Offset {
+        match bound {
+            Bound::LastStable => self.last_stable_offset(),
+            Bound::HighWatermark => self.high_watermark,
+            Bound::LogEnd => self.end_offset(),
+        }
+    }
+
     /// Up to `max_bytes` of one segment, from the batch that holds `from` or the first one after it.
     /// With `at_least_one`, that batch is returned whatever its size.
     pub async fn read(
@@ -73,10 +84,7 @@ impl Log {
             let message = format!("Offset {from} is outside the log, which runs from {start} to {end}.");
             return Err(Error::refused(ErrorCode::OFFSET_OUT_OF_RANGE, message));
         }
-        let bound = match bound {
-            Bound::HighWatermark => self.high_watermark,
-            Bound::LogEnd => end,
-        };
+        let (hides_aborted, bound) = (bound == Bound::LastStable, self.offset_of(bound));
         if from >= bound {
             return Ok(Fetched::default());
         }
@@ -103,9 +111,14 @@ impl Log {
         let segment = &self.segments[index];
         let readable = visible(index).min(segment.readable_until(first.position)) - first.position;
         let limit = u32::try_from(max_bytes).unwrap_or(u32::MAX);
-        let range = (at_least_one || first.size <= limit)
-            .then(|| FileRange::new(&segment.log, first.position, readable.min(limit.max(first.size))));
-        Ok(Fetched { range, available })
+        let len = readable.min(limit.max(first.size));
+        let range =
+            (at_least_one || first.size <= limit).then(|| FileRange::new(&segment.log, first.position, len));
+        let mut aborted = Vec::new();
+        if hides_aborted && range.is_some() {
+            aborted = self.aborted_in_range(segment, from, first.position + len, bound).await;
+        }
+        Ok(Fetched { range, available, aborted })
     }
 
     /// The first batch that holds `offset` or a later one, and the index of its segment.

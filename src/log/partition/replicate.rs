@@ -5,7 +5,7 @@
 use bytes::Bytes;
 use klamm_clock::Now;
 use klamm_hooks::{mutant, probe};
-use klamm_protocol::batch::{BatchError, BatchHeader};
+use klamm_protocol::batch::{BatchError, BatchHeader, EndMarker};
 use klamm_protocol::{ErrorCode, LeaderEpoch, Offset};
 
 use super::{Log, Tail};
@@ -59,8 +59,12 @@ impl Log {
             self.write_batches(&[&records[stored..stored + size]]).await?;
             // An epoch that this replica led without a write is no part of the leader's history.
             self.epochs.truncate(self.end_offset());
-            run.iter().for_each(|header| self.note_batch(header));
-            (headers, stored) = (rest, stored + size);
+            for header in run {
+                let body = &records[stored + BatchHeader::SIZE..stored + header.size()];
+                self.note_batch(header, EndMarker::in_batch(header, body));
+                stored += header.size();
+            }
+            headers = rest;
         }
         Ok(stored)
     }
@@ -82,14 +86,13 @@ impl Log {
     async fn allow_gap(&mut self, next: &BatchHeader, now: Now) -> Result<()> {
         let home = self.home.clone();
         // Recovery takes a gap for a lost write, unless it knows of a cleaner.
-        if home.marks.cleaned.get() == Offset(0) {
-            home.marks.cleaned.set(next.base_offset);
-            home.marks.owe_checkpoint();
-        }
+        home.allow_gaps();
         if home.marks.owes_checkpoint() {
             self.home.folder.disk().drive(async move { home.settle_checkpoint().await }).await?;
         }
         if next.last_offset() - self.end_offset() > MAX_SPAN.into() {
+            // Recovery cannot tell from the next segment's name where this one should end.
+            self.home.folder.sync_file(&self.active().log.open().await?).await?;
             self.roll_at(next.base_offset, now).await?;
         }
         self.tail = Tail::default();
@@ -125,20 +128,14 @@ fn inspect(records: &[u8], end: Offset, max_epoch: LeaderEpoch) -> Result<Option
         probe!("log.newer_epoch_refused");
         return Ok(None);
     }
-    if header.checksum(&records[BatchHeader::SIZE..header.size()]) != header.crc {
+    if header.checksum(&records[BatchHeader::SIZE..header.size()]) != header.crc
+        && !mutant!("copied-without-checksum")
+    {
         return Err(corrupt(&"does not match its checksum"));
     }
     if header.base_offset < end || header.last_offset_delta < 0 || header.next_offset() == Offset(i64::MAX) {
         let (first, last) = (header.base_offset, header.last_offset());
         return Err(corrupt(&format_args!("has the offsets {first} to {last}")));
-    }
-    // Without an index of aborted transactions, this replica must never be fit to lead.
-    if header.is_transactional() {
-        let message = format!(
-            "The batch at offset {end} belongs to a transaction, which Klamm cannot yet serve. \
-             Keep this partition on Kafka brokers."
-        );
-        return Err(Error::refused(ErrorCode::INVALID_TXN_STATE, message));
     }
     Ok(Some(header))
 }

@@ -3,7 +3,7 @@
 //! Other records are about to get those offsets, so the steps go in this order, each one durable
 //! before the next. A stop at any of them leaves a prefix of the old log, or the new one.
 //!
-//! 1. A running flush ends, and it and a planned one are void: they speak of the old records.
+//! 1. A running swap and a running flush end. Flushes and rounds of compaction are void: they speak of the old records.
 //! 2. The checkpoint and the epoch history stop claiming the doomed offsets (KAFKA-10101).
 //! 3. The producer snapshots beyond the cut go, then the segments, newest first.
 //! 4. The segment that holds the cut is shortened, and is active again.
@@ -14,7 +14,7 @@
 use std::io;
 use std::sync::Arc;
 
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_protocol::Offset;
 use klamm_runtime::time;
 
@@ -26,7 +26,7 @@ use crate::formats::names::{EPOCH_CHECKPOINT, Kind};
 use crate::producers::Producers;
 use crate::recovery::Replay;
 use crate::segment::cursor::LOOKUP_BYTES;
-use crate::segment::{HEADER_SCAN_BYTES, Segment, Walk};
+use crate::segment::{HEADER_SCAN_BYTES, Segment};
 
 impl Log {
     /// Removes every batch that holds `offset` or a later one, and the epochs that are left without
@@ -71,6 +71,7 @@ impl Log {
 
     async fn cut(&mut self, offset: Offset) -> Result<()> {
         probe!("log.truncated");
+        self.settle_swap().await?;
         let (home, disk) = (self.home.clone(), self.home.folder.disk().clone());
         let kept = self.segment_of(offset);
         let (segment, replay) = self.rewind(kept, offset).await?;
@@ -98,6 +99,7 @@ impl Log {
         self.segments.truncate(kept);
         self.segments.push_back(segment);
         self.epochs.truncate(end);
+        let producers = if mutant!("planted-7") { std::mem::take(&mut self.producers) } else { producers };
         self.resume(producers, saved);
         Ok(())
     }
@@ -113,14 +115,14 @@ impl Log {
         for earlier in self.expired.iter().chain(self.segments.range(..index)) {
             if earlier.end > replay.producers_from {
                 let walk = earlier.walk(earlier.base, HEADER_SCAN_BYTES).await?;
-                replay = disk.drive(replay_all(walk, replay)).await?;
+                replay = disk.drive(async move { replay.apply_all(walk).await.map(|()| replay) }).await?;
             }
         }
         replay.enter_segment(base);
         let (walk, empty) = (old.walk(base, HEADER_SCAN_BYTES).await?, old.emptied());
         let interval = self.config.index_interval_bytes;
         disk.drive(async move {
-            let segment = empty.refill(walk, offset, interval, |header| replay.apply(header)).await?;
+            let segment = empty.refill(walk, offset, interval, |header, marker| replay.apply(header, marker)).await?;
             Ok((segment, replay))
         })
         .await
@@ -128,6 +130,7 @@ impl Log {
 
     async fn restart(&mut self, offset: Offset) -> Result<()> {
         probe!("log.restarted");
+        self.settle_swap().await?;
         let (home, disk) = (self.home.clone(), self.home.folder.disk().clone());
         let folder = Arc::clone(&home.folder);
         let snapshots = disk.drive(async move { void_flushes(&folder).await }).await?;
@@ -186,9 +189,9 @@ impl Log {
 
     fn resume(&mut self, producers: Producers, saved: Saved) {
         let end = self.end_offset();
+        (self.producers, self.saved) = (producers, saved);
         self.set_high_watermark(self.high_watermark.min(end));
         self.durability.cut(end);
-        (self.producers, self.saved) = (producers, saved);
         (self.tail, self.tenure) = (Tail::default(), Tenure::begin(time::now()));
         self.health = Health::Ready;
     }
@@ -214,13 +217,6 @@ async fn void_flushes(folder: &Folder) -> io::Result<Vec<Offset>> {
     let mut offsets = Vec::from_iter(snapshots.map(|(offset, ..)| offset));
     offsets.sort();
     Ok(offsets)
-}
-
-async fn replay_all(mut walk: Walk, mut replay: Replay) -> Result<Replay> {
-    while let Some((_, header)) = walk.next().await? {
-        replay.apply(&header);
-    }
-    Ok(replay)
 }
 
 async fn remove(folder: &Folder, snapshots: Vec<Offset>, logs: Vec<Arc<Handle>>) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! Lists a partition's folder, and finishes or undoes what a stop interrupted.
 //!
-//! Kafka's cleaner writes `.cleaned` files, renames them to `.swap` from the newest down, renames the
-//! segments they replace to `.deleted`, and drops the `.swap`. Each step here can be repeated.
+//! A cleaner, ours or Kafka's, writes `.cleaned` files, renames them to `.swap` from the newest down, renames the
+//! segments they replace to `.deleted`, and drops the `.swap`, first from the `.log`. Each step here can be repeated.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -43,22 +43,22 @@ pub(super) async fn tidy(folder: &Arc<Folder>) -> Result<Listing> {
         (named(""), named(SWAP), named(CLEANED));
     let mut listing = Listing(live);
 
-    for &(kind, base) in listing.0.iter().chain(&swaps).filter(|(kind, _)| *kind == Kind::TransactionIndex) {
-        let suffix = if listing.0.contains(&(kind, base)) { "" } else { SWAP };
-        let path = folder.path_of(&(kind.file_name(base) + suffix));
-        if folder.disk().metadata(&path).await?.len > 0 {
-            let problem = "lists aborted transactions, which Klamm cannot yet hide from readers. \
-                           Keep this partition on Kafka";
-            return Err(Error::unusable(path, problem));
-        }
-    }
-
     // The swaps go first: without the `.cleaned` files they would pass for complete.
     let unfinished = cleaned.iter().map(|&(_, base)| base).min().unwrap_or(Offset(i64::MAX));
+    if !swaps.is_empty() {
+        // After a kill, the names that the steps below rely on may not be durable yet.
+        folder.sync().await?;
+    }
     for &(kind, base) in &swaps {
         let name = kind.file_name(base) + SWAP;
-        if kind == Kind::Log && base < unfinished {
+        if base >= unfinished {
+            probe!("log.swap_undone");
+            folder.remove(&name).await?;
+        } else if kind == Kind::Log {
             finish_swap(folder, &mut listing, base, &name).await?;
+        } else if listing.0.contains(&(Kind::Log, base)) {
+            folder.rename(&name, &kind.file_name(base)).await?;
+            listing.0.insert((kind, base));
         } else {
             folder.remove(&name).await?;
         }
@@ -79,7 +79,7 @@ pub(super) async fn tidy(folder: &Arc<Folder>) -> Result<Listing> {
 
     let is_orphan = |base, kind| Kind::INDEXES.contains(&kind) && !listing.0.contains(&(Kind::Log, base));
     for &(base, kind, suffix) in &files {
-        let is_dead = [DELETED, CLEANED, TEMPORARY].contains(&suffix);
+        let is_dead = suffix.ends_with(DELETED) || [CLEANED, TEMPORARY].contains(&suffix);
         if is_dead || (suffix.is_empty() && is_orphan(base, kind)) {
             folder.remove(&(kind.file_name(base) + suffix)).await?;
         }
@@ -87,7 +87,7 @@ pub(super) async fn tidy(folder: &Arc<Folder>) -> Result<Listing> {
     Ok(listing)
 }
 
-/// Puts a cleaned segment in the place of those it covers. Its indexes are left to be rebuilt.
+/// Puts a cleaned segment in the place of those it covers. Its indexes follow.
 async fn finish_swap(folder: &Arc<Folder>, listing: &mut Listing, base: Offset, name: &str) -> Result<()> {
     let path = folder.path_of(name);
     let file = folder.disk().open_read(&path).await?;
@@ -100,6 +100,7 @@ async fn finish_swap(folder: &Arc<Folder>, listing: &mut Listing, base: Offset, 
         position += header.size() as u32;
         end = end.max(header.next_offset());
     }
+    probe!("log.swap_finished");
     info!("finishing the compaction that left {}", path.display());
     for replaced in
         listing.offsets(Kind::Log).into_iter().filter(|old| (base + 1..end).contains(old)).chain([base])

@@ -56,7 +56,8 @@ pub(super) async fn load_sealed(
     segment.size = segment_size(&file).await?;
     segment.sealed = true;
     if segment.size == 0 {
-        return Ok((segment.offsets.len() + segment.times.len() == 0).then_some(segment));
+        let is_bare = segment.offsets.len() + segment.times.len() == 0 && segment.aborted.load(base..base).await?;
+        return Ok(is_bare.then_some(segment));
     }
 
     let mut cursor = Cursor::new(file, segment.size, LOOKUP_BYTES);
@@ -92,6 +93,7 @@ pub(super) async fn load_sealed(
     segment.newest = segment.times.last().unwrap_or(segment.newest);
     let is_sound = indexed.is_none_or(|entry| entry.key <= last.into())
         && segment.newest.value <= last
-        && segment.newest.key >= max_timestamp;
+        && segment.newest.key >= max_timestamp
+        && segment.aborted.load(base..segment.end).await?;
     Ok(is_sound.then_some(segment))
 }

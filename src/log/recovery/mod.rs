@@ -8,10 +8,12 @@
 //! - Whatever is cut is durably gone before anything is written in its place.
 //! - A stop at any step leaves files from which the next recovery comes to the same log.
 
+mod gaps;
 mod leftovers;
 mod load;
 mod repair;
 mod replay;
+mod retrace;
 mod scan;
 
 use std::collections::VecDeque;
@@ -19,7 +21,8 @@ use std::sync::Arc;
 
 use klamm_config::LogConfig;
 use klamm_hooks::{mutant, probe};
-use klamm_protocol::Offset;
+use klamm_protocol::{LeaderEpoch, Offset};
+use klamm_protocol::batch::EndMarker;
 use klamm_runtime::fs::File;
 use klamm_runtime::sync::Latch;
 use klamm_runtime::time;
@@ -30,12 +33,13 @@ pub(crate) use load::find_end;
 use load::load_sealed;
 pub use repair::Excision;
 pub(crate) use replay::Replay;
+use retrace::Retrace;
 use scan::{BadTail, refuse_legacy, step_over};
 
 use crate::formats::names::{EPOCH_CHECKPOINT, Kind, TEMPORARY};
 use crate::partition::{Contents, Home, Log};
 use crate::segment::cursor::{Cursor, LOOKUP_BYTES, OUT_OF_PLACE};
-use crate::segment::{MAX_SPAN, Segment, visit_headers};
+use crate::segment::{HEADER_SCAN_BYTES, MAX_SPAN, Segment};
 use crate::{Error, Result};
 
 const NO_LIMIT: Offset = Offset(i64::MAX);
@@ -48,7 +52,7 @@ pub(crate) struct Recovery {
     durable: Offset,
     /// Whether missing offsets above `durable` may be the cleaner's work, rather than lost writes.
     gaps_expected: bool,
-    /// The same for offsets that are missing from a segment's end, which is just what a power loss leaves.
+    /// The same for any that are missing from a segment's end, which is just what a power loss leaves.
     short_segments_expected: bool,
     stop: Latch,
 }
@@ -65,8 +69,9 @@ pub(crate) enum LastStop {
 impl Recovery {
     /// The marks of `home` hold what the checkpoints said.
     pub fn new(home: Home, config: Arc<LogConfig>, last_stop: LastStop, stop: Latch) -> Self {
-        let short_segments_expected = home.marks.cleaned.get() > Offset(0) || last_stop == LastStop::Unknown;
-        let gaps_expected = short_segments_expected || config.rules.require_keys;
+        let short_segments_expected = last_stop == LastStop::Unknown;
+        let gaps_expected =
+            short_segments_expected || home.marks.cleaned.get() > Offset(0) || config.rules.require_keys;
         let durable = if last_stop == LastStop::Clean { NO_LIMIT } else { home.marks.recovery_point.get() };
         Self { home, config, durable, gaps_expected, short_segments_expected, stop }
     }
@@ -75,13 +80,11 @@ impl Recovery {
         self.check_not_stopped()?;
         let mut listing = leftovers::tidy(&self.home.folder).await?;
         let bases = listing.offsets(Kind::Log);
-        // Kafka's first cleaning leaves gaps before its checkpoint tells of them, and Kafka indexes a segment from
-        // its first write. A segment that Klamm has just rolled to has no index, so a gap before it is a lost write.
-        let may_be_compacted = self.config.rules.require_keys;
-        self.short_segments_expected |= may_be_compacted
-            && bases.last().is_some_and(|last| listing.offsets(Kind::OffsetIndex).contains(last));
-        let (folder, marks) = (&self.home.folder, &self.home.marks);
-        let mut segments = self.open_trusted(&bases).await?;
+        if let Some(&last) = bases.last().filter(|&&last| self.gaps_expected && last > self.durable) {
+            self.short_segments_expected |= self.was_left_by_kafka(last).await?;
+        }
+        let marks = Arc::clone(&self.home.marks);
+        let mut segments = self.open_trusted(&bases, Retrace::new(listing.offsets(Kind::Snapshot))).await?;
 
         let unverified = &bases[segments.len()..];
         let first = bases.first().copied().unwrap_or(marks.start.get());
@@ -95,24 +98,17 @@ impl Recovery {
         if segments.back().is_none_or(|last| last.end < marks.start.get()) {
             self.start_afresh(&mut segments, &mut replay, &mut listing).await?;
         }
-        if let Some(offset) = replay.producers.first_open_transaction() {
-            let problem = format!(
-                "has a transaction that has been open since offset {offset}, and Klamm cannot yet end it. \
-                 Let it end on Kafka first"
-            );
-            return Err(Error::unusable(folder.path(), problem));
-        }
+        replay.skip_to(segments[segments.len() - 1].end, LeaderEpoch(i32::MAX));
         let contents = self.settle(segments, replay).await?;
         let mut log = Log::new(self.home, self.config, contents, time::now());
-        // The next start may not be able to tell this log's gaps from lost writes, unless they lie below a sync.
-        if log.is_overdue() || (may_be_compacted && log.recovery_point() < log.end_offset()) {
+        if log.is_overdue() {
             log.flush().await?;
         }
         Ok(log)
     }
 
     /// The leading segments that lie wholly below the recovery point.
-    async fn open_trusted(&self, bases: &[Offset]) -> Result<VecDeque<Segment>> {
+    async fn open_trusted(&self, bases: &[Offset], mut retrace: Retrace) -> Result<VecDeque<Segment>> {
         let (folder, interval) = (&self.home.folder, self.config.index_interval_bytes);
         let mut segments = VecDeque::with_capacity(bases.len());
         for (&base, &next) in
@@ -121,7 +117,7 @@ impl Recovery {
             self.check_not_stopped()?;
             let segment = match load_sealed(folder, base, next, interval, false).await? {
                 Some(segment) => segment,
-                None => self.rebuild(base, next).await?,
+                None => self.rebuild(base, next, &segments, &mut retrace).await?,
             };
             self.report_gap(&segment, next);
             segments.push_back(segment);
@@ -138,7 +134,13 @@ impl Recovery {
     }
 
     /// Gives a trusted segment new indexes. `.index` comes last, so a stop before then asks for this again.
-    async fn rebuild(&self, base: Offset, next: Offset) -> Result<Segment> {
+    async fn rebuild(
+        &self,
+        base: Offset,
+        next: Offset,
+        earlier: &VecDeque<Segment>,
+        retrace: &mut Retrace,
+    ) -> Result<Segment> {
         probe!("log.indexes_rebuilt");
         let folder = &self.home.folder;
         let mut segment = Segment::new(folder, base);
@@ -150,13 +152,23 @@ impl Recovery {
         folder.sync().await?;
 
         segment.offsets.file.start_with_suffix(TEMPORARY);
-        match self.scan(&mut segment, next, |_| {}).await? {
+        let mut aborts_any = false;
+        let note = |_: &_, marker: Option<EndMarker>| {
+            aborts_any |= marker.is_some_and(|marker| !marker.committed);
+            None
+        };
+        match self.scan(&mut segment, next, note).await? {
             // Only padding and junk are cut, never batches that another file has the offsets of.
             Some(tail) if segment.end < next || tail.flaw == OUT_OF_PLACE => {
                 step_over(&mut segment, tail.file_size, next, tail.flaw)
             }
             Some(tail) => self.cut(&segment, &tail).await?,
             None => {}
+        }
+        // A sound file is kept, since it may know of a marker that has been damaged.
+        segment.aborted.load(base..next).await?;
+        if aborts_any && segment.aborted.is_empty() {
+            retrace.fill(earlier, &mut segment).await?;
         }
         segment.seal().run().await?;
         segment.mark_sealed();
@@ -173,7 +185,11 @@ impl Recovery {
             if index + 1 == segments.len() {
                 replay.enter_segment(segment.base);
             }
-            match visit_headers(segment, replay.start(), NO_LIMIT, |header| replay.apply(header)).await {
+            if segment.end <= replay.start() {
+                continue;
+            }
+            let walk = segment.walk(replay.start(), HEADER_SCAN_BYTES).await?;
+            match replay.apply_all(walk).await {
                 Err(damage @ Error::Damaged { .. }) => error!("{damage}"),
                 outcome => outcome?,
             }
@@ -183,25 +199,32 @@ impl Recovery {
 
     /// Adds the segments at `bases` for as long as they continue the log, and removes the rest.
     async fn verify(
-        &self,
+        &mut self,
         bases: &[Offset],
         segments: &mut VecDeque<Segment>,
         replay: &mut Replay,
         listing: &mut Listing,
     ) -> Result<()> {
-        let folder = &self.home.folder;
+        let (folder, mut has_presumed_gap) = (&Arc::clone(&self.home.folder), false);
         for (index, &base) in bases.iter().enumerate() {
             let later = &bases[index + 1..];
             let next = later.first().copied();
+            if next.is_none() && has_presumed_gap {
+                self.vouch_for(segments, base).await?;
+                self.durable = base;
+            }
             let mut segment = Segment::new(folder, base);
             replay.enter_segment(base);
-            let mut tail =
-                self.scan(&mut segment, next.unwrap_or(NO_LIMIT), |header| replay.apply(header)).await?;
+            let limit = next.unwrap_or(NO_LIMIT);
+            let mut tail = self.scan(&mut segment, limit, |header, marker| replay.apply(header, marker)).await?;
 
             let mut ends_the_log = next.is_none();
             if let Some(next) = next.filter(|&next| segment.end < next) {
                 if segment.end >= self.durable {
-                    ends_the_log = tail.is_some() || !self.short_segments_expected;
+                    let is_explained = self.explains_gap(&segment, next);
+                    has_presumed_gap |= !is_explained && self.short_segments_expected;
+                    let may_be_short = is_explained || self.short_segments_expected || mutant!("planted-8");
+                    ends_the_log = tail.is_some() || !may_be_short;
                 } else if let Some(tail) = tail.take() {
                     step_over(&mut segment, tail.file_size, next, tail.flaw);
                 } else {
@@ -297,6 +320,7 @@ impl Recovery {
             listing.remove_segment(folder, segment.base).await?;
         }
         segments.push_back(Segment::create(folder, start).await?);
+        replay.producers.forget_transactions();
         replay.enter_segment(start);
         Ok(folder.sync().await?)
     }
@@ -329,6 +353,15 @@ impl Recovery {
         let is_clean = self.durable == NO_LIMIT;
         if names_changed || (!is_clean && end == first) {
             folder.sync().await?;
+        }
+
+        // What is written at those offsets next will not be clean.
+        if marks.cleaned.get() > end.max(Offset(1)) {
+            marks.cleaned.set(Offset(1));
+        }
+        // Gaps from Kafka, which need not have noted them, stay when the topic's policy changes.
+        if self.short_segments_expected && self.config.rules.require_keys {
+            self.home.allow_gaps();
         }
 
         let start = marks.start.get().max(first);

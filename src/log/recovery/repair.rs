@@ -39,7 +39,7 @@ impl Recovery {
             // A scan writes indexes, and these are not wanted.
             segment.offsets.file.start_with_suffix(TEMPORARY);
             segment.times.file.start_with_suffix(TEMPORARY);
-            let tail = self.scan(&mut segment, next, |_| {}).await?;
+            let tail = self.scan(&mut segment, next, |_, _| None).await?;
             for kind in [Kind::OffsetIndex, Kind::TimeIndex] {
                 folder.remove(&(kind.file_name(base) + TEMPORARY)).await?;
             }

@@ -1,9 +1,9 @@
 //! Rebuilds producer state and epoch history: from their files as far as those can be trusted, and
 //! from batch headers after that.
 
-use klamm_hooks::probe;
-use klamm_protocol::Offset;
-use klamm_protocol::batch::BatchHeader;
+use klamm_hooks::{mutant, probe};
+use klamm_protocol::batch::{BatchHeader, EndMarker};
+use klamm_protocol::{LeaderEpoch, Offset};
 use tracing::warn;
 
 use crate::Result;
@@ -13,6 +13,7 @@ use crate::files::Folder;
 use crate::formats::names::{EPOCH_CHECKPOINT, Kind};
 use crate::partition::{Home, Saved};
 use crate::producers::Producers;
+use crate::segment::{AbortedTransaction, Walk};
 
 pub(crate) struct Replay {
     pub producers: Producers,
@@ -31,11 +32,16 @@ impl Replay {
             newest_snapshot(folder, &mut saved.snapshots, trusted).await?.unwrap_or_default();
         saved.durable_snapshot = offset;
         // The batches between this snapshot and the log's start are gone, but a later one remembers them.
-        if offset < first
-            && let Some((_, later)) = newest_snapshot(folder, &mut saved.snapshots, Offset(i64::MAX)).await?
-        {
-            probe!("log.producers_adopted");
-            producers.adopt_idle(later, first);
+        if offset < first {
+            producers.forget_transactions();
+            let newest = newest_snapshot(folder, &mut saved.snapshots, Offset(i64::MAX)).await?;
+            if let Some((taken, mut later)) = newest {
+                probe!("log.producers_adopted");
+                if taken < first {
+                    later.forget_transactions();
+                }
+                producers.adopt_idle(later, first);
+            }
         }
 
         let path = folder.path_of(EPOCH_CHECKPOINT);
@@ -67,13 +73,30 @@ impl Replay {
         }
     }
 
-    pub fn apply(&mut self, header: &BatchHeader) {
-        if header.base_offset >= self.producers_from {
-            self.producers.apply(header);
+    /// An epoch may begin in damage that has been stepped over. If it seemed to begin later, a follower would keep
+    /// records that the leader does not have, or cut its own sound copy of the damaged ones.
+    pub fn skip_to(&mut self, offset: Offset, next_epoch: LeaderEpoch) {
+        if offset > self.epochs_from && !mutant!("epoch-lost-with-damage") {
+            self.epochs.adopt(&self.saved.epochs, self.epochs_from..offset, next_epoch);
         }
+    }
+
+    /// Gives the transaction that the batch aborts.
+    pub fn apply(&mut self, header: &BatchHeader, marker: Option<EndMarker>) -> Option<AbortedTransaction> {
         if header.base_offset >= self.epochs_from {
+            self.skip_to(header.base_offset, header.leader_epoch);
             self.epochs.assign(header.leader_epoch, header.base_offset);
+            self.epochs_from = header.next_offset();
         }
+        if header.base_offset >= self.producers_from { self.producers.apply(header, marker) } else { None }
+    }
+
+    /// Applies the rest of a segment that knows its aborted transactions already.
+    pub async fn apply_all(&mut self, mut walk: Walk) -> Result<()> {
+        while let Some((position, header)) = walk.next().await? {
+            self.apply(&header, walk.cursor.marker(position, &header).await?);
+        }
+        Ok(())
     }
 }
 

@@ -4,12 +4,12 @@
 //! been synced, so it is damage: the scan reports it and goes on from the next good batch.
 
 use klamm_protocol::Offset;
-use klamm_protocol::batch::BatchHeader;
+use klamm_protocol::batch::{BatchHeader, EndMarker};
 use tracing::error;
 
 use super::{Recovery, segment_size};
 use crate::segment::cursor::{BAD_CHECKSUM, Cursor, Flaw, OUT_OF_PLACE, SCAN_BYTES};
-use crate::segment::{Damage, Segment};
+use crate::segment::{AbortedTransaction, Damage, Segment};
 use crate::{Error, Result};
 
 /// After this many stretches of damage, the rest of a segment is not searched.
@@ -38,19 +38,22 @@ impl Recovery {
         &self,
         segment: &mut Segment,
         limit: Offset,
-        mut visit: impl FnMut(&BatchHeader),
+        mut visit: impl FnMut(&BatchHeader, Option<EndMarker>) -> Option<AbortedTransaction>,
     ) -> Result<Option<BadTail>> {
         let file = self.home.folder.disk().open_read(&segment.log.path()).await?;
         let file_size = segment_size(&file).await?;
         let mut cursor = Cursor::new(file, file_size, SCAN_BYTES);
+        segment.aborted.distrust_file().await?;
         while segment.size < file_size {
             self.check_not_stopped()?;
             let is_synced = segment.end < self.durable;
             let may_skip = is_synced || self.gaps_expected;
             match inspect(&mut cursor, segment, segment.size, limit, may_skip).await? {
                 Ok(header) => {
+                    if let Some(aborted) = visit(&header, cursor.marker(segment.size, &header).await?) {
+                        segment.aborted.push(aborted);
+                    }
                     segment.extend(&header, self.config.index_interval_bytes);
-                    visit(&header);
                     if segment.offsets.wants_writing() {
                         segment.write_indexes().await?;
                     }

@@ -3,13 +3,16 @@
 use std::io;
 
 use bytes::Bytes;
-use klamm_protocol::batch::{BatchError, BatchHeader};
+use klamm_protocol::batch::{BatchError, BatchHeader, EndMarker};
 use klamm_runtime::fs::File;
 
 /// Enough to get from one index entry to the next at the default interval.
 pub(crate) const LOOKUP_BYTES: usize = 4096 + 256;
 /// Large enough to make system calls cheap, small enough to stay in the processor's cache.
 pub(crate) const SCAN_BYTES: usize = 256 << 10;
+
+/// A marker takes 78 bytes. No larger batch than this is searched for one.
+const MAX_MARKER_BYTES: usize = 4096;
 
 const MAGIC_AT: usize = 16;
 const CHECKSUMMED_FROM: u32 = 21;
@@ -53,6 +56,13 @@ impl Cursor {
         Ok(self.buffered(position))
     }
 
+    /// The `len` bytes from `position`, which share the buffer. Fewer if the file ends first.
+    pub async fn slice(&mut self, position: u32, len: usize) -> io::Result<Bytes> {
+        self.bytes(position, len).await?;
+        let found = self.buffered(position);
+        Ok(self.buffer.slice_ref(&found[..len.min(found.len())]))
+    }
+
     /// The header at `position`, if it is one and its batch lies inside the file.
     pub async fn header(&mut self, position: u32) -> io::Result<Result<BatchHeader, Flaw>> {
         let left = self.end.saturating_sub(position) as usize;
@@ -62,6 +72,15 @@ impl Cursor {
             Ok(_) | Err(BatchError::Truncated { .. }) => Err(CUT_SHORT),
             Err(_) => Err(NO_HEADER),
         })
+    }
+
+    /// The transaction marker in the batch that [`Self::header`] found at `position`, if it holds one.
+    pub async fn marker(&mut self, position: u32, header: &BatchHeader) -> io::Result<Option<EndMarker>> {
+        if !header.is_control() || header.size() > MAX_MARKER_BYTES {
+            return Ok(None);
+        }
+        let body = self.bytes(position, header.size()).await?.get(BatchHeader::SIZE..header.size());
+        Ok(body.and_then(|body| EndMarker::in_batch(header, body)))
     }
 
     /// Whether the batch that [`Self::header`] found at `position` matches its checksum.

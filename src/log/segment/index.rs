@@ -117,8 +117,7 @@ impl Index {
     }
 
     pub fn remainder(&self) -> Remainder {
-        let position = self.position_of(self.written);
-        Remainder { file: Arc::clone(&self.file), position, bytes: self.pending.clone() }
+        Remainder::new(&self.file, self.position_of(self.written), self.pending.clone())
     }
 
     /// Notes that the file has every entry, and frees the buffer.
@@ -165,6 +164,10 @@ impl Index {
 }
 
 impl Remainder {
+    pub fn new(file: &Arc<Handle>, position: u64, bytes: Vec<u8>) -> Self {
+        Self { file: Arc::clone(file), position, bytes }
+    }
+
     /// Leaves the file whole, of its exact length, and durable but for its name.
     pub async fn write(&self) -> io::Result<()> {
         if let Some(file) = self.write_unsynced().await? {

@@ -1,10 +1,12 @@
-//! One segment: a `.log` file of batches, and its two sparse indexes.
+//! One segment: a `.log` file of batches, its two sparse indexes, and the transactions that it aborts.
 //!
-//! The indexes get the entries that Kafka would give them. A segment is *sealed* while its three files
+//! The indexes get the entries that Kafka would give them. A segment is *sealed* while its files
 //! are durable and complete, and the last time entry holds its largest timestamp.
 
+mod aborted;
 pub(crate) mod cursor;
 mod index;
+mod outline;
 mod range;
 mod shorten;
 
@@ -16,8 +18,11 @@ use klamm_protocol::Offset;
 use klamm_protocol::batch::BatchHeader;
 use tracing::warn;
 
+use aborted::AbortedIndex;
+pub use aborted::AbortedTransaction;
 use cursor::{Cursor, Flaw, LOOKUP_BYTES, OUT_OF_PLACE};
 use index::{Entry, Index, Remainder};
+pub(crate) use outline::Outline;
 pub use range::FileRange;
 
 use crate::files::{Folder, Handle};
@@ -38,6 +43,7 @@ pub(crate) struct Segment {
     pub log: Arc<Handle>,
     pub offsets: Index,
     pub times: Index,
+    pub aborted: AbortedIndex,
     /// The largest timestamp, and the last offset of the first batch that has it.
     pub newest: Entry,
     /// Of the first batch. A segment's age is counted from it.
@@ -70,7 +76,7 @@ pub(crate) struct Extent {
 pub(crate) struct Seal {
     /// `None` if it is empty.
     log: Option<Arc<Handle>>,
-    indexes: [Remainder; 2],
+    indexes: Vec<Remainder>,
 }
 
 impl Segment {
@@ -83,6 +89,7 @@ impl Segment {
             log: Handle::new(folder, base, Kind::Log),
             offsets: Index::new(folder, base, Kind::OffsetIndex),
             times: Index::new(folder, base, Kind::TimeIndex),
+            aborted: AbortedIndex::new(folder, base),
             newest: Entry { key: NO_TIMESTAMP, value: 0 },
             first_timestamp: NO_TIMESTAMP,
             unindexed: 0,
@@ -162,18 +169,25 @@ impl Segment {
     pub fn seal(&mut self) -> Seal {
         self.index_newest();
         let log = (self.size > 0).then(|| Arc::clone(&self.log));
-        Seal { log, indexes: [self.offsets.remainder(), self.times.remainder()] }
+        let sparse = [self.offsets.remainder(), self.times.remainder()];
+        Seal { log, indexes: self.aborted.remainder().into_iter().chain(sparse).collect() }
     }
 
     /// Notes that [`Self::seal`] was carried out, with no append in between.
     pub fn mark_sealed(&mut self) {
         self.offsets.mark_written();
         self.times.mark_written();
+        self.aborted.mark_written();
         self.sealed = true;
     }
 
+    /// The `.log` comes first. The others need not exist.
+    pub fn files(&self) -> impl Iterator<Item = &Arc<Handle>> {
+        [&self.log, &self.offsets.file, &self.times.file, &self.aborted.file].into_iter()
+    }
+
     pub fn release_descriptors(&self) {
-        [&self.log, &self.offsets.file, &self.times.file].into_iter().for_each(|file| file.release());
+        self.files().for_each(|file| file.release());
     }
 
     /// Where the readable bytes that begin at `position` end.

@@ -4,9 +4,9 @@ use std::io;
 use std::sync::Arc;
 
 use klamm_protocol::Offset;
-use klamm_protocol::batch::BatchHeader;
+use klamm_protocol::batch::{BatchHeader, EndMarker};
 
-use super::{Segment, Walk};
+use super::{AbortedTransaction, Segment, Walk};
 use crate::Result;
 use crate::formats::names::Kind;
 
@@ -22,7 +22,7 @@ impl Segment {
         mut walk: Walk,
         limit: Offset,
         index_interval: u64,
-        mut visit: impl FnMut(&BatchHeader),
+        mut visit: impl FnMut(&BatchHeader, Option<EndMarker>) -> Option<AbortedTransaction>,
     ) -> Result<Self> {
         while self.end < limit {
             if let Some(&damage) = walk.damage.iter().find(|damage| damage.from == self.size) {
@@ -33,9 +33,11 @@ impl Segment {
                 continue;
             }
             match walk.next().await? {
-                Some((_, header)) if header.last_offset() < limit => {
+                Some((position, header)) if header.last_offset() < limit => {
                     self.extend(&header, index_interval);
-                    visit(&header);
+                    if let Some(aborted) = visit(&header, walk.cursor.marker(position, &header).await?) {
+                        self.aborted.push(aborted);
+                    }
                 }
                 _ => break,
             }

@@ -189,10 +189,10 @@ fn a_log_that_cannot_be_opened_fails_the_start_and_costs_the_marker() {
     block_on(async {
         let site = Site::new(|_| {}).await;
         site.start().await.stop().await;
-        fs::write(site.file(0, "txnindex"), [0; 34]).unwrap();
+        fs::write(site.file(0, "log.swap"), [0; 34]).unwrap();
         let storage = site.lock().await.unwrap();
         let outcome = storage.recover(&[site.replica("t", 0, 1000)], 1, &Latch::new()).await;
-        assert!(outcome.is_err_and(|error| error.to_string().contains("txnindex lists aborted")));
+        assert!(outcome.is_err_and(|error| error.to_string().contains("log.swap")));
         storage.close(None).await.unwrap();
         assert!(!site.path(".kafka_cleanshutdown").exists());
     });

@@ -163,11 +163,10 @@ fn a_batch_that_was_cut_off_is_not_taken_for_written() {
 }
 
 #[test]
-fn a_transactional_batch_is_refused() {
+fn a_transactional_batch_needs_a_producer() {
     block_on(async {
         let site = Site::new(|_| {}).await;
-        let batch =
-            build(BatchBuilder::new().producer(ProducerId(1), ProducerEpoch(0), 0).transactional(), &[T0]);
-        assert_eq!(code(site.start().await.try_append(batch).await), ErrorCode::INVALID_TXN_STATE);
+        let batch = build(BatchBuilder::new().transactional(), &[T0]);
+        assert_eq!(code(site.start().await.try_append(batch).await), ErrorCode::INVALID_RECORD);
     });
 }

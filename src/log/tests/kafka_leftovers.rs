@@ -4,7 +4,7 @@ use klamm_protocol::batch::BatchHeader;
 
 use super::*;
 
-/// A compacted partition after a crash of Kafka, with these files and the index of its active segment.
+/// A compacted partition after a crash of Kafka, with these files and its active segment's preallocated index.
 async fn compacted(files: &[(i64, &str, &[i64])]) -> Site {
     let site = Site::new(|config| config.rules.require_keys = true).await;
     site.start().await.kill();
@@ -12,7 +12,7 @@ async fn compacted(files: &[(i64, &str, &[i64])]) -> Site {
         fs::write(site.file(base, extension), segment_with(offsets)).unwrap();
     }
     if let Some(active) = files.iter().filter(|file| file.1 == "log").map(|file| file.0).max() {
-        fs::write(site.file(active, "index"), [0; 800]).unwrap();
+        fs::File::create(site.file(active, "index")).unwrap().set_len(site.config.segment_index_bytes).unwrap();
     }
     site
 }
@@ -48,6 +48,26 @@ fn a_read_in_a_gap_gets_the_next_batch_even_from_a_later_segment() {
             assert_eq!(node.fetch(6, 1).await.unwrap(), [24]);
             node.stop().await;
         }
+    });
+}
+
+#[test]
+fn kafkas_gaps_outlast_the_sign_that_they_are_kafkas() {
+    block_on(async {
+        let site = compacted(&[(0, "log", &[0, 1]), (5, "log", &[5])]).await;
+        site.start().await.kill();
+        fs::remove_file(site.file(5, "index")).unwrap();
+        assert_eq!(site.start().await.consume().await, [0, 1, 5]);
+    });
+}
+
+#[test]
+fn a_cleaners_checkpoint_explains_only_the_gaps_below_it() {
+    block_on(async {
+        let site = compacted(&[(0, "log", &[0, 1]), (5, "log", &[5]), (9, "log", &[9])]).await;
+        fs::remove_file(site.file(9, "index")).unwrap();
+        fs::write(site.path("cleaner-offset-checkpoint"), "0\n1\nt 0 5\n").unwrap();
+        assert_eq!(site.start().await.consume().await, [0, 1, 5]);
     });
 }
 
@@ -137,27 +157,6 @@ fn messages_of_an_old_format_are_refused_and_not_cut() {
         let refusal = site.refusal_to_start().await;
         assert!(refusal.contains("00000000000000000000.log holds messages in a format"), "{refusal}");
         assert_eq!(fs::read(site.file(0, "log")).unwrap(), bytes);
-    });
-}
-
-#[test]
-fn aborted_and_open_transactions_are_refused_and_left_alone() {
-    block_on(async {
-        let site = compacted(&[(0, "log", &[0]), (0, "txnindex", &[])]).await;
-        site.start().await.kill();
-        assert_eq!(site.files("txnindex"), [0]);
-
-        fs::write(site.file(0, "txnindex"), [0; 34]).unwrap();
-        assert!(site.refusal_to_start().await.contains("00000000000000000000.txnindex lists aborted"));
-        assert_eq!(len(&site.file(0, "txnindex")), 34);
-
-        fs::remove_file(site.file(0, "txnindex")).unwrap();
-        let open =
-            build(BatchBuilder::new().producer(ProducerId(1), ProducerEpoch(0), 0).transactional(), &[T0]);
-        fs::write(site.file(0, "log"), placed(open, 0)).unwrap();
-        assert!(
-            site.refusal_to_start().await.contains("t-0 has a transaction that has been open since offset 0")
-        );
     });
 }
 

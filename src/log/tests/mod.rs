@@ -4,6 +4,7 @@
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod appending;
+mod compacting;
 mod damage;
 mod directories;
 mod flushing;
@@ -14,6 +15,7 @@ mod meddling;
 mod reading;
 mod restarting;
 mod retention;
+mod transactions;
 mod truncating;
 
 use std::fs;

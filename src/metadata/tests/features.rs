@@ -36,14 +36,14 @@ fn only_the_final_level_of_a_feature_counts() {
 
 #[test]
 fn an_unsupported_level_is_named_with_the_command_that_changes_it() {
-    let log = Log::of([level(METADATA_VERSION, 20), level("transaction.version", 2), level("x; reboot", 1)]);
+    let log = Log::of([level(METADATA_VERSION, 20), level("share.version", 1), level("x; reboot", 1)]);
     assert_eq!(log.image().features().metadata_version(), None);
     let message = log.image().features().check().unwrap_err().to_string();
     for part in [
         "metadata.version=20 (supported: 21 to 30)",
         "kafka-features.sh --bootstrap-server HOST:PORT upgrade --feature metadata.version=21",
-        "transaction.version=2 (supported: 0)",
-        "disable --feature transaction.version --feature x__reboot",
+        "share.version=1 (supported: 0)",
+        "disable --feature share.version --feature x__reboot",
     ] {
         assert!(message.contains(part), "{message}");
     }

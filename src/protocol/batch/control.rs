@@ -2,9 +2,9 @@
 //!
 //! The key is a version and a type, 16 bits each. A later version may only add to it.
 
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 
-use super::{BatchBuilder, BatchError, Record, ValidBatch};
+use super::{BatchBuilder, BatchError, BatchHeader, Record, Records, ValidBatch};
 use crate::{ProducerEpoch, ProducerId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +63,14 @@ impl EndMarker {
             (Ok(0..), Ok(coordinator_epoch)) => Ok(Some(Self { committed, coordinator_epoch })),
             _ => Err(BatchError::Record("a transaction marker's value is not a version and an epoch")),
         }
+    }
+
+    /// The marker in the batch that has this header and these records. `None` for any other batch.
+    pub fn in_batch(header: &BatchHeader, body: &[u8]) -> Option<Self> {
+        if !header.is_control() {
+            return None;
+        }
+        Self::of(&Records::new(*header, Bytes::copy_from_slice(body)).next()?.ok()?).ok()?
     }
 
     pub fn to_batch(

@@ -4,8 +4,10 @@
 //! DeleteTopics 0, DescribeConfigs 0 and OffsetCommit 1.
 
 mod admin;
+mod alter_configs;
 mod cluster;
 mod configs;
+mod consumer_group;
 mod controller;
 mod embedded;
 mod fetch;
@@ -15,13 +17,17 @@ mod membership;
 mod offsets;
 mod produce;
 mod quorum;
+mod quotas;
 mod replicas;
 mod topics;
+mod transactions;
 mod voters;
 
 pub use admin::*;
+pub use alter_configs::*;
 pub use cluster::*;
 pub use configs::*;
+pub use consumer_group::*;
 pub use controller::*;
 pub use embedded::*;
 pub use fetch::*;
@@ -31,8 +37,10 @@ pub use membership::*;
 pub use offsets::*;
 pub use produce::*;
 pub use quorum::*;
+pub use quotas::*;
 pub use replicas::*;
 pub use topics::*;
+pub use transactions::*;
 pub use voters::*;
 
 use crate::ApiKey;
@@ -82,10 +90,21 @@ apis! {
     DELETE_RECORDS: DeleteRecordsRequest => DeleteRecordsResponse,
     INIT_PRODUCER_ID: InitProducerIdRequest => InitProducerIdResponse,
     OFFSET_FOR_LEADER_EPOCH: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse,
+    ADD_PARTITIONS_TO_TXN: AddPartitionsToTxnRequest => AddPartitionsToTxnResponse,
+    ADD_OFFSETS_TO_TXN: AddOffsetsToTxnRequest => AddOffsetsToTxnResponse,
+    END_TXN: EndTxnRequest => EndTxnResponse,
+    WRITE_TXN_MARKERS: WriteTxnMarkersRequest => WriteTxnMarkersResponse,
+    TXN_OFFSET_COMMIT: TxnOffsetCommitRequest => TxnOffsetCommitResponse,
     DESCRIBE_CONFIGS: DescribeConfigsRequest => DescribeConfigsResponse,
+    ALTER_CONFIGS: AlterConfigsRequest => AlterConfigsResponse,
+    INCREMENTAL_ALTER_CONFIGS: IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse,
+    LIST_CONFIG_RESOURCES: ListConfigResourcesRequest => ListConfigResourcesResponse,
     CREATE_PARTITIONS: CreatePartitionsRequest => CreatePartitionsResponse,
     DELETE_GROUPS: DeleteGroupsRequest => DeleteGroupsResponse,
     OFFSET_DELETE: OffsetDeleteRequest => OffsetDeleteResponse,
+    DESCRIBE_CLIENT_QUOTAS: DescribeClientQuotasRequest => DescribeClientQuotasResponse,
+    ALTER_CLIENT_QUOTAS: AlterClientQuotasRequest => AlterClientQuotasResponse,
+    DESCRIBE_USER_SCRAM_CREDENTIALS: DescribeUserScramCredentialsRequest => DescribeUserScramCredentialsResponse,
     VOTE: VoteRequest => VoteResponse,
     BEGIN_QUORUM_EPOCH: BeginQuorumEpochRequest => BeginQuorumEpochResponse,
     END_QUORUM_EPOCH: EndQuorumEpochRequest => EndQuorumEpochResponse,
@@ -95,10 +114,15 @@ apis! {
     ENVELOPE: EnvelopeRequest => EnvelopeResponse,
     FETCH_SNAPSHOT: FetchSnapshotRequest => FetchSnapshotResponse,
     DESCRIBE_CLUSTER: DescribeClusterRequest => DescribeClusterResponse,
+    DESCRIBE_PRODUCERS: DescribeProducersRequest => DescribeProducersResponse,
     BROKER_REGISTRATION: BrokerRegistrationRequest => BrokerRegistrationResponse,
     BROKER_HEARTBEAT: BrokerHeartbeatRequest => BrokerHeartbeatResponse,
     UNREGISTER_BROKER: UnregisterBrokerRequest => UnregisterBrokerResponse,
+    DESCRIBE_TRANSACTIONS: DescribeTransactionsRequest => DescribeTransactionsResponse,
+    LIST_TRANSACTIONS: ListTransactionsRequest => ListTransactionsResponse,
     ALLOCATE_PRODUCER_IDS: AllocateProducerIdsRequest => AllocateProducerIdsResponse,
+    CONSUMER_GROUP_HEARTBEAT: ConsumerGroupHeartbeatRequest => ConsumerGroupHeartbeatResponse,
+    CONSUMER_GROUP_DESCRIBE: ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse,
     CONTROLLER_REGISTRATION: ControllerRegistrationRequest => ControllerRegistrationResponse,
     ASSIGN_REPLICAS_TO_DIRS: AssignReplicasToDirsRequest => AssignReplicasToDirsResponse,
     DESCRIBE_TOPIC_PARTITIONS: DescribeTopicPartitionsRequest => DescribeTopicPartitionsResponse,

@@ -1,17 +1,22 @@
 //! Fetch: long polls and sessions. The reply names ranges of files, which the network sends without a copy.
 
+use std::pin::pin;
+
 use klamm_clock::millis;
+use klamm_log::Bound;
 use klamm_protocol::codec::Records;
 use klamm_protocol::messages::{
-    FetchEpochEndOffset, FetchLeaderIdAndEpoch, FetchNodeEndpoint, FetchPartitionData, FetchRequest,
-    FetchResponse, FetchableTopicResponse,
+    AbortedTransaction, FetchEpochEndOffset, FetchLeaderIdAndEpoch, FetchNodeEndpoint, FetchPartitionData,
+    FetchRequest, FetchResponse, FetchableTopicResponse,
 };
 use klamm_protocol::{ErrorCode, NodeId, Offset};
+use klamm_quota::Kind;
 use klamm_replication::{Answer, FetchKey, FetchPlan, TopicRef};
 use klamm_runtime::{random, time};
 
 use super::call::LogSource;
 use super::leader_hints::LeaderHints;
+use super::tab::{Tab, timed};
 use super::topology::Topology;
 use super::{Arc, Broker, Call, Outcome};
 use crate::broker::{Fetcher, Poll, Read, Reader, View};
@@ -20,20 +25,34 @@ use crate::broker::{Fetcher, Poll, Read, Reader, View};
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 6;
 const FIRST_VERSION_WITH_FOLLOWER_READS: i16 = 11;
 const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 16;
-const READ_COMMITTED: i8 = 1;
+pub(super) const READ_COMMITTED: i8 = 1;
 
 pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: FetchRequest) -> Outcome {
-    let (response, sources) = match fetch(&broker, &request, &call).await {
-        Ok(answered) => answered,
-        Err(error_code) => (FetchResponse { error_code, ..Default::default() }, Vec::new()),
+    let tab = match follower(&request) {
+        None => Tab::open(&broker.quotas, &call.peer, &call.client_id, Some(Kind::Fetch)),
+        Some(_) => None,
     };
-    call.responder().reply_with_records::<FetchRequest>(&response, sources)
+    let (response, sources) =
+        match timed(tab.as_ref(), pin!(fetch(&broker, &request, &call, tab.as_ref()))).await {
+            Ok(answered) => answered,
+            Err(error_code) => (FetchResponse { error_code, ..Default::default() }, Vec::new()),
+        };
+    let has_records = !sources.is_empty();
+    let outcome = call.responder().reply_with_records::<FetchRequest>(&response, sources);
+    // The records have been charged, and this is the rest. As in Kafka, a reply that only says to pause is free.
+    if let (Some(tab), Outcome::Reply(reply)) = (tab, &outcome)
+        && (has_records || call.peer.muted_until().is_none())
+    {
+        tab.charge_bytes(reply.frame.bytes.len());
+    }
+    outcome
 }
 
 async fn fetch(
     broker: &Broker,
     request: &FetchRequest,
     call: &Call,
+    tab: Option<&Tab>,
 ) -> Result<(FetchResponse, Vec<LogSource>), ErrorCode> {
     let (now, version) = (time::instant(), call.version);
     let FetchPlan { partitions, ticket } = broker.sessions.lock().plan(request, version, now, random::u64)?;
@@ -42,10 +61,14 @@ async fn fetch(
         partitions: &partitions,
         fetcher: fetcher(&broker.view(), request, call),
         min_bytes: size(request.min_bytes),
-        max_bytes: size(request.max_bytes),
+        max_bytes: size(request.max_bytes).min(tab.map_or(usize::MAX, Tab::burst)),
         deadline: now + millis(request.max_wait_ms),
     };
-    let reads = poll.run(broker).await;
+    let mut reads = poll.run(broker).await;
+    let ranges = reads.iter().flatten().filter_map(|read| read.range.as_ref());
+    if tab.is_some_and(|tab| !tab.grant(ranges.map(|range| range.len()).sum())) {
+        reads.iter_mut().flatten().for_each(|read| read.range = None);
+    }
     let keys = partitions.iter().map(|(key, _)| key);
     let is_news = broker.sessions.lock().answer(ticket, keys.clone().zip(reads.iter().map(answer)))?;
 
@@ -64,8 +87,8 @@ async fn fetch(
         {
             data.current_leader = FetchLeaderIdAndEpoch { leader_id: hint.0, leader_epoch: hint.1 };
         }
-        data.aborted_transactions =
-            (request.isolation_level == READ_COMMITTED && data.error_code.is_ok()).then(Vec::new);
+        data.aborted_transactions
+            .take_if(|_| request.isolation_level != READ_COMMITTED || data.error_code.is_error());
         response.responses.last_mut().expect("the topic was just added").partitions.push(data);
     }
     response.node_endpoints =
@@ -73,12 +96,18 @@ async fn fetch(
     Ok((response, sources))
 }
 
+fn follower(request: &FetchRequest) -> Option<NodeId> {
+    request.replica_id.known().or(request.replica_state.replica_id.known())
+}
+
 fn fetcher(view: &View, request: &FetchRequest, call: &Call) -> Fetcher {
-    if let Some(id) = request.replica_id.known().or(request.replica_state.replica_id.known()) {
+    if let Some(id) = follower(request) {
         return Fetcher::Follower { id, broker_epoch: request.replica_state.replica_epoch.known() };
     }
+    let bound =
+        if request.isolation_level == READ_COMMITTED { Bound::LastStable } else { Bound::HighWatermark };
     if call.version < FIRST_VERSION_WITH_FOLLOWER_READS {
-        return Fetcher::Consumer(Reader::OfLeader);
+        return Fetcher::Consumer(Reader::OfLeader { bound });
     }
     let near = (view.config.replication.rack_aware_reads && !request.rack_id.is_empty()).then(|| {
         let brokers = Topology { image: &view.image, listener: &call.peer.listener }.unfenced_brokers();
@@ -87,7 +116,7 @@ fn fetcher(view: &View, request: &FetchRequest, call: &Call) -> Fetcher {
             .map(|(broker, _)| broker.id)
             .collect()
     });
-    Fetcher::Consumer(Reader::OfAnyReplica { near })
+    Fetcher::Consumer(Reader::OfAnyReplica { bound, near })
 }
 
 fn answer(read: &Result<Read, ErrorCode>) -> Answer {
@@ -125,6 +154,8 @@ fn partition_data(
             return FetchPartitionData { error_code, high_watermark: Offset::NONE, ..Default::default() };
         }
     };
+    let aborted = (read.aborted.iter())
+        .map(|it| AbortedTransaction { producer_id: it.producer_id, first_offset: it.first_offset });
     let records = read.range.map_or_else(Records::default, |range| {
         let spliced = Records::Spliced { slot: sources.len(), len: range.len() };
         sources.push(LogSource(range));
@@ -132,7 +163,8 @@ fn partition_data(
     });
     FetchPartitionData {
         high_watermark: read.high_watermark,
-        last_stable_offset: read.high_watermark,
+        last_stable_offset: read.last_stable,
+        aborted_transactions: Some(aborted.collect()),
         log_start_offset: read.log_start,
         diverging_epoch: read
             .diverging

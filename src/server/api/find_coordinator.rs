@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use klamm_metadata::OFFSETS_TOPIC;
+use klamm_metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use klamm_protocol::messages::{FindCoordinatorCoordinator, FindCoordinatorRequest, FindCoordinatorResponse};
 use klamm_protocol::{ErrorCode, NodeId, Refusal};
 
@@ -39,20 +39,15 @@ pub(super) async fn handle(
 /// The topic that holds this type of key. The first request creates it, and waits so that it need not be repeated.
 async fn topic_of(broker: &Broker, key_type: i8) -> Result<&'static str, Refusal> {
     let refuse = |message: &str| Err(Refusal::new(ErrorCode::INVALID_REQUEST, message));
-    match key_type {
-        0 => match auto_create::ensure_topic(broker, OFFSETS_TOPIC).await {
-            Ok(()) => Ok(OFFSETS_TOPIC),
-            Err(refusal) => {
-                Err(unavailable(format!("{OFFSETS_TOPIC} does not exist yet: {}", refusal.message)))
-            }
-        },
-        // The one code that both Java and librdkafka give up on, where others have them retry for minutes.
-        1 => Err(Refusal::new(
-            ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-            "Klamm has no transactions yet",
-        )),
-        2 => refuse("Klamm has no share groups"),
-        _ => refuse(&format!("{key_type} is not a type of coordinator")),
+    let topic = match key_type {
+        0 => OFFSETS_TOPIC,
+        1 => TRANSACTIONS_TOPIC,
+        2 => return refuse("Klamm has no share groups"),
+        _ => return refuse(&format!("{key_type} is not a type of coordinator")),
+    };
+    match auto_create::ensure_topic(broker, topic).await {
+        Ok(()) => Ok(topic),
+        Err(refusal) => Err(unavailable(format!("{topic} does not exist yet: {}", refusal.message))),
     }
 }
 

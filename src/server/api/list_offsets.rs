@@ -9,6 +9,7 @@ use klamm_protocol::messages::{
 };
 use klamm_protocol::{ErrorCode, NodeId};
 
+use super::fetch::READ_COMMITTED;
 use super::{Arc, Broker, Call};
 use crate::broker::{OffsetQuery, View};
 
@@ -20,7 +21,11 @@ pub(super) async fn handle(
     request: ListOffsetsRequest,
 ) -> ListOffsetsResponse {
     let view = broker.view();
-    let bound = if request.replica_id == NodeId::NONE { Bound::HighWatermark } else { Bound::LogEnd };
+    let bound = match (request.replica_id, request.isolation_level) {
+        (NodeId::NONE, READ_COMMITTED) => Bound::LastStable,
+        (NodeId::NONE, _) => Bound::HighWatermark,
+        _ => Bound::LogEnd,
+    };
     let mut mentions: BTreeMap<_, usize> = BTreeMap::new();
     for topic in &request.topics {
         for partition in &topic.partitions {

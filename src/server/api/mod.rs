@@ -3,10 +3,16 @@
 //! A handler calls the owner of the matter and shapes the reply, and no more. It is dropped at any await
 //! if its connection ends, so whatever must finish belongs to the owner.
 
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
+mod alter_configs;
 mod api_versions;
 pub(crate) mod auto_create;
 mod broker_heartbeat;
 mod call;
+mod client_quotas;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
 mod create_partitions;
 mod create_topics;
 mod decisions;
@@ -16,21 +22,28 @@ mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
+mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
+mod describe_user_scram_credentials;
+mod describe_transactions;
 mod dispatch;
+mod end_txn;
 mod envelope;
 mod fetch;
 mod find_coordinator;
-mod forward;
+pub(crate) mod forward;
 mod heartbeat;
 mod init_producer_id;
 mod join_group;
 mod leader_hints;
 mod leave_group;
+mod list_config_resources;
 mod list_groups;
 mod list_offsets;
+mod list_transactions;
 mod metadata;
+mod mutations;
 mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
@@ -39,9 +52,12 @@ mod operations;
 mod produce;
 mod raft;
 mod sync_group;
+mod tab;
 mod topology;
+mod txn_offset_commit;
 mod unregister_broker;
 mod update_features;
+mod write_txn_markers;
 
 use std::sync::Arc;
 
@@ -74,6 +90,15 @@ static TABLE: &[Api] = &[
     Api::of::<DescribeConfigsRequest>()
         .broker(on!(DescribeConfigsRequest, describe_configs::handle))
         .controller(on!(DescribeConfigsRequest, describe_configs::handle_on_controller)),
+    Api::of::<AlterConfigsRequest>()
+        .broker(on!(AlterConfigsRequest, alter_configs::whole))
+        .controller(on!(AlterConfigsRequest, alter_configs::whole_on_controller))
+        .forwardable(envelope::open::<AlterConfigsRequest>),
+    Api::of::<IncrementalAlterConfigsRequest>()
+        .broker(on!(IncrementalAlterConfigsRequest, alter_configs::incremental))
+        .controller(on!(IncrementalAlterConfigsRequest, alter_configs::incremental_on_controller))
+        .forwardable(envelope::open::<IncrementalAlterConfigsRequest>),
+    Api::of::<ListConfigResourcesRequest>().broker(on!(ListConfigResourcesRequest, list_config_resources::handle)),
     Api::of::<MetadataRequest>().broker(on!(MetadataRequest, metadata::handle)),
     Api::of::<DescribeClusterRequest>()
         .broker(on!(DescribeClusterRequest, describe_cluster::on_broker))
@@ -83,16 +108,24 @@ static TABLE: &[Api] = &[
         .broker(on!(DescribeTopicPartitionsRequest, describe_topic_partitions::handle)),
     Api::of::<CreateTopicsRequest>()
         .broker(on!(CreateTopicsRequest, create_topics::handle))
-        .controller(on!(CreateTopicsRequest, decisions::handle))
-        .forwardable(envelope::open::<CreateTopicsRequest>),
+        .controller(on!(CreateTopicsRequest, mutations::handle))
+        .forwardable(mutations::open::<CreateTopicsRequest>),
     Api::of::<CreatePartitionsRequest>()
         .broker(on!(CreatePartitionsRequest, create_partitions::handle))
-        .controller(on!(CreatePartitionsRequest, decisions::handle))
-        .forwardable(envelope::open::<CreatePartitionsRequest>),
+        .controller(on!(CreatePartitionsRequest, mutations::handle))
+        .forwardable(mutations::open::<CreatePartitionsRequest>),
     Api::of::<DeleteTopicsRequest>()
         .broker(on!(DeleteTopicsRequest, delete_topics::handle))
-        .controller(on!(DeleteTopicsRequest, decisions::handle))
-        .forwardable(envelope::open::<DeleteTopicsRequest>),
+        .controller(on!(DeleteTopicsRequest, mutations::handle))
+        .forwardable(mutations::open::<DeleteTopicsRequest>),
+    Api::of::<DescribeClientQuotasRequest>().broker(on!(DescribeClientQuotasRequest, client_quotas::describe)),
+    Api::of::<AlterClientQuotasRequest>()
+        .broker(on!(AlterClientQuotasRequest, client_quotas::alter))
+        .controller(on!(AlterClientQuotasRequest, client_quotas::alter_on_controller))
+        .forwardable(client_quotas::open),
+    Api::of::<DescribeUserScramCredentialsRequest>()
+        .broker(on!(DescribeUserScramCredentialsRequest, describe_user_scram_credentials::handle))
+        .controller(on!(DescribeUserScramCredentialsRequest, describe_user_scram_credentials::handle)),
     Api::of::<UpdateFeaturesRequest>()
         .broker(on!(UpdateFeaturesRequest, update_features::handle))
         .controller(on!(UpdateFeaturesRequest, decisions::handle))
@@ -102,6 +135,13 @@ static TABLE: &[Api] = &[
         .controller(on!(UnregisterBrokerRequest, decisions::handle))
         .forwardable(envelope::open::<UnregisterBrokerRequest>),
     Api::of::<InitProducerIdRequest>().broker(on!(InitProducerIdRequest, init_producer_id::handle)),
+    Api::of::<AddPartitionsToTxnRequest>().broker(on!(AddPartitionsToTxnRequest, add_partitions_to_txn::handle)),
+    Api::of::<AddOffsetsToTxnRequest>().broker(on!(AddOffsetsToTxnRequest, add_offsets_to_txn::handle)),
+    Api::of::<EndTxnRequest>().broker(on!(EndTxnRequest, end_txn::handle)),
+    Api::of::<WriteTxnMarkersRequest>().broker(on!(WriteTxnMarkersRequest, write_txn_markers::handle)),
+    Api::of::<ListTransactionsRequest>().broker(on!(ListTransactionsRequest, list_transactions::handle)),
+    Api::of::<DescribeTransactionsRequest>().broker(on!(DescribeTransactionsRequest, describe_transactions::handle)),
+    Api::of::<DescribeProducersRequest>().broker(on!(DescribeProducersRequest, describe_producers::handle)),
     Api::of::<DescribeQuorumRequest>()
         .broker(on!(DescribeQuorumRequest, describe_quorum::handle))
         .controller(on!(DescribeQuorumRequest, describe_quorum::handle_on_controller))
@@ -127,6 +167,11 @@ static TABLE: &[Api] = &[
     Api::of::<OffsetCommitRequest>().broker(on!(OffsetCommitRequest, offset_commit::handle)),
     Api::of::<OffsetFetchRequest>().broker(on!(OffsetFetchRequest, offset_fetch::handle)),
     Api::of::<OffsetDeleteRequest>().broker(on!(OffsetDeleteRequest, offset_delete::handle)),
+    Api::of::<TxnOffsetCommitRequest>().broker(on!(TxnOffsetCommitRequest, txn_offset_commit::handle)),
+    Api::of::<ConsumerGroupHeartbeatRequest>()
+        .broker(on!(ConsumerGroupHeartbeatRequest, consumer_group_heartbeat::handle)),
+    Api::of::<ConsumerGroupDescribeRequest>()
+        .broker(on!(ConsumerGroupDescribeRequest, consumer_group_describe::handle)),
     Api::of::<ListGroupsRequest>().broker(on!(ListGroupsRequest, list_groups::handle)),
     Api::of::<DescribeGroupsRequest>().broker(on!(DescribeGroupsRequest, describe_groups::handle)),
     Api::of::<DeleteGroupsRequest>().broker(on!(DeleteGroupsRequest, delete_groups::handle)),

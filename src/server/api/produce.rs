@@ -1,24 +1,32 @@
 //! Produce. Validating and appending are the ordered stage; only the wait for the acknowledgement overlaps.
+//!
+//! The batches that begin a transaction in their partitions are put aside, and verified together (KIP-890).
 
 use bytes::Bytes;
 use klamm_clock::millis;
+use klamm_hooks::mutant;
 use klamm_metadata::Topic;
-use klamm_protocol::batch::{self, Invalid, Rules, TimestampType};
+use klamm_protocol::batch::{self, Invalid, Rules, TimestampType, ValidBatch};
 use klamm_protocol::messages::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, ProduceLeaderIdAndEpoch, ProduceNodeEndpoint,
     ProduceRequest, ProduceResponse, TopicProduceResponse,
 };
-use klamm_protocol::{ErrorCode, Offset, Refusal};
-use klamm_runtime::time;
+use klamm_protocol::{ErrorCode, Offset, Refusal, TopicPartition};
+use klamm_runtime::time::{self, Now};
+use klamm_txn::Producer;
 
 use super::call::Responder;
 use super::leader_hints::LeaderHints;
 use super::{Arc, Broker, Call, Outcome};
-use crate::broker::{Acks, Commit, Partition, Receipt, View};
+use crate::broker::{Acks, Commit, Partition, Pass, Receipt, Source, View};
+use crate::coordinator::{Claim, verify};
 
 /// Older clients do not know KAFKA_STORAGE_ERROR, and would not retry it.
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
+const FIRST_VERSION_WITH_TRANSACTION_ABORTABLE: i16 = 11;
+/// A transactional producer sends it only if it has seen `transaction.version` 2, and then adds no partitions itself.
+const FIRST_VERSION_THAT_JOINS_TRANSACTIONS: i16 = 12;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 /// The one client that may write to Kafka's own topics.
 const ADMIN_CLIENT_ID: &str = "__admin_client";
@@ -30,17 +38,25 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
         view: &view,
         call: &call,
         acks: request.acks,
-        names_transaction: request.transactional_id.is_some(),
+        transactional_id: request.transactional_id.as_deref(),
     };
-    let (mut response, mut commits) = (ProduceResponse::default(), Vec::new());
+    let (mut response, mut commits, mut unverified) = (ProduceResponse::default(), Vec::new(), Vec::new());
     for data in request.topic_data {
         let by_id = call.version >= FIRST_VERSION_WITH_TOPIC_IDS;
         let topic = if by_id { view.topic_by_id(data.topic_id) } else { view.topic(&data.name) };
         let mut answers = Vec::with_capacity(data.partition_data.len());
         for partition in data.partition_data {
             let records = partition.records.unwrap_or_default().into_bytes();
-            let (answer, commit) = writer.write(topic, partition.index, records).await;
-            commits.extend(commit.map(|commit| (response.responses.len(), answers.len(), commit)));
+            let place = (response.responses.len(), answers.len());
+            let (answer, commit) = match writer.prepare(topic, partition.index, records).await {
+                Ok(write) if write.pass.is_some_and(|pass| pass.needs_verifying()) => {
+                    unverified.push((place, write));
+                    Written::default()
+                }
+                Ok(write) => writer.append(write).await,
+                Err(answer) => (answer, None),
+            };
+            commits.extend(commit.map(|commit| (place, commit)));
             answers.push(answer);
         }
         response.responses.push(TopicProduceResponse {
@@ -48,6 +64,14 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
             topic_id: data.topic_id,
             partition_responses: answers,
         });
+    }
+    if !unverified.is_empty() {
+        for (place @ (topic, partition), (answer, commit)) in
+            Box::pin(writer.verify_and_append(unverified)).await
+        {
+            response.responses[topic].partition_responses[partition] = answer;
+            commits.extend(commit.map(|commit| (place, commit)));
+        }
     }
     if request.acks == 0 {
         return unanswered(&response);
@@ -58,7 +82,7 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
     }
     let deadline = time::instant() + millis(request.timeout_ms);
     Outcome::Pending(Box::pin(async move {
-        for (topic, partition, commit) in commits {
+        for ((topic, partition), commit) in commits {
             if let Err(code) = commit.wait_until(deadline).await {
                 response.responses[topic].partition_responses[partition].error_code =
                     code_at(responder.version, code);
@@ -91,41 +115,56 @@ struct Writer<'a> {
     view: &'a View,
     call: &'a Call,
     acks: i16,
-    names_transaction: bool,
+    transactional_id: Option<&'a str>,
 }
 
 /// A partition's answer, and the wait that has to end well before it is sent.
 type Written = (PartitionProduceResponse, Option<Commit>);
 
-impl Writer<'_> {
-    async fn write(&self, topic: Result<&Topic, ErrorCode>, index: i32, records: Bytes) -> Written {
-        let (partition, acks) = match self.admit(topic, index, &records) {
-            Ok(admitted) => admitted,
-            Err(refusal) => return (refused(index, refusal, self.call.version), None),
-        };
-        match self.append(partition, acks, index, records).await {
-            Ok(written) => written,
-            Err(refusal) => {
-                // Tells an idempotent producer whether retention explains its error (KIP-360).
-                let log_start_offset = partition.log_start().await;
-                (
-                    PartitionProduceResponse {
-                        log_start_offset,
-                        ..refused(index, refusal, self.call.version)
-                    },
-                    None,
-                )
-            }
+/// Which topic of the response, and which of its partitions.
+type Place = (usize, usize);
+
+/// A valid batch, and where it goes.
+struct Write<'a> {
+    topic: &'a Topic,
+    index: i32,
+    partition: &'a Arc<Partition>,
+    acks: Acks,
+    batch: ValidBatch,
+    pass: Option<Pass>,
+    now: Now,
+}
+
+impl<'a> Writer<'a> {
+    async fn prepare(
+        &self,
+        topic: Result<&'a Topic, ErrorCode>,
+        index: i32,
+        records: Bytes,
+    ) -> Result<Write<'a>, PartitionProduceResponse> {
+        let (topic, partition, acks) = self
+            .admit(topic, index, &records)
+            .map_err(|refusal| refused(index, refusal, self.call.version))?;
+        let now = time::now();
+        match self.validate(partition, records, now).await {
+            Ok((batch, pass)) => Ok(Write { topic, index, partition, acks, batch, pass, now }),
+            Err(refusal) => Err(self.refuse(partition, index, refusal).await),
         }
+    }
+
+    async fn refuse(&self, partition: &Partition, index: i32, refusal: Invalid) -> PartitionProduceResponse {
+        // Tells an idempotent producer whether retention explains its error (KIP-360).
+        let log_start_offset = partition.log_start().await;
+        PartitionProduceResponse { log_start_offset, ..refused(index, refusal, self.call.version) }
     }
 
     /// The checks that need no look at the records, in Kafka's order.
     fn admit(
         &self,
-        topic: Result<&Topic, ErrorCode>,
+        topic: Result<&'a Topic, ErrorCode>,
         index: i32,
         records: &[u8],
-    ) -> Result<(&Arc<Partition>, Acks), Invalid> {
+    ) -> Result<(&'a Topic, &'a Arc<Partition>, Acks), Invalid> {
         let topic = topic.map_err(bare)?;
         let partition = self.view.partition_of(topic, index).map_err(bare)?;
         batch::check_framing(records, self.allows_zstd())?;
@@ -141,44 +180,96 @@ impl Writer<'_> {
         if topic.partition(index).and_then(|partition| partition.leader) != Some(self.view.config.node_id) {
             return Err(bare(ErrorCode::NOT_LEADER_OR_FOLLOWER));
         }
-        Ok((partition, acks))
+        Ok((topic, partition, acks))
     }
 
-    async fn append(
+    /// The pass is there if the batch is part of a transaction.
+    async fn validate(
         &self,
-        partition: &Arc<Partition>,
-        acks: Acks,
-        index: i32,
+        partition: &Partition,
         records: Bytes,
-    ) -> Result<Written, Invalid> {
-        let (rules, now) = (Rules { allow_zstd: self.allows_zstd(), ..partition.rules() }, time::now());
+        now: Now,
+    ) -> Result<(ValidBatch, Option<Pass>), Invalid> {
+        let rules = Rules { allow_zstd: self.allows_zstd(), ..partition.rules() };
         let batch = if batch::is_heavy(&records, &rules) {
             self.broker.pool.run(move || batch::validate(records, &rules, now.wall_ms)).await?
         } else {
             batch::validate(records, &rules, now.wall_ms)?
         };
-        if batch.header().is_transactional() && !self.names_transaction {
+        if !batch.header().is_transactional() {
+            return Ok((batch, None));
+        }
+        if self.transactional_id.is_none() {
             let message = "a transactional batch needs a transactional id";
             return Err(explained(Refusal::new(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, message)));
         }
+        // With an epoch for each transaction, each begins at sequence 0.
+        let first_sequence = if self.joins_transactions() { 0 } else { batch.header().base_sequence };
+        let pass =
+            partition.issue_pass(producer_of(&batch), Some(first_sequence)).await.map_err(explained)?;
+        Ok((batch, Some(pass)))
+    }
+
+    async fn verify_and_append(&self, writes: Vec<(Place, Write<'a>)>) -> Vec<(Place, Written)> {
+        let producer = producer_of(&writes[0].1.batch);
+        let claim = Claim {
+            transactional_id: self.transactional_id.unwrap_or_default().to_owned(),
+            producer_id: producer.id,
+            producer_epoch: producer.epoch,
+            joins: self.joins_transactions(),
+        };
+        let name_of = |write: &Write| TopicPartition::new(Arc::clone(&write.topic.name), write.index);
+        let mut refusals = Default::default();
+        if claim.is_checked(self.broker) && (claim.joins || !mutant!("transaction-unverified")) {
+            refusals =
+                verify(self.broker, &claim, writes.iter().map(|(_, write)| name_of(write)).collect()).await;
+        }
+        let mut written = Vec::with_capacity(writes.len());
+        for (place, write) in writes {
+            let refusal = if producer_of(&write.batch) == producer {
+                refusals.get(&name_of(&write)).cloned()
+            } else {
+                let message = "the batches of a request must all be of one producer id and epoch";
+                Some(Refusal::new(ErrorCode::INVALID_PRODUCER_ID_MAPPING, message))
+            };
+            written.push(match refusal {
+                Some(refusal) => {
+                    (place, (self.refuse(write.partition, write.index, explained(refusal)).await, None))
+                }
+                None => (place, self.append(write).await),
+            });
+        }
+        written
+    }
+
+    async fn append(&self, Write { index, partition, acks, batch, pass, now, .. }: Write<'a>) -> Written {
+        let is_stamped = batch.header().timestamp_type() == TimestampType::LogAppendTime;
         let Receipt { appended, log_start, commit } =
-            partition.append(batch, acks, None, now).await.map_err(explained)?;
+            match partition.append(Source::Producer(pass), batch, acks, None, now).await {
+                Ok(receipt) => receipt,
+                Err(refusal) => return (self.refuse(partition, index, explained(refusal)).await, None),
+            };
         let answer = PartitionProduceResponse {
             index,
             base_offset: appended.base_offset,
-            log_append_time_ms: match rules.timestamp_type {
-                TimestampType::CreateTime => -1,
-                TimestampType::LogAppendTime => appended.max_timestamp,
-            },
+            log_append_time_ms: if is_stamped { appended.max_timestamp } else { -1 },
             log_start_offset: log_start,
             ..Default::default()
         };
-        Ok((answer, commit))
+        (answer, commit)
+    }
+
+    fn joins_transactions(&self) -> bool {
+        self.call.version >= FIRST_VERSION_THAT_JOINS_TRANSACTIONS
     }
 
     fn allows_zstd(&self) -> bool {
         self.call.version >= FIRST_VERSION_WITH_ZSTD
     }
+}
+
+fn producer_of(batch: &ValidBatch) -> Producer {
+    Producer { id: batch.header().producer_id, epoch: batch.header().producer_epoch }
 }
 
 fn bare(code: ErrorCode) -> Invalid {
@@ -208,6 +299,14 @@ fn code_at(version: i16, code: ErrorCode) -> ErrorCode {
     match code {
         ErrorCode::KAFKA_STORAGE_ERROR if version < FIRST_VERSION_WITH_STORAGE_ERROR => {
             ErrorCode::NOT_LEADER_OR_FOLLOWER
+        }
+        ErrorCode::TRANSACTION_ABORTABLE if version < FIRST_VERSION_WITH_TRANSACTION_ABORTABLE => {
+            ErrorCode::INVALID_TXN_STATE
+        }
+        // A code that every producer retries, and without asking for metadata.
+        ErrorCode::COORDINATOR_NOT_AVAILABLE => ErrorCode::NOT_ENOUGH_REPLICAS,
+        ErrorCode::CONCURRENT_TRANSACTIONS if version < FIRST_VERSION_THAT_JOINS_TRANSACTIONS => {
+            ErrorCode::NOT_ENOUGH_REPLICAS
         }
         _ => code,
     }

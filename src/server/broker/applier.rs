@@ -7,47 +7,47 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use klamm_config::{LogConfig, NodeConfig};
-use klamm_hooks::mutant;
+use klamm_config::LogConfig;
+use klamm_hooks::{mutant, observe};
 use klamm_log::{Log, Replica};
-use klamm_metadata::{Delta, Image, PartitionDelta, Topic};
+use klamm_metadata::{Delta, Image, Overrides, PartitionDelta, Topic};
 use klamm_protocol::{NodeId, TopicId, TopicPartition};
 use klamm_runtime::select;
 use klamm_runtime::sync::{Latch, Watch};
-use tracing::{error, info, warn};
+use tracing::{error, info};
 
 use super::{Broker, Fetchers, Partition, View};
+use crate::{Configured, Error};
 
 /// How many logs are synced and closed at a time.
 const CLOSING_AT_ONCE: usize = 32;
 
 /// Logs that were found on disk, and are waiting for their partitions.
 type Recovered = BTreeMap<TopicPartition, Log>;
+type Reconfiguration = (Arc<Partition>, Arc<LogConfig>);
 
 /// There is one for each broker, and none of its futures may be dropped half-way.
 pub(crate) struct Applier {
     broker: Arc<Broker>,
-    /// The configuration without the overrides of the metadata log.
-    file: Arc<NodeConfig>,
     fetchers: Fetchers,
 }
 
 impl Applier {
     pub fn new(broker: Arc<Broker>, fetchers: Fetchers) -> Self {
-        Self { file: Arc::clone(&broker.view().config), broker, fetchers }
+        Self { broker, fetchers }
     }
 
     /// Recovers the logs that `image` gives this node, and applies it. It gives up once `stop` is set.
     /// One log that cannot be opened fails it: the cluster would count on a replica that is not there.
-    pub async fn recover(&mut self, image: Arc<Image>, stop: &Latch) -> klamm_log::Result<()> {
-        let (before, after) = (self.broker.view(), self.view_at(&image));
+    pub async fn recover(&mut self, image: Arc<Image>, stop: &Latch) -> Result<(), Error> {
+        self.broker.settings.start(&image, &self.broker.channel).await?;
+        let (before, mut after) = (self.broker.view(), self.view_at(&image).await);
+        if mutant!("restart-runs-with-file") {
+            after.config = Arc::clone(self.broker.settings.file());
+        }
         let delta = Delta::between(&before.image, &image);
         let assigned = replicas(&after, delta.partitions.iter().filter(|change| self.is_ours(change)));
-        let stored = image.broker_config(None).iter().chain(image.broker_config(Some(self.node())));
-        if let ignored @ [_, ..] = &NodeConfig::ignored_overrides(stored)[..] {
-            warn!("Klamm does not act on these broker overrides in the metadata log: {ignored:?}");
-        }
-        let threads = self.file.storage.recovery_threads_per_dir * self.file.storage.log_dirs.len();
+        let threads = after.config.storage.recovery_threads_per_dir * after.config.storage.log_dirs.len();
         if let Some(logs) = self.broker.storage.recover(&assigned, threads, stop).await? {
             self.apply_with(&image, logs).await;
         }
@@ -77,6 +77,7 @@ impl Applier {
     /// Syncs and closes every log. One that fails leaves its directory without the clean-shutdown marker.
     pub async fn close(self) {
         drop(self.fetchers);
+        self.broker.transactions.stop();
         self.broker.groups.stop();
         let partitions: Vec<_> = self.broker.view().hosted.values().cloned().collect();
         stream::iter(partitions)
@@ -85,7 +86,7 @@ impl Applier {
     }
 
     async fn apply_with(&mut self, image: &Arc<Image>, recovered: Recovered) {
-        let (before, mut view) = (self.broker.view(), self.view_at(image));
+        let (before, mut view) = (self.broker.view(), self.view_at(image).await);
         let delta = Delta::between(&before.image, image);
         super::ignored_settings::warn_of_new(&before.image, image, &delta);
         for topic in &delta.deleted_topics {
@@ -94,17 +95,13 @@ impl Applier {
             }
             info!("deleted topic {} ({})", topic.name, topic.id);
         }
-        let reconfigured: Vec<&Topic> = if delta.broker_configs {
-            image.topics().collect()
-        } else {
-            delta.topic_configs.iter().filter_map(|name| image.topic(name)).collect()
+        // A leader must never pair the lower of two values of `min.insync.replicas` with the ISR that went with the
+        // higher: it would commit what the controller's candidates lack.
+        let is_lower = |(partition, config): &Reconfiguration| {
+            config.min_insync_replicas < partition.config().min_insync_replicas && !mutant!("min-isr-lowered-before-roles")
         };
-        for topic in reconfigured {
-            let config = log_config(&view, topic);
-            for (_, partition) in view.hosted_of(topic.id) {
-                partition.reconfigure(Arc::clone(&config)).await;
-            }
-        }
+        let (later, now): (Vec<_>, Vec<_>) = reconfigurations(&before, &view, &delta).into_iter().partition(is_lower);
+        reconfigure(now).await;
         self.open(&mut view, &delta, recovered).await;
         for change in &delta.partitions {
             if !self.is_ours(change) {
@@ -115,8 +112,13 @@ impl Applier {
                 self.fetchers.assign(partition, leader.map(|leader| (leader, change.new.leader_epoch)));
             }
         }
+        self.fetchers.resize(view.config.replication.fetchers);
+        reconfigure(later).await;
         self.fetchers.go();
-        self.broker.groups.follow(&view, &delta);
+        self.broker.quotas.follow(image);
+        self.broker.groups.follow(&self.broker, &view, &delta);
+        self.broker.transactions.follow(&self.broker, &view, &delta);
+        observe!(Configured { image: Arc::clone(image), config: Arc::clone(&view.config) });
         self.broker.views.set(view);
     }
 
@@ -159,11 +161,10 @@ impl Applier {
         }
     }
 
-    /// The view with `image` and the settings that follow from it, and still with the partitions as they are.
-    fn view_at(&self, image: &Arc<Image>) -> View {
-        let config =
-            self.file.with_overrides(image.broker_config(None), image.broker_config(Some(self.node())));
-        View { image: Arc::clone(image), config: Arc::new(config), hosted: self.broker.view().hosted.clone() }
+    /// Puts the settings of `image` in force. The view has both, and still the partitions as they are.
+    async fn view_at(&self, image: &Arc<Image>) -> View {
+        let config = self.broker.settings.adopt(image).await;
+        View { image: Arc::clone(image), config, hosted: self.broker.view().hosted.clone() }
     }
 
     fn is_ours(&self, change: &PartitionDelta) -> bool {
@@ -171,8 +172,37 @@ impl Applier {
     }
 
     fn node(&self) -> NodeId {
-        self.file.node_id
+        self.broker.settings.file().node_id
     }
+}
+
+async fn reconfigure(partitions: Vec<Reconfiguration>) {
+    for (partition, config) in partitions {
+        partition.reconfigure(config).await;
+    }
+}
+
+/// The new settings of the partitions that were already hosted.
+fn reconfigurations(before: &View, view: &View, delta: &Delta<'_>) -> Vec<Reconfiguration> {
+    let (image, new_defaults) = (&view.image, !Arc::ptr_eq(&before.config, &view.config));
+    let topics: Vec<&Topic> = match new_defaults {
+        true => image.topics().collect(),
+        false => delta.topic_configs.iter().filter_map(|name| image.topic(name)).collect(),
+    };
+    let (mut plain, mut changed) = (None, Vec::new());
+    for topic in topics.into_iter().filter(|topic| view.hosted_of(topic.id).next().is_some()) {
+        let (old, new) = (before.image.topic_config(&topic.name), image.topic_config(&topic.name));
+        if mutant!("first-update-ignored") && new.keys().any(|name| !old.contains_key(name)) {
+            continue;
+        }
+        let config = match new.is_empty() || new_defaults && mutant!("defaults-erase-topic-overrides") {
+            true => Arc::clone(plain.get_or_insert_with(|| Arc::new(view.config.log_config(Overrides::new())))),
+            false => log_config(view, topic),
+        };
+        let partitions = view.hosted_of(topic.id).filter(|(_, partition)| partition.config() != config);
+        changed.extend(partitions.map(|(_, partition)| (Arc::clone(partition), Arc::clone(&config))));
+    }
+    changed
 }
 
 fn log_config(view: &View, topic: &Topic) -> Arc<LogConfig> {

@@ -2,6 +2,7 @@
 
 mod applier;
 mod backoff;
+mod cleaner;
 mod directories;
 mod fetch;
 mod housekeeping;
@@ -14,58 +15,75 @@ mod view;
 use std::sync::Arc;
 
 pub(crate) use applier::Applier;
+pub(crate) use backoff::Backoff;
 pub(crate) use directories::report_directories;
 pub(crate) use fetch::Fetchers;
+pub use fetch::Fetching;
 pub(crate) use housekeeping::keep_house;
 use isr::Proposals;
 pub(crate) use isr::keep_isrs;
-use klamm_config::NodeConfig;
 use klamm_log::Storage;
 use klamm_protocol::ErrorCode;
 use klamm_replication::FetchSessions;
 use klamm_runtime::sync::{Mutex, Watch};
 use klamm_runtime::task::Pool;
-pub(crate) use partition::{Acks, Commit, OffsetQuery, Partition, Read, Reader, Receipt};
+pub(crate) use partition::{Acks, Commit, OffsetQuery, Partition, Pass, Read, Reader, Receipt, Source};
 pub(crate) use poll::{Fetcher, Poll};
 use tracing::error;
 pub(crate) use view::View;
 
 use crate::api::auto_create::CreationWarnings;
 use crate::control::{ControllerChannel, Lifecycle, ProducerIds};
-use crate::coordinator::{Groups, Host};
+use crate::coordinator::{Couriers, Groups, Host, Transactions};
+use crate::quotas::{self, Quotas};
+use crate::settings::Settings;
 
 /// What the handlers of a broker listener work with.
 pub(crate) struct Broker {
     /// The latest view. A change shows here only once the partitions have followed it.
     pub views: Watch<View>,
+    /// A change shows here just before it does in the view.
+    pub settings: Settings,
     pub storage: Storage,
     /// For work that blocks or takes long.
     pub pool: Pool,
+    /// For retention, which must not hold up the work of clients.
+    background: Pool,
+    pub quotas: Quotas,
     pub channel: ControllerChannel,
     pub producer_ids: ProducerIds,
     pub creation_warnings: CreationWarnings,
     pub sessions: Mutex<FetchSessions>,
     pub groups: Host<Groups>,
+    pub transactions: Host<Transactions>,
+    pub couriers: Couriers,
     lifecycle: Lifecycle,
     proposals: Arc<Proposals>,
 }
 
 impl Broker {
     pub fn new(
-        config: Arc<NodeConfig>,
+        settings: Settings,
         storage: Storage,
         pool: Pool,
+        background: Pool,
         channel: ControllerChannel,
         lifecycle: Lifecycle,
     ) -> Self {
+        let config = settings.current();
         Self {
             sessions: Mutex::new(FetchSessions::new(config.limits.fetch_session_slots)),
             producer_ids: ProducerIds::new(channel.clone(), lifecycle.clone()),
             proposals: Arc::default(),
+            quotas: Quotas::new(quotas::window(config.quotas.window)),
+            background,
             lifecycle,
             creation_warnings: CreationWarnings::default(),
             groups: Host::new(pool.clone()),
+            transactions: Host::new(pool.clone()),
+            couriers: Couriers::default(),
             views: Watch::new(View::empty(config)),
+            settings,
             storage,
             pool,
             channel,

@@ -1,7 +1,8 @@
 //! Replaying a partition into a new machine.
 //!
 //! The replay goes to the end of the log, and waits for that to be committed: a tail that an earlier leader left
-//! is part of the history from now on. Offsets may have gaps, also at the end (KAFKA-9065).
+//! is part of the history from now on. Offsets may have gaps, also at the end (KAFKA-9065), and a cleaner may
+//! replace a segment between two reads or during one.
 
 use std::sync::Arc;
 
@@ -19,6 +20,9 @@ use super::Machine;
 use super::shard::Seat;
 use crate::broker::OffsetQuery;
 
+/// A read fails if its segment has just been replaced. More failures in a row than this have another cause.
+const MAX_READ_FAILURES: u32 = 3;
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum LoadError {
     #[error("the partition answers {0}")]
@@ -31,6 +35,8 @@ pub(crate) enum LoadError {
     Record(#[from] DecodeError),
     #[error("a record has no key")]
     Keyless,
+    #[error("a transaction has the unknown state {0}")]
+    TransactionState(i8),
     #[error("no whole batch is there")]
     Stuck,
     #[error("at offset {0}: {1}")]
@@ -44,7 +50,8 @@ impl LoadError {
         format!(
             ". Stop this node. If another replica is in sync, move the folder {partition} away, and it is copied \
              again. If not, `klamm storage repair -c FILE {partition}` gives up the damaged batches and keeps \
-             the rest. Moving the folder away also works then, but its groups lose all their offsets"
+             the rest. Moving the folder away also works then, but its groups lose all their offsets, or its \
+             transactions their outcomes"
         )
     }
 }
@@ -57,7 +64,7 @@ pub(super) async fn load<M: Machine>(
 ) -> Result<M, LoadError> {
     let mut next = find(seat, OffsetQuery::Earliest).await?;
     let end = find(seat, OffsetQuery::Latest).await?;
-    let news = Arc::new(Notify::new());
+    let (news, mut failures) = (Arc::new(Notify::new()), 0);
     while next < end {
         let wanted = Wanted {
             offset: next,
@@ -69,7 +76,19 @@ pub(super) async fn load<M: Machine>(
         let read = seat.partition.read(wanted, true, Some(&news)).await.map_err(LoadError::Partition)?;
         match read.range {
             Some(range) => {
-                let bytes = range.read().await?;
+                let bytes = match range.read().await {
+                    Ok(bytes) => bytes,
+                    Err(error) if failures == MAX_READ_FAILURES => return Err(error.into()),
+                    Err(_) => {
+                        probe!("coordinator.segment_replaced_during_load");
+                        failures += 1;
+                        continue;
+                    }
+                };
+                failures = 0;
+                if klamm_hooks::buggify!("coordinator.load_is_slow") {
+                    klamm_runtime::time::sleep(std::time::Duration::from_millis(40)).await;
+                }
                 (machine, next) = pool.run(move || replay(machine, bytes, next)).await?;
             }
             None if read.high_watermark >= end => break,

@@ -9,33 +9,51 @@
 //!   timers wait. Reads and heartbeats go on.
 //! - A shard lives for one leader epoch, and appends under that epoch only.
 //! - A machine hears of a topic's deletion before it sees metadata without that topic.
+//! - A partition's transaction markers go through its shard too, so none comes between a decision and its append.
 
 mod commits;
+mod courier;
 mod groups;
 mod load;
+mod markers;
 mod shard;
 mod step;
+mod transactions;
+mod verification;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
+use courier::Courier;
 use futures_util::future::join_all;
 pub(crate) use groups::Groups;
 use klamm_config::NodeConfig;
 use klamm_hooks::probe;
 use klamm_metadata::{Delta, Topic, effective_min_isr};
 use klamm_protocol::batch::{BatchHeader, Compression, Record};
+use klamm_protocol::messages::{AddPartitionsToTxnTransaction, WritableTxnMarker};
 use klamm_protocol::{ErrorCode, TopicId, TopicPartition};
 use klamm_runtime::sync::Mutex;
 use klamm_runtime::task::Pool;
 use klamm_runtime::time::Instant;
 use load::LoadError;
-use shard::{Mailbox, Seat, Shard};
+pub(crate) use markers::{Marker, write_markers};
+pub(crate) use shard::Mailbox;
+use shard::{Seat, Shard};
 use step::{Replier, Step};
+pub(crate) use transactions::{ENDING_PATIENCE, Enlistment, Transactions, decide_transaction, enlist};
+pub(crate) use verification::{Claim, offsets_in_transaction, verify};
 
-use crate::broker::View;
+use crate::broker::{Broker, View};
+
+/// This broker's ways to other brokers, as the coordinator of transactions and as a leader of their partitions.
+#[derive(Default)]
+pub(crate) struct Couriers {
+    markers: Courier<WritableTxnMarker>,
+    verifications: Courier<AddPartitionsToTxnTransaction>,
+}
 
 /// The state of one partition of a coordinator's topic.
 pub(crate) trait Machine: Send + Sized + 'static {
@@ -45,7 +63,7 @@ pub(crate) trait Machine: Send + Sized + 'static {
 
     fn new(config: &NodeConfig) -> Self;
 
-    /// Takes the next record of the log, which may be a control record.
+    /// Takes the next record of the log, which may be a control record. Markers also come while it serves.
     fn replay(&mut self, batch: &BatchHeader, record: Record) -> Result<(), LoadError>;
 
     fn finish_loading(&mut self, step: &mut Step);
@@ -101,7 +119,7 @@ impl<M: Machine> Host<M> {
 
     /// Starts, informs and stops shards, which run on the caller's thread. The partitions of `view` must have
     /// their roles, and no request may have seen it yet.
-    pub fn follow(&self, view: &View, delta: &Delta) {
+    pub fn follow(&self, broker: &Arc<Broker>, view: &View, delta: &Delta) {
         let mut led = self.led.lock();
         let topic = view.image.topic(M::TOPIC);
         let mut before = std::mem::take(&mut led.shards);
@@ -121,7 +139,8 @@ impl<M: Machine> Host<M> {
                 }
                 None => {
                     let name = TopicPartition::new(Arc::clone(&topic.name), index);
-                    let seat = Seat { name, partition: Arc::clone(partition), epoch: state.leader_epoch };
+                    let (partition, broker) = (Arc::clone(partition), Arc::downgrade(broker));
+                    let seat = Seat { name, partition, epoch: state.leader_epoch, broker };
                     Shard::start(seat, view, self.pool.clone())
                 }
             };
@@ -146,6 +165,13 @@ impl<M: Machine> Host<M> {
             return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
         }
         Ok(shard.mailbox())
+    }
+
+    /// The shard of the partition at `index`, if it can commit a write now.
+    fn shard_at(&self, index: i32) -> Result<Mailbox<M>, ErrorCode> {
+        let led = self.led.lock();
+        let shard = led.shards.get(&index).ok_or(ErrorCode::NOT_COORDINATOR)?;
+        if shard.is_writable() { Ok(shard.mailbox()) } else { Err(ErrorCode::NOT_ENOUGH_REPLICAS) }
     }
 
     /// Every shard, in the order of their partitions.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use klamm_config::NodeConfig;
@@ -17,9 +17,11 @@ use tracing::{debug, error, warn};
 
 use super::commits::Commits;
 use super::load::{LoadError, load};
+use super::markers::Marker;
 use super::step::Writes;
+use super::verification::offset_commit_code;
 use super::{HostSettings, Machine, Replier, Step};
-use crate::broker::{Acks, Partition, View};
+use crate::broker::{Acks, Broker, Partition, Pass, Source, View};
 
 /// Requests queued for one shard. More wait for a place, up to the commit timeout.
 const MAILBOX_SIZE: usize = 1024;
@@ -31,13 +33,21 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A shard reports writes that are too large no more often than this.
 const OVERFLOW_LOG_INTERVAL: Duration = Duration::from_secs(10);
 
-type Job<M> = Box<dyn FnOnce(&mut M, &mut Step) + Send>;
+/// It is given the machine and a step, or the reason why it is refused.
+type Job<M> = Box<dyn FnOnce(Result<(&mut M, &mut Step), ErrorCode>) + Send>;
+
+enum Letter<M> {
+    /// With a pass, the job runs only if that transaction may still write.
+    Job(Option<Pass>, Job<M>),
+    Marker(Marker, Replier<()>),
+}
 
 /// A partition, and the leadership under which it is served.
 pub(super) struct Seat {
     pub name: TopicPartition,
     pub partition: Arc<Partition>,
     pub epoch: LeaderEpoch,
+    pub broker: Weak<Broker>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,12 +61,14 @@ enum Status {
 /// What the metadata has brought since the shard last looked.
 struct News {
     image: Arc<Image>,
+    config: Arc<NodeConfig>,
     deleted_topics: BTreeSet<Arc<str>>,
     /// Whether the partition's ISR meets the minimum.
     writable: bool,
 }
 
 struct Shared {
+    seat: Arc<Seat>,
     status: Watch<Status>,
     news: Mutex<News>,
     has_news: Notify,
@@ -65,17 +77,19 @@ struct Shared {
 
 /// Dropping it ends the task.
 pub(super) struct Shard<M> {
-    epoch: LeaderEpoch,
     mailbox: Mailbox<M>,
     _task: Task<()>,
 }
 
 impl<M: Machine> Shard<M> {
     pub fn start(seat: Seat, view: &View, pool: Pool) -> Self {
+        let seat = Arc::new(seat);
         let shared = Arc::new(Shared {
+            seat: Arc::clone(&seat),
             status: Watch::new(Status::Loading),
             news: Mutex::new(News {
                 image: Arc::clone(&view.image),
+                config: Arc::clone(&view.config),
                 deleted_topics: BTreeSet::new(),
                 writable: false,
             }),
@@ -83,17 +97,17 @@ impl<M: Machine> Shard<M> {
             settings: M::settings(&view.config),
         });
         let (sender, jobs) = mpsc::channel(MAILBOX_SIZE);
-        let (epoch, mailbox) = (seat.epoch, Mailbox { jobs: sender, shared: Arc::clone(&shared) });
+        let mailbox = Mailbox { jobs: sender, shared: Arc::clone(&shared), pass: None };
         let driver = Driver { seat, shared, jobs, quiet_until: Instant::ORIGIN };
-        Self { epoch, mailbox, _task: task::spawn(driver.run(Arc::clone(&view.config), pool)) }
+        Self { mailbox, _task: task::spawn(driver.run(Arc::clone(&view.config), pool)) }
     }
 
     pub fn epoch(&self) -> LeaderEpoch {
-        self.epoch
+        self.mailbox.seat().epoch
     }
 
     pub fn mailbox(&self) -> Mailbox<M> {
-        Mailbox { jobs: self.mailbox.jobs.clone(), shared: Arc::clone(&self.mailbox.shared) }
+        Mailbox { jobs: self.mailbox.jobs.clone(), shared: Arc::clone(&self.mailbox.shared), pass: None }
     }
 
     pub fn is_writable(&self) -> bool {
@@ -110,7 +124,7 @@ impl<M: Machine> Shard<M> {
     pub fn inform(&self, view: &View, delta: &Delta) {
         let shared = &self.mailbox.shared;
         let mut news = shared.news.lock();
-        news.image = Arc::clone(&view.image);
+        (news.image, news.config) = (Arc::clone(&view.image), Arc::clone(&view.config));
         news.deleted_topics.extend(delta.deleted_topics.iter().map(|topic| Arc::clone(&topic.name)));
         if !news.deleted_topics.is_empty() {
             shared.has_news.notify_one();
@@ -120,11 +134,28 @@ impl<M: Machine> Shard<M> {
 
 /// Takes requests to a shard. A job that has been queued runs even if its caller goes away.
 pub(crate) struct Mailbox<M> {
-    jobs: mpsc::Sender<Job<M>>,
+    jobs: mpsc::Sender<Letter<M>>,
     shared: Arc<Shared>,
+    pass: Option<Pass>,
 }
 
 impl<M: Machine> Mailbox<M> {
+    pub(super) fn seat(&self) -> &Seat {
+        &self.shared.seat
+    }
+
+    /// For a job that writes in a transaction.
+    pub(super) fn with_pass(self, pass: Pass) -> Self {
+        Self { pass: Some(pass), ..self }
+    }
+
+    /// Appends a marker, shows it to the machine, and returns when it is committed.
+    pub(super) async fn write_marker(self, marker: Marker) -> Result<(), ErrorCode> {
+        let (replier, answer) = oneshot::channel();
+        self.post(Letter::Marker(marker, replier)).await?;
+        answer.await.unwrap_or(Err(ErrorCode::NOT_COORDINATOR))
+    }
+
     /// Gives what `decide` returns, once all that it wrote or could have seen is committed.
     pub async fn decide<T: Send + 'static>(
         self,
@@ -142,15 +173,21 @@ impl<M: Machine> Mailbox<M> {
         self,
         job: impl FnOnce(&mut M, &mut Step, Replier<T>) + Send + 'static,
     ) -> Result<T, ErrorCode> {
-        self.until_loaded().await?;
         let (replier, answer) = oneshot::channel();
-        let job: Job<M> = Box::new(move |machine, step| job(machine, step, replier));
-        match time::timeout(self.shared.settings.commit_timeout, self.jobs.send(job)).await {
-            Ok(Ok(())) => {}
-            Ok(Err(_)) => return Err(ErrorCode::NOT_COORDINATOR),
-            Err(_) => return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE),
-        }
+        let job: Job<M> = Box::new(move |turn| match turn {
+            Ok((machine, step)) => job(machine, step, replier),
+            Err(code) => drop(replier.send(Err(code))),
+        });
+        self.post(Letter::Job(self.pass, job)).await?;
         answer.await.unwrap_or(Err(ErrorCode::NOT_COORDINATOR))
+    }
+
+    async fn post(&self, letter: Letter<M>) -> Result<(), ErrorCode> {
+        self.until_loaded().await?;
+        match time::timeout(self.shared.settings.commit_timeout, self.jobs.send(letter)).await {
+            Ok(sent) => sent.map_err(|_| ErrorCode::NOT_COORDINATOR),
+            Err(_) => Err(ErrorCode::COORDINATOR_NOT_AVAILABLE),
+        }
     }
 
     async fn until_loaded(&self) -> Result<(), ErrorCode> {
@@ -171,9 +208,9 @@ impl<M: Machine> Mailbox<M> {
 struct Diverged;
 
 struct Driver<M> {
-    seat: Seat,
+    seat: Arc<Seat>,
     shared: Arc<Shared>,
-    jobs: mpsc::Receiver<Job<M>>,
+    jobs: mpsc::Receiver<Letter<M>>,
     quiet_until: Instant,
 }
 
@@ -215,7 +252,7 @@ impl<M: Machine> Driver<M> {
             let timers =
                 if self.shared.news.lock().writable { machine.next_deadline() } else { Instant::NEVER };
             let (deadline, has_room) = (timers.min(commits.next_deadline()), !commits.is_full());
-            let job: Job<M> = select! {
+            let letter = select! {
                 outcome = commits.advance() => {
                     outcome.map_err(|code| self.stop_serving(code))?;
                     continue;
@@ -226,13 +263,52 @@ impl<M: Machine> Driver<M> {
                     if now < timers {
                         continue;
                     }
-                    Box::new(M::tick)
+                    self.step(&mut machine, &mut commits, M::tick).await?;
+                    continue;
                 }
-                () = self.shared.has_news.notified() => Box::new(|_, _| {}),
-                Some(job) = self.jobs.recv(), if has_room => job,
+                () = self.shared.has_news.notified() => Letter::Job(None, Box::new(|_| {})),
+                Some(letter) = self.jobs.recv(), if has_room => letter,
             };
-            self.step(&mut machine, &mut commits, job).await?;
+            match letter {
+                Letter::Job(pass, job) => {
+                    if let Some(pass) = pass
+                        && let Err(refusal) = self.seat.partition.check_pass(pass).await
+                    {
+                        job(Err(offset_commit_code(refusal)));
+                        continue;
+                    }
+                    self.step(&mut machine, &mut commits, |machine, step| job(Ok((machine, step)))).await?;
+                }
+                Letter::Marker(marker, replier) => {
+                    self.mark(&mut machine, &mut commits, marker, replier).await
+                }
+            }
         }
+    }
+
+    /// The log comes first here, since it may refuse the marker. The machine is then as it was.
+    async fn mark(&mut self, machine: &mut M, commits: &mut Commits, marker: Marker, replier: Replier<()>) {
+        let (now, epoch) = (time::now(), self.seat.epoch);
+        let (source, mut batch) = marker.to_batch(now.wall_ms);
+        let receipt =
+            match self.seat.partition.append(source, batch.clone(), Acks::All, Some(epoch), now).await {
+                Ok(receipt) => receipt,
+                Err(refusal) => {
+                    let _ = replier.send(Err(refusal.code));
+                    return;
+                }
+            };
+        batch.assign(receipt.appended.base_offset, epoch);
+        for record in batch.records() {
+            machine
+                .replay(batch.header(), record.expect("it was just built"))
+                .expect("a marker is understood");
+        }
+        if let Some(commit) = receipt.commit {
+            commits.expect(commit.wait_until(Instant::NEVER));
+        }
+        let deadline = now.instant + self.shared.settings.commit_timeout;
+        commits.hold(Box::new(move |committed| _ = replier.send(committed)), deadline);
     }
 
     /// Decides, appends, and holds the replies until the commit.
@@ -242,13 +318,15 @@ impl<M: Machine> Driver<M> {
         commits: &mut Commits,
         decide: impl FnOnce(&mut M, &mut Step),
     ) -> Result<(), Diverged> {
-        let (image, deleted) = {
+        let (image, config, deleted) = {
             let mut news = self.shared.news.lock();
-            (Arc::clone(&news.image), Vec::from_iter(std::mem::take(&mut news.deleted_topics)))
+            let deleted = Vec::from_iter(std::mem::take(&mut news.deleted_topics));
+            (Arc::clone(&news.image), Arc::clone(&news.config), deleted)
         };
         let (now, settings) = (time::now(), self.shared.settings);
         let writes = Writes::new(self.seat.partition.config(), settings.compression, now);
-        let mut step = Step { now, image, writes, releases: Vec::new() };
+        let mut step =
+            Step { now, image, config, seat: Arc::clone(&self.seat), writes, releases: Vec::new() };
         if !deleted.is_empty() {
             machine.topics_deleted(&deleted, &mut step);
         }
@@ -260,8 +338,8 @@ impl<M: Machine> Driver<M> {
                 return Err(self.stop_serving(ErrorCode::KAFKA_STORAGE_ERROR));
             }
             // The ISR may have shrunk since the request was let in, and the machine has decided already.
-            let receipt =
-                self.seat.partition.append(batch, Acks::AllInTime, Some(self.seat.epoch), now).await;
+            let (acks, epoch) = (Acks::AllInTime, Some(self.seat.epoch));
+            let receipt = self.seat.partition.append(Source::Coordinator, batch, acks, epoch, now).await;
             if let Some(commit) = receipt.map_err(|refusal| self.stop_serving(refusal.code))?.commit {
                 commits.expect(commit.wait_until(Instant::NEVER));
             }
@@ -292,7 +370,7 @@ impl<M: Machine> Driver<M> {
 }
 
 /// Drops the jobs that slipped in while the machine was being unloaded.
-async fn turn_away_during<M, T>(jobs: &mut mpsc::Receiver<Job<M>>, work: impl Future<Output = T>) -> T {
+async fn turn_away_during<M, T>(jobs: &mut mpsc::Receiver<Letter<M>>, work: impl Future<Output = T>) -> T {
     let mut work = std::pin::pin!(work);
     loop {
         select! {

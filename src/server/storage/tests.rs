@@ -162,7 +162,7 @@ fn only_levels_that_klamm_runs_can_be_chosen() {
     for (name, level, reason) in [
         ("metadata.version", 20, "21 to 30"),
         ("metadata.version", 31, "21 to 30"),
-        ("transaction.version", 2, "must be 0"),
+        ("share.version", 1, "must be 0"),
         ("nope", 1, "no such feature"),
     ] {
         assert!(node.refusal(|options| options.features = vec![(name.into(), level)]).contains(reason));
@@ -170,7 +170,7 @@ fn only_levels_that_klamm_runs_can_be_chosen() {
     assert!(node.refusal(|options| options.release = Some("3.8".into())).contains("3.9-IV0"));
     node.format(|options| {
         options.release = Some("4.0".into());
-        options.features = vec![("group.version".into(), 0)];
+        options.features = vec![("share.version".into(), 0)];
     })
     .unwrap();
     assert_eq!(node.bootstrap("a"), MetadataVersion::from_level(25).unwrap().bootstrap_records());

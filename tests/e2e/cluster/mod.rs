@@ -10,6 +10,8 @@ mod local_cluster;
 pub mod quorum;
 mod refusals;
 mod replication;
+pub mod retuning;
+mod transactions;
 
 /// In milliseconds, and far beyond any test's patience.
 const NEVER: &str = "600000";

@@ -7,8 +7,10 @@ mod groups;
 pub mod kafka;
 mod load;
 mod node;
+mod quotas;
 mod records;
 mod topics;
+mod transactions;
 
 use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
@@ -18,10 +20,12 @@ pub use connection::Connection;
 pub use groups::{Member, join_request};
 pub use load::Load;
 pub use node::{BROKER, Broker, CLUSTER_ID, COMBINED, CONTROLLER, Node, free_ports, klamm};
+pub use quotas::{quota_request, tune_request};
 pub use records::{
     EARLIEST, LATEST, altered, batch, fetch_request, idempotent, produce_request, stamped, values_in,
 };
 pub use topics::{Topic, new_topic};
+pub use transactions::{BUMPS_EPOCH, KEEPS_EPOCH, Transactor};
 
 /// How long a test waits for what should come at once. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);

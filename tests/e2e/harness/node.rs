@@ -72,6 +72,9 @@ impl Node {
             ("log.dirs", data.to_str().unwrap()),
             ("offsets.topic.replication.factor", "1"),
             ("offsets.topic.num.partitions", "2"),
+            ("transaction.state.log.replication.factor", "1"),
+            ("transaction.state.log.num.partitions", "2"),
+            ("transaction.state.log.min.isr", "1"),
             ("group.initial.rebalance.delay.ms", "0"),
         ];
         let settings = defaults.iter().map(|&(key, value)| (key.into(), value.into())).collect();
@@ -269,6 +272,14 @@ impl Node {
             fs::read_to_string(format!("/proc/{}/status", self.process.as_ref().unwrap().id())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
         line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
+    }
+
+    /// How many of its threads have names that start with `prefix`.
+    #[cfg(target_os = "linux")]
+    pub fn threads(&self, prefix: &str) -> usize {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.process.as_ref().unwrap().id())).unwrap();
+        let names = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("comm")).ok());
+        names.filter(|name| name.starts_with(prefix)).count()
     }
 
     fn command(&self, subcommand: &str, class: &str) -> Command {

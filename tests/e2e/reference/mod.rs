@@ -7,6 +7,7 @@ mod format;
 mod messages;
 mod mixed;
 mod quorum;
+mod transactions;
 
 use crate::harness::{Broker, Node};
 

@@ -123,12 +123,3 @@ fn the_log_names_the_setting_that_keeps_the_offsets_topic_from_being_created() {
     assert_eq!(answer.error_code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
     assert!(node.output().contains("Lower offsets.topic.replication.factor"), "{}", node.output());
 }
-
-/// Klamm only: Kafka has transactions.
-#[test]
-fn a_transactional_producer_is_refused_for_good() {
-    let node = Node::started(&[]);
-    let request = InitProducerIdRequest { transactional_id: Some("payments".into()), ..rest() };
-    assert_eq!(node.connect().call(&request).error_code, ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED);
-    assert!(node.output().contains("does not support transactions"));
-}

@@ -7,5 +7,7 @@ mod framing;
 mod groups;
 mod negotiation;
 mod produce;
+mod quotas;
 mod settings;
 mod topics;
+mod transactions;

@@ -7,9 +7,11 @@
 //! - Requests can be dropped at any await, and a log's operations must not be. What a request starts under
 //!   the lock therefore runs [`unbroken`].
 
+mod clean;
 mod follow;
 mod isr;
 mod read;
+mod transactions;
 mod upkeep;
 mod waiters;
 mod write;
@@ -20,6 +22,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+pub(super) use clean::Attendance;
+use clean::Roll;
 pub(super) use follow::Standing;
 use klamm_config::LogConfig;
 use klamm_hooks::observe;
@@ -32,9 +36,10 @@ use klamm_runtime::task::{self, Task};
 use klamm_runtime::time::{self, Instant};
 pub(crate) use read::{OffsetQuery, Read, Reader};
 use tracing::error;
+pub(crate) use transactions::Pass;
 pub(crate) use waiters::{Acks, Commit};
 use waiters::{Interest, Waiters};
-pub(crate) use write::Receipt;
+pub(crate) use write::{Receipt, Source};
 
 use super::isr::Proposals;
 
@@ -58,6 +63,7 @@ struct State {
     /// When the next sync starts, and the task that will start it.
     next_sync: Option<(Instant, Task<()>)>,
     quiet_until: Instant,
+    roll: Roll,
 }
 
 enum Role {
@@ -81,6 +87,7 @@ impl Partition {
                 waiters: Waiters::default(),
                 next_sync: None,
                 quiet_until: Instant::ORIGIN,
+                roll: Roll::default(),
             }),
         })
     }

@@ -1,12 +1,14 @@
 //! Reading. A read takes its records and its bounds from one moment (KAFKA-9807).
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use klamm_hooks::{observe, probe};
-use klamm_log::{Bound, FileRange, TimestampOffset};
+use klamm_hooks::{mutant, observe, probe};
+use klamm_log::{AbortedTransaction, Bound, Fetched, FileRange, TimestampOffset};
 use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
 use klamm_replication::{Fact, FollowerFetch, Wanted};
 use klamm_runtime::sync::Notify;
+use klamm_runtime::time;
 
 use super::{Interest, Partition, Role, State, unbroken};
 
@@ -15,10 +17,10 @@ const NO_TIMESTAMP: i64 = -1;
 /// Who reads, which decides what may be seen and where.
 #[derive(Clone)]
 pub(crate) enum Reader {
-    /// Sees committed records, on the leader.
-    OfLeader,
-    /// Sees committed records on any replica. The leader sends it to one of `near` if it can (KIP-392).
-    OfAnyReplica { near: Option<Arc<[NodeId]>> },
+    /// Sees up to the high watermark or the last stable offset, on the leader.
+    OfLeader { bound: Bound },
+    /// Sees the same on any replica. The leader sends it to one of `near` if it can (KIP-392).
+    OfAnyReplica { bound: Bound, near: Option<Arc<[NodeId]>> },
     /// Sees the whole of the leader's log.
     Follower {
         fetch: FollowerFetch,
@@ -36,6 +38,9 @@ pub(crate) struct Read {
     pub available: u64,
     pub log_start: Offset,
     pub high_watermark: Offset,
+    pub last_stable: Offset,
+    /// Those that reach into `range`, for a reader whose bound is the last stable offset.
+    pub aborted: Vec<AbortedTransaction>,
     /// Where the fetcher's log and ours part, if they do (KIP-595).
     pub diverging: Option<(LeaderEpoch, Offset)>,
     pub read_replica: Option<NodeId>,
@@ -62,7 +67,7 @@ impl Partition {
         at_least_one: bool,
         signal: Option<&Arc<Notify>>,
     ) -> Result<Read, ErrorCode> {
-        self.read_as(Reader::OfLeader, wanted, at_least_one, signal).await
+        self.read_as(Reader::OfLeader { bound: Bound::HighWatermark }, wanted, at_least_one, signal).await
     }
 
     /// `signal` is notified when reading again would give another answer.
@@ -75,25 +80,31 @@ impl Partition {
     ) -> Result<Read, ErrorCode> {
         let (partition, signal) = (Arc::clone(self), signal.cloned());
         unbroken(async move {
+            let mut bound = reader.bound();
+            let is_read_apart = mutant!("stable-offset-read-apart")
+                && bound == Bound::LastStable
+                && Box::pin(partition.was_all_stable()).await;
+            if is_read_apart {
+                bound = Bound::HighWatermark;
+            }
             let state = &mut *partition.state.lock().await;
             let read_replica = state.admit_reader(&reader, wanted)?;
             let diverging = state.divergence(wanted)?;
             let mut is_urgent = diverging.is_some() || read_replica.is_some();
-            let (mut range, mut available) = (None, 0);
+            let (mut range, mut available, mut aborted) = (None, 0, Vec::new());
             if !is_urgent {
-                let bound = if matches!(reader, Reader::Follower { .. }) {
-                    Bound::LogEnd
-                } else {
-                    Bound::HighWatermark
-                };
                 let fetched = state.log.read(wanted.offset, bound, wanted.max_bytes, at_least_one).await;
-                let fetched = fetched.map_err(|error| state.report(&error).code)?;
-                (range, available) = (fetched.range, fetched.available);
+                Fetched { range, available, aborted } = fetched.map_err(|error| state.report(&error).code)?;
+                if is_read_apart {
+                    aborted = state.log.aborted_between(wanted.offset, state.log.high_watermark());
+                    aborted.sort_by_key(|entry| entry.first_offset);
+                }
                 // Only now is it known that the follower's log is a prefix of ours.
                 if let Reader::Follower { fetch, has_just_arrived, needs_high_watermark } = reader {
                     if has_just_arrived {
                         observe!(state.event(Fact::Fetched { claimed: wanted.current_leader_epoch, fetch }));
                         partition.note_fetch(state, fetch)?;
+                        state.check_if_repeated(fetch, range.as_ref()).await?;
                     }
                     is_urgent = needs_high_watermark && state.tell_high_watermark(fetch.id);
                 }
@@ -102,9 +113,29 @@ impl Partition {
                 reader.interests().for_each(|interest| state.waiters.add_reader(interest, signal));
             }
             let (log_start, high_watermark) = (state.log.start_offset(), state.log.high_watermark());
-            Ok(Read { range, available, log_start, high_watermark, diverging, read_replica, is_urgent })
+            let last_stable = state.log.last_stable_offset();
+            Ok(Read {
+                range,
+                available,
+                log_start,
+                high_watermark,
+                last_stable,
+                aborted,
+                diverging,
+                read_replica,
+                is_urgent,
+            })
         })
         .await
+    }
+
+    /// Whether no transaction held readers back a moment ago.
+    async fn was_all_stable(&self) -> bool {
+        let state = self.state.lock().await;
+        let is_stable = state.log.last_stable_offset() == state.log.high_watermark();
+        drop(state);
+        time::sleep(Duration::from_millis(5)).await;
+        is_stable
     }
 
     /// Finds an offset below `bound`. `None` if there is no such record.
@@ -119,7 +150,9 @@ impl Partition {
             let mut state = partition.state.lock().await;
             let (leadership, log) = (state.lead(epoch)?, &state.log);
             let (end, end_is_shown) = match bound {
-                Bound::HighWatermark => (log.high_watermark(), leadership.may_show_end(log.high_watermark())),
+                Bound::LastStable | Bound::HighWatermark => {
+                    (log.offset_of(bound), leadership.may_show_end(log.high_watermark()))
+                }
                 Bound::LogEnd => (log.end_offset(), true),
             };
             let at_end =
@@ -165,10 +198,17 @@ impl Partition {
 }
 
 impl Reader {
+    fn bound(&self) -> Bound {
+        match *self {
+            Self::OfLeader { bound } | Self::OfAnyReplica { bound, .. } => bound,
+            Self::Follower { .. } => Bound::LogEnd,
+        }
+    }
+
     fn interests(&self) -> impl Iterator<Item = Interest> {
         let (appends, commits) = match self {
             Self::Follower { needs_high_watermark, .. } => (true, *needs_high_watermark),
-            Self::OfLeader | Self::OfAnyReplica { .. } => (false, true),
+            Self::OfLeader { .. } | Self::OfAnyReplica { .. } => (false, true),
         };
         [appends.then_some(Interest::Appends), commits.then_some(Interest::Commits)].into_iter().flatten()
     }
@@ -180,14 +220,27 @@ impl State {
         let epoch = wanted.current_leader_epoch;
         match (reader, &self.role) {
             (Reader::OfAnyReplica { .. }, Role::Follower(_)) => self.check_epoch(epoch).map(|()| None),
-            (Reader::OfAnyReplica { near: Some(near) }, _) => {
+            (Reader::OfAnyReplica { near: Some(near), .. }, _) => {
                 Ok(self.lead(epoch)?.read_replica(wanted.offset, |id| near.contains(&id)))
             }
             (Reader::Follower { fetch, .. }, _) => {
                 self.lead(epoch)?.check_follower(fetch.id, epoch.is_some()).map(|()| None)
             }
-            (Reader::OfLeader | Reader::OfAnyReplica { .. }, _) => self.lead(epoch).map(|_| None),
+            (Reader::OfLeader { .. } | Reader::OfAnyReplica { .. }, _) => self.lead(epoch).map(|_| None),
         }
+    }
+
+    /// A follower that asks for a batch again may have found it corrupt, and only we can say in which file.
+    async fn check_if_repeated(
+        &mut self,
+        fetch: FollowerFetch,
+        range: Option<&FileRange>,
+    ) -> Result<(), ErrorCode> {
+        let (Role::Leader(leadership), Some(range)) = (&mut self.role, range) else { return Ok(()) };
+        if !leadership.give_records(fetch.id, fetch.log_end) || mutant!("leader-never-looks") {
+            return Ok(());
+        }
+        Box::pin(range.verify_first(fetch.log_end)).await.map_err(|error| self.report(&error).code)
     }
 
     fn tell_high_watermark(&mut self, follower: NodeId) -> bool {

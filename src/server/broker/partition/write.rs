@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use klamm_config::LogConfig;
 use klamm_hooks::{observe, probe};
-use klamm_log::Appended;
+use klamm_log::{Appended, Origin};
 use klamm_metadata::Image;
 use klamm_protocol::batch::{Rules, ValidBatch};
 use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
@@ -13,7 +13,19 @@ use klamm_runtime::sync::Notify;
 use klamm_runtime::task;
 use klamm_runtime::time::{self, Now};
 
-use super::{Acks, Commit, Interest, Partition, State, unbroken};
+use super::{Acks, Commit, Interest, Partition, Pass, State, unbroken};
+
+/// Where a batch comes from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Source {
+    /// It needs a pass if the batch is part of a transaction.
+    Producer(Option<Pass>),
+    /// It has checked the pass itself, where one is needed.
+    Coordinator,
+    Marker {
+        bumps_epoch: bool,
+    },
+}
 
 pub(crate) struct Receipt {
     pub appended: Appended,
@@ -36,6 +48,7 @@ impl Partition {
     /// and waits for it as the original does.
     pub async fn append(
         self: &Arc<Self>,
+        source: Source,
         batch: ValidBatch,
         acks: Acks,
         epoch: Option<LeaderEpoch>,
@@ -52,7 +65,14 @@ impl Partition {
                     format!("the ISR is {:?}, and min.insync.replicas asks for {min_isr}", leadership.isr());
                 return Err(Refusal::new(ErrorCode::NOT_ENOUGH_REPLICAS, message));
             }
-            let outcome = state.log.append(batch, epoch, now).await;
+            let origin = match source {
+                Source::Producer(pass) => {
+                    pass.map_or(Ok(()), |pass| state.check_pass(pass, epoch)).map(|()| Origin::Client)?
+                }
+                Source::Coordinator => Origin::Coordinator,
+                Source::Marker { bumps_epoch } => Origin::Marker { bumps_epoch },
+            };
+            let outcome = state.log.append_from(origin, batch, epoch, now).await;
             if let Ok(Appended { base_offset: base, duplicate: false, .. }) = outcome {
                 observe!(state.event(Fact::Appended { epoch, base, end: state.log.end_offset() }));
                 state.waiters.wake(Interest::Appends);

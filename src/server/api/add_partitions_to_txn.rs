@@ -1,0 +1,95 @@
+//! AddPartitionsToTxn. Up to version 3 a producer sends it for itself, and from 4 on a leader for many (KIP-890).
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use klamm_protocol::messages::{
+    AddPartitionsToTxnPartitionResult, AddPartitionsToTxnRequest, AddPartitionsToTxnResponse,
+    AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult, AddPartitionsToTxnTransaction,
+};
+use klamm_protocol::{ErrorCode, TopicPartition};
+use klamm_txn::{Producer, Protocol};
+
+use super::{Broker, Call};
+use crate::coordinator::{ENDING_PATIENCE, Enlistment, enlist};
+
+const FIRST_VERSION_WITH_PRODUCER_FENCED: i16 = 2;
+const FIRST_VERSION_FOR_BROKERS: i16 = 4;
+const FIRST_VERSION_WITH_TRANSACTION_ABORTABLE: i16 = 5;
+/// Transactions of one request that are decided at a time.
+const AT_ONCE: usize = 512;
+
+pub(super) async fn handle(
+    broker: Arc<Broker>,
+    call: Call,
+    request: AddPartitionsToTxnRequest,
+) -> AddPartitionsToTxnResponse {
+    let mut response = AddPartitionsToTxnResponse::default();
+    if call.version < FIRST_VERSION_FOR_BROKERS {
+        let transaction = AddPartitionsToTxnTransaction {
+            transactional_id: request.v3_and_below_transactional_id,
+            producer_id: request.v3_and_below_producer_id,
+            producer_epoch: request.v3_and_below_producer_epoch,
+            verify_only: false,
+            topics: request.v3_and_below_topics,
+        };
+        response.results_by_topic_v3_and_below =
+            decide(&broker, &transaction, call.version).await.topic_results;
+        return response;
+    }
+    for some in request.transactions.chunks(AT_ONCE) {
+        let decisions =
+            Vec::from_iter(some.iter().map(|transaction| decide(&broker, transaction, call.version)));
+        response.results_by_transaction.extend(join_all(decisions).await);
+    }
+    response
+}
+
+async fn decide(
+    broker: &Broker,
+    asked: &AddPartitionsToTxnTransaction,
+    version: i16,
+) -> AddPartitionsToTxnResult {
+    let mut partitions = BTreeSet::new();
+    for topic in &asked.topics {
+        let name = Arc::<str>::from(&*topic.name);
+        partitions
+            .extend(topic.partitions.iter().map(|&index| TopicPartition::new(Arc::clone(&name), index)));
+    }
+    let (how, patience) = match version {
+        ..FIRST_VERSION_FOR_BROKERS => (Enlistment::Add(Protocol::KeepsEpoch), ENDING_PATIENCE),
+        _ if asked.verify_only => (Enlistment::Verify, ENDING_PATIENCE),
+        // Others wait behind it in the leader's request.
+        _ => (Enlistment::Add(Protocol::BumpsEpoch), broker.view().config.transactions.add_patience),
+    };
+    let producer = Producer { id: asked.producer_id, epoch: asked.producer_epoch };
+    let outcomes =
+        Vec::from_iter(enlist(broker, &asked.transactional_id, producer, partitions, how, patience).await);
+    let topics = outcomes.chunk_by(|(one, _), (next, _)| one.topic == next.topic).map(|of_topic| {
+        let results = of_topic.iter().map(|(partition, code)| AddPartitionsToTxnPartitionResult {
+            partition_index: partition.partition,
+            partition_error_code: code_at(version, *code),
+        });
+        AddPartitionsToTxnTopicResult {
+            name: of_topic[0].0.topic.to_string(),
+            results_by_partition: results.collect(),
+        }
+    });
+    AddPartitionsToTxnResult {
+        transactional_id: asked.transactional_id.clone(),
+        topic_results: topics.collect(),
+    }
+}
+
+fn code_at(version: i16, code: ErrorCode) -> ErrorCode {
+    match (code, version) {
+        (ErrorCode::PRODUCER_FENCED, ..FIRST_VERSION_WITH_PRODUCER_FENCED) => {
+            ErrorCode::INVALID_PRODUCER_EPOCH
+        }
+        (ErrorCode::TRANSACTION_ABORTABLE, ..FIRST_VERSION_WITH_TRANSACTION_ABORTABLE) => {
+            ErrorCode::INVALID_TXN_STATE
+        }
+        _ => code,
+    }
+}

@@ -1,0 +1,39 @@
+//! Transactions whose coordinator and leader are different brokers, and die.
+
+use klamm_protocol::{ErrorCode, NodeId};
+
+use super::SHORT_SESSIONS;
+use crate::harness::*;
+
+const OK: ErrorCode = ErrorCode::NONE;
+const LOG: &str = "__transaction_state";
+
+#[test]
+fn a_commit_waits_for_an_offline_partition_and_outlives_its_coordinator() {
+    let [first, second, leader] = [2, 3, 1].map(NodeId);
+    let mut cluster = Cluster::started(&[BROKER, BROKER, COMBINED], &SHORT_SESSIONS);
+    cluster.create(LOG, &[&[2, 3]], &[("cleanup.policy", "compact")]);
+    let (lonely, copied) =
+        (cluster.create("lonely", &[&[1]], &[]), cluster.create("copied", &[&[1, 3]], &[]));
+    let mut producer = Transactor::new(&mut cluster[first].connect(), "orders", BUMPS_EPOCH);
+    for committed in [false, true] {
+        for topic in [&lonely, &copied] {
+            assert_eq!(producer.write(&mut cluster[leader].connect(), topic, 0, "a"), OK);
+        }
+        if committed {
+            cluster[leader].kill();
+        }
+        assert_eq!(producer.end(&mut cluster[first].connect(), committed), OK);
+    }
+
+    // The follower has the abort from the log, and the commit from the coordinator.
+    let mut survivor = cluster[second].connect();
+    until("the copy is committed", || survivor.stable(&copied).0 >= 4);
+    assert_eq!(survivor.stable(&copied).1, [0]);
+    cluster[first].kill();
+    assert_eq!(survivor.describe_transaction("orders").transaction_state, "PrepareCommit");
+    cluster[leader].start();
+    until("it completes", || survivor.describe_transaction("orders").transaction_state == "CompleteCommit");
+    let (stable, aborted) = cluster[leader].connect().stable(&lonely);
+    assert!(stable >= 4 && aborted == [0], "{stable}, {aborted:?}");
+}
