@@ -4,18 +4,21 @@
 //!
 //! - Offsets change only in `apply`, for a live write and a replay alike.
 //! - Whatever has offsets is a group, if only one that nobody ever joined.
+//! - An id names a classic group or one of the consumer protocol, never both.
 //! - `wakeups` holds each group's next deadline, so no request or tick looks at an idle group.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use klamm_clock::Instant;
+use klamm_clock::{Instant, Now};
 use klamm_protocol::ProducerId;
 
+use crate::any_group::AnyGroup;
 use crate::classic::ClassicGroup;
+use crate::consumer::ConsumerGroup;
 use crate::deadlines::Deadlines;
 use crate::offsets::OffsetStore;
-use crate::{Record, Settings, TooLarge, Turn};
+use crate::{Change, Producer, Record, Settings, TooLarge, Turn};
 
 /// How many tombstones share a batch, unless that many prove too large.
 const TOMBSTONES_PER_BATCH: usize = 1000;
@@ -28,6 +31,7 @@ const TOMBSTONES_PER_BATCH: usize = 1000;
 pub struct Coordinator {
     pub(crate) settings: Settings,
     pub(crate) groups: BTreeMap<Arc<str>, ClassicGroup>,
+    pub(crate) consumer_groups: BTreeMap<Arc<str>, ConsumerGroup>,
     pub(crate) offsets: OffsetStore,
     wakeups: Deadlines<Arc<str>>,
     next_retention_check: Instant,
@@ -38,6 +42,7 @@ impl Coordinator {
         Self {
             settings,
             groups: BTreeMap::new(),
+            consumer_groups: BTreeMap::new(),
             offsets: OffsetStore::default(),
             wakeups: Deadlines::default(),
             next_retention_check: Instant::NEVER,
@@ -62,13 +67,17 @@ impl Coordinator {
         for id in ids {
             self.with_group(&id, |group, settings| group.resume(settings, turn));
         }
+        let ids: Vec<_> = self.consumer_groups.keys().cloned().collect();
+        for id in ids {
+            self.with_consumer_group(&id, |group, _| group.resume(turn));
+        }
         self.forget_deleted_topics(turn);
         self.next_retention_check = turn.now.instant + self.settings.retention_check_interval;
     }
 
     /// When [`tick`](Self::tick) next has something to do.
     pub fn next_deadline(&self) -> Instant {
-        let retention = if self.groups.is_empty() { Instant::NEVER } else { self.next_retention_check };
+        let retention = if self.has_no_groups() { Instant::NEVER } else { self.next_retention_check };
         self.wakeups.next().map_or(retention, |wakeup| wakeup.min(retention))
     }
 
@@ -76,6 +85,7 @@ impl Coordinator {
     pub fn tick(&mut self, turn: &mut Turn) {
         while let Some(id) = self.wakeups.pop_due(turn.now.instant) {
             self.with_group(&id, |group, settings| group.tick(settings, turn));
+            self.tick_consumer_group(&id, turn);
         }
         if self.next_retention_check <= turn.now.instant {
             self.next_retention_check = turn.now.instant + self.settings.retention_check_interval;
@@ -83,7 +93,32 @@ impl Coordinator {
         }
     }
 
-    /// Runs `change` on a group, if there is one, and notes when the group next needs a tick.
+    pub(crate) fn group(&self, id: &str) -> Option<AnyGroup<'_>> {
+        self.groups
+            .get(id)
+            .map(AnyGroup::Classic)
+            .or_else(|| self.consumer_groups.get(id).map(AnyGroup::Consumer))
+    }
+
+    pub(crate) fn all_groups(&self) -> impl Iterator<Item = AnyGroup<'_>> {
+        self.groups
+            .values()
+            .map(AnyGroup::Classic)
+            .chain(self.consumer_groups.values().map(AnyGroup::Consumer))
+    }
+
+    fn has_no_groups(&self) -> bool {
+        self.groups.is_empty() && self.consumer_groups.is_empty()
+    }
+
+    /// The timer does not run without groups, and the first one gets a whole interval.
+    pub(crate) fn start_retention_timer(&mut self, now: Now) {
+        if self.has_no_groups() {
+            self.next_retention_check = now.instant + self.settings.retention_check_interval;
+        }
+    }
+
+    /// Runs `change` on a classic group, if there is one, and notes when the group next needs a tick.
     pub(crate) fn with_group<T>(
         &mut self,
         id: &str,
@@ -91,10 +126,19 @@ impl Coordinator {
     ) -> Option<T> {
         let group = self.groups.get_mut(id)?;
         let outcome = change(group, &self.settings);
-        match group.next_deadline() {
-            Some(at) => self.wakeups.set(group.id().clone(), at),
-            None => self.wakeups.cancel(group.id()),
-        }
+        self.wakeups.set_or_cancel(group.id().clone(), group.next_deadline());
+        Some(outcome)
+    }
+
+    /// The same for a group of the consumer protocol.
+    pub(crate) fn with_consumer_group<T>(
+        &mut self,
+        id: &str,
+        change: impl FnOnce(&mut ConsumerGroup, &Settings) -> T,
+    ) -> Option<T> {
+        let group = self.consumer_groups.get_mut(id)?;
+        let outcome = change(group, &self.settings);
+        self.wakeups.set_or_cancel(group.id().clone(), group.next_deadline());
         Some(outcome)
     }
 
@@ -104,11 +148,23 @@ impl Coordinator {
             return Ok(());
         }
         turn.journal.write(&records)?;
-        if self.groups.is_empty() {
-            // The timer has not been running, and the first group gets a whole interval.
-            self.next_retention_check = turn.now.instant + self.settings.retention_check_interval;
-        }
+        self.start_retention_timer(turn.now);
         records.into_iter().for_each(|record| self.apply(record, None));
+        Ok(())
+    }
+
+    pub(crate) fn write_in_transaction(
+        &mut self,
+        producer: Producer,
+        records: Vec<Record>,
+        turn: &mut Turn,
+    ) -> Result<(), TooLarge> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        turn.journal.write_in_transaction(producer, &records)?;
+        self.start_retention_timer(turn.now);
+        records.into_iter().for_each(|record| self.apply(record, Some(producer.id)));
         Ok(())
     }
 
@@ -134,23 +190,52 @@ impl Coordinator {
     fn apply(&mut self, record: Record, transaction: Option<ProducerId>) {
         match record {
             Record::Offset { group, topic, partition, value: Some(value) } => {
-                let group = self.groups.entry(group).or_insert_with_key(|id| ClassicGroup::new(id.clone()));
-                self.offsets.put(group.id(), topic, partition, value, transaction);
+                let id = match self.consumer_groups.get(&group) {
+                    Some(group) => group.id(),
+                    None => {
+                        self.groups.entry(group).or_insert_with_key(|id| ClassicGroup::new(id.clone())).id()
+                    }
+                };
+                self.offsets.put(id, topic, partition, value, transaction);
             }
             Record::Offset { group, topic, partition, value: None } => {
                 self.offsets.remove(&group, &topic, partition);
             }
             Record::Group { group, value: Some(value) } => {
+                self.consumer_groups.remove(&group);
                 self.groups.insert(group.clone(), ClassicGroup::restore(group, value));
             }
             Record::Group { group, value: None } => {
-                self.wakeups.cancel(&group);
-                self.groups.remove(&group);
-                if self.offsets.has_any(&group) {
-                    // Kafka writes this when a group moves to a newer protocol: the offsets live on.
-                    self.groups.insert(group.clone(), ClassicGroup::new(group));
+                if self.groups.remove(&group).is_some() {
+                    self.after_removal(group);
                 }
             }
+            Record::Consumer { group, change } => self.apply_to_consumer_group(group, change),
+        }
+    }
+
+    /// The group is there for as long as any of its keys is.
+    fn apply_to_consumer_group(&mut self, id: Arc<str>, change: Change) {
+        if !change.is_tombstone() {
+            self.groups.remove(&id);
+            self.consumer_groups
+                .entry(id)
+                .or_insert_with_key(|id| ConsumerGroup::new(id.clone()))
+                .apply(change);
+        } else if let Some(group) = self.consumer_groups.get_mut(&id) {
+            group.apply(change);
+            if group.is_erased() {
+                self.consumer_groups.remove(&id);
+                self.after_removal(id);
+            }
+        }
+    }
+
+    /// When a group moves to another protocol, its offsets live on.
+    fn after_removal(&mut self, id: Arc<str>) {
+        self.wakeups.cancel(&id);
+        if self.offsets.has_any(&id) {
+            self.groups.insert(id.clone(), ClassicGroup::new(id));
         }
     }
 }

@@ -27,6 +27,24 @@ impl<K: Ord + Clone> Deadlines<K> {
         self.by_time.insert((at, key));
     }
 
+    pub fn set_or_cancel(&mut self, key: K, at: Option<Instant>) {
+        match at {
+            Some(at) => self.set(key, at),
+            None => self.cancel(&key),
+        }
+    }
+
+    /// Starts the timer, unless it is running.
+    pub fn start(&mut self, key: K, at: Instant) {
+        if !self.is_set(&key) {
+            self.set(key, at);
+        }
+    }
+
+    pub fn is_set(&self, key: &K) -> bool {
+        self.by_key.contains_key(key)
+    }
+
     pub fn cancel(&mut self, key: &K) {
         if let Some((key, at)) = self.by_key.remove_entry(key) {
             self.by_time.remove(&(at, key));

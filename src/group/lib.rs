@@ -10,11 +10,13 @@
 //! - Drop the coordinator and load another if an append fails: state changes as soon as the
 //!   journal accepts a write.
 //!
-//! In return, what is stored (offsets, and each group's last settled generation) always equals a
-//! replay of the log.
+//! In return, what is stored (offsets, each classic group's last settled generation, and each group of the
+//! consumer protocol) always equals a replay of the log.
 
 mod admin;
+mod any_group;
 mod classic;
+mod consumer;
 mod coordinator;
 mod deadlines;
 mod membership;
@@ -28,9 +30,11 @@ mod turn;
 mod tests;
 
 pub use classic::Client;
+pub use consumer::{Assignor, Beat, Change, check_consumer_heartbeat};
 pub use coordinator::Coordinator;
 pub use membership::{check_group_id, check_join, check_sync};
+pub use offsets::{Committer, Producer};
 pub use placement::partition_for;
 pub use record::Record;
-pub use settings::Settings;
+pub use settings::{Settings, Timing};
 pub use turn::{Journal, Reply, Ticket, TooLarge, Topics, Turn};

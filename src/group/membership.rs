@@ -6,6 +6,7 @@ use klamm_protocol::messages::{
     MemberResponse, SyncGroupRequest,
 };
 
+use crate::any_group::AnyGroup;
 use crate::classic::{Client, Joiner, empty_group_record};
 use crate::{Coordinator, Settings, Ticket, Turn};
 
@@ -51,12 +52,23 @@ impl Coordinator {
         turn: &mut Turn,
     ) {
         let group_id = request.group_id.clone();
+        if self.consumer_groups.get(group_id.as_str()).is_some_and(|group| !group.is_empty()) {
+            let joined = self.with_consumer_group(&group_id, |group, settings| {
+                group.classic_join(&request, version, client, entropy, settings, turn)
+            });
+            return match joined.expect("the group was just found") {
+                Ok(response) => turn.answer_join(ticket, response),
+                Err(code) => turn.refuse_join(ticket, &request.member_id, code),
+            };
+        }
         if !self.groups.contains_key(group_id.as_str()) {
             if !request.member_id.is_empty() {
                 return turn.refuse_join(ticket, &request.member_id, ErrorCode::UNKNOWN_MEMBER_ID);
             }
-            let record = empty_group_record(group_id.as_str().into(), turn.now);
-            if let Err(too_large) = self.write(vec![record], turn) {
+            // An empty group of the consumer protocol makes way.
+            let mut records = self.group(&group_id).map(AnyGroup::tombstones).unwrap_or_default();
+            records.push(empty_group_record(group_id.as_str().into(), turn.now));
+            if let Err(too_large) = self.write(records, turn) {
                 return turn.refuse_join(ticket, "", too_large.into());
             }
         }
@@ -67,6 +79,12 @@ impl Coordinator {
 
     /// Answers `ticket` once the leader has sent the assignment.
     pub fn sync(&mut self, request: &SyncGroupRequest, ticket: Ticket, turn: &mut Turn) {
+        if self.consumer_groups.contains_key(request.group_id.as_str()) {
+            return match self.sync_with_consumer_group(request, turn) {
+                Ok(response) => turn.answer_sync(ticket, response),
+                Err(code) => turn.refuse_sync(ticket, code),
+            };
+        }
         let found =
             self.with_group(&request.group_id, |group, settings| group.sync(request, ticket, settings, turn));
         if found.is_none() {
@@ -76,6 +94,9 @@ impl Coordinator {
 
     pub fn heartbeat(&mut self, request: &HeartbeatRequest, turn: &mut Turn) -> Result<(), ErrorCode> {
         self.with_group(&request.group_id, |group, _| group.heartbeat(request, turn.now))
+            .or_else(|| {
+                self.with_consumer_group(&request.group_id, |group, _| group.classic_heartbeat(request, turn))
+            })
             .unwrap_or(Err(ErrorCode::UNKNOWN_MEMBER_ID))
     }
 
@@ -85,9 +106,14 @@ impl Coordinator {
         } else {
             vec![MemberIdentity { member_id: request.member_id, ..Default::default() }]
         };
-        let codes = self
-            .with_group(&request.group_id, |group, settings| group.leave(&leavers, settings, turn))
-            .unwrap_or_else(|| vec![ErrorCode::UNKNOWN_MEMBER_ID; leavers.len()]);
+        let (id, mut codes) = (request.group_id.as_str(), Vec::with_capacity(leavers.len()));
+        // Any of them may be the one whose leaving makes it a classic group.
+        while let Some(leaver) = leavers.get(codes.len()).filter(|_| self.consumer_groups.contains_key(id)) {
+            codes.push(self.leave_consumer_group(id, leaver, turn).err().unwrap_or(ErrorCode::NONE));
+        }
+        let rest = &leavers[codes.len()..];
+        let left = self.with_group(id, |group, settings| group.leave(rest, settings, turn));
+        codes.extend(left.unwrap_or_else(|| vec![ErrorCode::UNKNOWN_MEMBER_ID; rest.len()]));
         if version < LEAVE_IS_BATCHED {
             return LeaveGroupResponse { error_code: codes[0], ..Default::default() };
         }

@@ -11,6 +11,8 @@ use klamm_protocol::records::group::{
     GroupMetadataKey, GroupMetadataValue, OffsetCommitKey, OffsetCommitValue,
 };
 
+use crate::Change;
+
 const LEGACY_OFFSET_KEY: i16 = 0;
 const OFFSET_KEY: i16 = 1;
 const GROUP_KEY: i16 = 2;
@@ -27,6 +29,7 @@ const NEWEST_VERSION: i16 = 4;
 pub enum Record {
     Offset { group: Arc<str>, topic: Arc<str>, partition: i32, value: Option<OffsetCommitValue> },
     Group { group: Arc<str>, value: Option<GroupMetadataValue> },
+    Consumer { group: Arc<str>, change: Change },
 }
 
 impl Record {
@@ -39,6 +42,7 @@ impl Record {
             Self::Group { group, .. } => {
                 prefixed(GROUP_KEY, &GroupMetadataKey { group: group.to_string() }, 0)
             }
+            Self::Consumer { group, change } => change.key(group),
         }
     }
 
@@ -52,6 +56,7 @@ impl Record {
             Self::Group { value, .. } => {
                 value.as_ref().map(|value| prefixed(GROUP_VERSION, value, GROUP_VERSION))
             }
+            Self::Consumer { change, .. } => change.value(),
         }
     }
 
@@ -59,7 +64,9 @@ impl Record {
     pub fn decode(mut key: Bytes, value: Option<Bytes>) -> Result<Option<Self>, DecodeError> {
         let kind = take_prefix(&mut key)?;
         if !matches!(kind, LEGACY_OFFSET_KEY | OFFSET_KEY | GROUP_KEY) {
-            return Ok(None);
+            return Ok(
+                Change::decode(kind, key, value)?.map(|(group, change)| Self::Consumer { group, change })
+            );
         }
         let value =
             value.map(|mut body| take_prefix(&mut body).map(|version| (body, version))).transpose()?;
@@ -76,14 +83,14 @@ impl Record {
     }
 }
 
-fn prefixed(prefix: i16, message: &impl Message, version: i16) -> Bytes {
+pub(crate) fn prefixed(prefix: i16, message: &impl Message, version: i16) -> Bytes {
     let mut writer = Writer::new();
     writer.raw(&prefix.to_be_bytes());
     message.encode(&mut writer, version);
     writer.into_bytes()
 }
 
-fn take_prefix(bytes: &mut Bytes) -> Result<i16, DecodeError> {
+pub(crate) fn take_prefix(bytes: &mut Bytes) -> Result<i16, DecodeError> {
     bytes
         .try_get_i16()
         .map_err(|short| DecodeError::Truncated { needed: short.requested, left: short.available })

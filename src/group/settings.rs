@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::Assignor;
+
 /// Each field is the setting named beside it. `Default` gives Kafka's defaults.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -19,6 +21,25 @@ pub struct Settings {
     pub offsets_retention: Duration,
     /// `offsets.retention.check.interval.ms`
     pub retention_check_interval: Duration,
+    /// `group.consumer.max.size`
+    pub max_consumer_group_size: usize,
+    /// `group.consumer.assignors`
+    pub assignors: Vec<Assignor>,
+    /// `group.consumer.migration.policy`
+    pub allows_upgrade: bool,
+    /// `group.consumer.migration.policy`
+    pub allows_downgrade: bool,
+}
+
+/// What each group of the consumer protocol can have set for itself, and changed while it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timing {
+    /// `consumer.session.timeout.ms`
+    pub session_timeout: Duration,
+    /// `consumer.heartbeat.interval.ms`
+    pub heartbeat_interval: Duration,
+    /// `consumer.assignment.interval.ms`
+    pub assignment_interval: Duration,
 }
 
 impl Default for Settings {
@@ -31,6 +52,10 @@ impl Default for Settings {
             max_offset_metadata: 4096,
             offsets_retention: Duration::from_hours(7 * 24),
             retention_check_interval: Duration::from_mins(10),
+            max_consumer_group_size: i32::MAX as usize,
+            assignors: vec![Assignor::Uniform, Assignor::Range],
+            allows_upgrade: true,
+            allows_downgrade: true,
         }
     }
 }

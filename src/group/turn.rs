@@ -2,14 +2,16 @@
 
 use klamm_clock::Now;
 use klamm_protocol::messages::{JoinGroupResponse, SyncGroupResponse};
-use klamm_protocol::{ErrorCode, TopicId};
+use klamm_protocol::{ErrorCode, Refusal, TopicId};
 
-use crate::Record;
+use crate::{Producer, Record, Timing};
 
 /// The surroundings of one call to the coordinator.
 pub struct Turn<'a> {
     pub now: Now,
     pub topics: &'a dyn Topics,
+    /// Of the group with this id.
+    pub timing: &'a dyn Fn(&str) -> Timing,
     pub journal: &'a mut dyn Journal,
     /// Every ticket is answered exactly once, in this turn or a later one.
     pub replies: &'a mut Vec<(Ticket, Reply)>,
@@ -18,12 +20,31 @@ pub struct Turn<'a> {
 /// The cluster's topics.
 pub trait Topics {
     fn id_of(&self, name: &str) -> Option<TopicId>;
+
+    fn name_of(&self, id: TopicId) -> Option<&str>;
+
+    fn partition_count(&self, id: TopicId) -> i32;
+
+    /// One for each replica that has a rack.
+    fn racks(&self, id: TopicId, partition: i32) -> Vec<&str>;
+
+    /// In order, leaving out the names before `first`.
+    fn names_from(&self, first: &str) -> Box<dyn Iterator<Item = &str> + '_>;
+
+    /// The metadata's offset.
+    fn version(&self) -> i64;
+
+    /// Changes whenever a topic comes or goes, and seldom otherwise.
+    fn names_version(&self) -> u64;
 }
 
 /// Collects the batches that the host appends after the turn.
 pub trait Journal {
     /// Takes `records` as one batch, or none of them.
     fn write(&mut self, records: &[Record]) -> Result<(), TooLarge>;
+
+    /// The same, as part of the producer's open transaction.
+    fn write_in_transaction(&mut self, producer: Producer, records: &[Record]) -> Result<(), TooLarge>;
 }
 
 /// The records do not fit in one batch of the offsets topic.
@@ -34,6 +55,12 @@ impl From<TooLarge> for ErrorCode {
     /// Kafka's answer: the client cannot retry its way out, and MESSAGE_TOO_LARGE is for producers.
     fn from(_: TooLarge) -> Self {
         Self::UNKNOWN_SERVER_ERROR
+    }
+}
+
+impl From<TooLarge> for Refusal {
+    fn from(too_large: TooLarge) -> Self {
+        Self::new(too_large.into(), "The group's records exceed max.message.bytes of __consumer_offsets.")
     }
 }
 

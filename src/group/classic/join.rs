@@ -12,7 +12,7 @@ use super::{ClassicGroup, MemberId, Phase, Timer};
 use crate::{Settings, Ticket, Turn};
 
 /// From this version a new member is first told its id, and joins with that (KIP-394).
-const MEMBER_ID_COMES_FIRST: i16 = 4;
+pub(crate) const MEMBER_ID_COMES_FIRST: i16 = 4;
 /// A new member cannot heartbeat while its first join is parked, so it gets this long instead.
 const NEW_MEMBER_TIMEOUT: Duration = Duration::from_mins(5);
 /// Ids handed out and not yet used, for each group. Beyond this a newcomer is told to retry.

@@ -18,6 +18,7 @@
 
 mod describe;
 mod join;
+mod migration;
 mod rebalance;
 mod roster;
 mod session;
@@ -34,10 +35,12 @@ use klamm_clock::{Instant, Now};
 
 pub(crate) use self::describe::STATE_NAMES;
 pub use self::join::Client;
-pub(crate) use self::join::Joiner;
+pub(crate) use self::join::{Joiner, MEMBER_ID_COMES_FIRST};
+pub(crate) use self::migration::Migrant;
 use self::roster::Roster;
+pub(crate) use self::roster::{Protocols, Terms};
 pub(crate) use self::stored::empty_group_record;
-pub(crate) use self::subscription::Retention;
+pub(crate) use self::subscription::{CONSUMER, Retention};
 use crate::deadlines::Deadlines;
 use crate::{Settings, Turn};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_protocol::ErrorCode;
 use tracing::info;
 
@@ -87,7 +87,9 @@ impl ClassicGroup {
         }
 
         self.enter(Phase::Syncing, turn.now);
-        self.timers.set(Timer::SyncPhase, turn.now.instant + self.roster.rebalance_timeout());
+        if !mutant!("sync-phase-has-no-deadline") {
+            self.timers.set(Timer::SyncPhase, turn.now.instant + self.roster.rebalance_timeout());
+        }
         for id in self.roster.ids() {
             if let Some(ticket) = self.roster.swap_join(&id, None) {
                 turn.answer_join(ticket, self.join_response(&id));

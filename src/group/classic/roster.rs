@@ -13,7 +13,7 @@ use crate::Ticket;
 
 /// What a member asks for when it joins.
 #[derive(Clone, Debug)]
-pub(super) struct Terms {
+pub(crate) struct Terms {
     pub session_timeout_ms: i32,
     pub rebalance_timeout_ms: i32,
     pub protocols: Protocols,
@@ -21,7 +21,7 @@ pub(super) struct Terms {
 
 /// The protocols that a member speaks, each once, its favourite first.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Protocols(Vec<(String, Bytes)>);
+pub(crate) struct Protocols(Vec<(String, Bytes)>);
 
 impl Protocols {
     pub fn new<'a>(offered: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Self {
@@ -29,6 +29,10 @@ impl Protocols {
         let distinct = offered.into_iter().filter(|(name, _)| seen.insert(*name));
         // Copied, so that a member does not keep alive the buffer that its request came in.
         Self(distinct.map(|(name, metadata)| (name.to_owned(), Bytes::copy_from_slice(metadata))).collect())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(String, Bytes)> {
+        self.0.iter()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

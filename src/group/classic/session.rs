@@ -7,6 +7,7 @@ use klamm_protocol::messages::{HeartbeatRequest, MemberIdentity, OffsetCommitReq
 use tracing::info;
 
 use super::{ClassicGroup, MemberId, Phase, Timer};
+use crate::offsets::{Committer, is_anonymous};
 use crate::{Settings, Turn};
 
 impl ClassicGroup {
@@ -23,14 +24,23 @@ impl ClassicGroup {
         }
     }
 
-    /// Decides whether a commit may go ahead. One from a member also counts as its heartbeat.
-    pub fn admit_commit(&mut self, request: &OffsetCommitRequest, now: Now) -> Result<(), ErrorCode> {
+    /// Decides whether a commit may go ahead. A plain one from a member also counts as its heartbeat.
+    pub fn admit_commit(
+        &mut self,
+        request: &OffsetCommitRequest,
+        committer: Committer,
+        now: Now,
+    ) -> Result<(), ErrorCode> {
         let generation = request.generation_id_or_member_epoch;
-        if generation < 0 && self.is_empty() {
+        if (generation < 0 && self.is_empty()) || (committer.is_transactional() && is_anonymous(request)) {
             // A tool, or a consumer that picks its own partitions.
             return Ok(());
         }
         let id = self.check_member(&request.member_id, request.group_instance_id.as_deref(), generation)?;
+        if committer.is_transactional() {
+            // A producer has no way to act on REBALANCE_IN_PROGRESS.
+            return Ok(());
+        }
         // While `Joining`, members commit what they are about to give up. Now they own nothing.
         if self.phase == Phase::Syncing {
             return Err(ErrorCode::REBALANCE_IN_PROGRESS);

@@ -27,7 +27,7 @@ impl ClassicGroup {
         turn.journal.write(&[self.record()])
     }
 
-    fn record(&self) -> Record {
+    pub fn record(&self) -> Record {
         let members = self.roster.iter().map(|(id, member)| MemberMetadata {
             member_id: id.to_string(),
             group_instance_id: member.instance_id().map(str::to_owned),

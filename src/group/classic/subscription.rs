@@ -7,7 +7,7 @@ use bytes::Buf;
 use super::{ClassicGroup, Phase};
 
 /// The one protocol type whose member metadata the coordinator can read.
-const CONSUMER: &str = "consumer";
+pub(crate) const CONSUMER: &str = "consumer";
 
 /// From when the retention of a group's offsets is counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! SyncGroup: the leader's assignment is stored, and each member gets its part.
 
 use bytes::Bytes;
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 use tracing::info;
@@ -103,7 +103,9 @@ impl ClassicGroup {
         let mut parked = Vec::new();
         for id in self.roster.ids() {
             if let Some(ticket) = self.roster.get_mut(&id).and_then(|member| member.parked_sync.take()) {
-                self.renew_session(&id, turn.now);
+                if !mutant!("planted-10") {
+                    self.renew_session(&id, turn.now);
+                }
                 parked.push((id, ticket));
             }
         }

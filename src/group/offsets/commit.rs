@@ -1,17 +1,46 @@
-//! OffsetCommit. The offsets of one request are stored together or not at all.
+//! OffsetCommit and TxnOffsetCommit. The offsets of one request are stored together or not at all.
 
 use std::sync::Arc;
 
+use klamm_hooks::mutant;
 use klamm_protocol::messages::{
     OffsetCommitRequest, OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
 use klamm_protocol::records::group::OffsetCommitValue;
-use klamm_protocol::{ErrorCode, TopicId};
+use klamm_protocol::{ErrorCode, ProducerEpoch, ProducerId, TopicId};
 
 use crate::{Coordinator, Record, Turn};
 
 /// From this version a member of a missing group is told that the group is missing (KIP-848).
 const REPORTS_MISSING_GROUP: i16 = 9;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Producer {
+    pub id: ProducerId,
+    pub epoch: ProducerEpoch,
+}
+
+/// How a commit arrives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Committer {
+    /// In an OffsetCommit of this version.
+    Plain { version: i16 },
+    /// In a transaction, which the host has found to be open. The offsets count from its commit marker.
+    Transactional(Producer),
+}
+
+impl Committer {
+    pub(crate) fn is_transactional(self) -> bool {
+        matches!(self, Self::Transactional(_))
+    }
+}
+
+/// Producers from before KIP-447 name no member, and are fenced by their transactional ids alone.
+pub(crate) fn is_anonymous(request: &OffsetCommitRequest) -> bool {
+    request.generation_id_or_member_epoch < 0
+        && request.member_id.is_empty()
+        && request.group_instance_id.is_none()
+}
 
 impl Coordinator {
     /// Stores offsets. Each topic of the request must carry both its name and its id. An error
@@ -19,14 +48,11 @@ impl Coordinator {
     pub fn commit_offsets(
         &mut self,
         request: &OffsetCommitRequest,
-        version: i16,
+        committer: Committer,
         turn: &mut Turn,
     ) -> Result<Vec<OffsetCommitResponseTopic>, ErrorCode> {
-        match self.with_group(&request.group_id, |group, _| group.admit_commit(request, turn.now)) {
-            Some(verdict) => verdict?,
-            None if request.generation_id_or_member_epoch < 0 => {}
-            None if version >= REPORTS_MISSING_GROUP => return Err(ErrorCode::GROUP_ID_NOT_FOUND),
-            None => return Err(ErrorCode::ILLEGAL_GENERATION),
+        if !(committer.is_transactional() && mutant!("zombie-commits-in-transaction")) {
+            self.admit_commit(request, committer, turn)?;
         }
 
         let group: Arc<str> = request.group_id.as_str().into();
@@ -75,7 +101,28 @@ impl Coordinator {
                 partitions,
             });
         }
-        self.write(records, turn)?;
+        match committer {
+            Committer::Plain { .. } => self.write(records, turn)?,
+            Committer::Transactional(producer) => self.write_in_transaction(producer, records, turn)?,
+        }
         Ok(results)
+    }
+
+    fn admit_commit(
+        &mut self,
+        request: &OffsetCommitRequest,
+        committer: Committer,
+        turn: &Turn,
+    ) -> Result<(), ErrorCode> {
+        if let Some(group) = self.consumer_groups.get(request.group_id.as_str()) {
+            return group.admit_commit(request, committer);
+        }
+        let verdict =
+            self.with_group(&request.group_id, |group, _| group.admit_commit(request, committer, turn.now));
+        verdict.unwrap_or(match committer {
+            _ if request.generation_id_or_member_epoch < 0 => Ok(()),
+            Committer::Plain { version: REPORTS_MISSING_GROUP.. } => Err(ErrorCode::GROUP_ID_NOT_FOUND),
+            _ => Err(ErrorCode::ILLEGAL_GENERATION),
+        })
     }
 }

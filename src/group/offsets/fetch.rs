@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use klamm_hooks::mutant;
 use klamm_protocol::messages::{
     OffsetFetchRequestGroup, OffsetFetchResponsePartitions, OffsetFetchResponseTopics,
 };
@@ -25,6 +26,9 @@ impl Coordinator {
         require_stable: bool,
         topics: &dyn Topics,
     ) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
+        if let Some(group) = self.consumer_groups.get(request.group_id.as_str()) {
+            group.admit_fetch(request)?;
+        }
         let Some(wanted) = &request.topics else {
             return Ok(self.fetch_all(&request.group_id, require_stable, topics));
         };
@@ -76,7 +80,8 @@ fn answer(
     topic_id: TopicId,
     require_stable: bool,
 ) -> OffsetFetchResponsePartitions {
-    let is_unstable = require_stable && slot.is_some_and(Slot::is_undecided);
+    let is_unstable =
+        require_stable && slot.is_some_and(Slot::is_undecided) && !mutant!("pending-offset-read-as-stable");
     let is_of_this_topic =
         |commit: &&Commit| topic_id == TopicId::ZERO || commit.topic_id.is_none_or(|id| id == topic_id);
     let commit =

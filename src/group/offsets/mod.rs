@@ -5,4 +5,6 @@ mod fetch;
 mod removal;
 mod store;
 
+pub(crate) use self::commit::is_anonymous;
+pub use self::commit::{Committer, Producer};
 pub(crate) use self::store::OffsetStore;

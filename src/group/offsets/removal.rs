@@ -11,7 +11,8 @@ use klamm_protocol::messages::{
 };
 
 use super::store::{Commit, tombstone};
-use crate::classic::{ClassicGroup, Retention};
+use crate::any_group::AnyGroup;
+use crate::classic::Retention;
 use crate::{Coordinator, Record, Turn};
 
 impl Coordinator {
@@ -21,7 +22,7 @@ impl Coordinator {
         request: &OffsetDeleteRequest,
         turn: &mut Turn,
     ) -> Result<Vec<OffsetDeleteResponseTopic>, ErrorCode> {
-        let group = self.groups.get(request.group_id.as_str()).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)?;
+        let group = self.group(&request.group_id).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)?;
         if !group.is_empty() && !group.is_of_consumers() {
             return Err(ErrorCode::NON_EMPTY_GROUP);
         }
@@ -88,17 +89,17 @@ impl Coordinator {
     /// Removes the offsets that are past their retention, and the groups that have nothing left.
     pub(crate) fn expire(&mut self, turn: &mut Turn) {
         let mut tombstones = Vec::new();
-        for group in self.groups.values() {
+        for group in self.all_groups() {
             let kept = self.expire_offsets(group, turn.now.wall_ms, &mut tombstones);
             if kept == 0 && group.is_abandoned() {
-                tombstones.push(Record::Group { group: group.id().clone(), value: None });
+                tombstones.extend(group.tombstones());
             }
         }
         self.clean_up(&tombstones, turn);
     }
 
     /// Returns how many of the group's offsets stay.
-    fn expire_offsets(&self, group: &ClassicGroup, now_ms: i64, tombstones: &mut Vec<Record>) -> usize {
+    fn expire_offsets(&self, group: AnyGroup, now_ms: i64, tombstones: &mut Vec<Record>) -> usize {
         let retention = group.retention();
         let is_expired =
             |commit: &Commit| is_expired(commit, retention, self.settings.offsets_retention, now_ms);

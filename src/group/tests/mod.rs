@@ -2,11 +2,14 @@
 //! the same offsets and the same settled groups.
 
 mod chaos;
+mod consumers;
 mod expiry;
+mod migration;
 mod offsets;
 mod rebalance;
 mod replay;
 mod static_members;
+mod transactions;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,25 +17,53 @@ use std::time::Duration;
 use bytes::{BufMut, Bytes};
 use klamm_clock::Now;
 use klamm_protocol::messages::*;
-use klamm_protocol::{ErrorCode, Offset, TopicId, Uuid};
+use klamm_protocol::{ErrorCode, Offset, ProducerId, TopicId, Uuid};
 
-use crate::{Client, Coordinator, Journal, Record, Reply, Settings, Ticket, TooLarge, Topics, Turn};
+use crate::*;
 
 const GROUP: &str = "g";
 const SESSION: Duration = Duration::from_secs(10);
 const REBALANCE: Duration = Duration::from_secs(60);
 const MOMENT: Duration = Duration::from_millis(1);
 
-struct Catalog(BTreeMap<String, TopicId>);
+/// Every topic has as many partitions as the second field says.
+struct Catalog(BTreeMap<String, TopicId>, i32);
 
 impl Topics for Catalog {
     fn id_of(&self, name: &str) -> Option<TopicId> {
         self.0.get(name).copied()
     }
+
+    fn name_of(&self, id: TopicId) -> Option<&str> {
+        self.0.iter().find(|(_, other)| **other == id).map(|(name, _)| name.as_str())
+    }
+
+    fn partition_count(&self, _: TopicId) -> i32 {
+        self.1
+    }
+
+    fn racks(&self, _: TopicId, partition: i32) -> Vec<&str> {
+        if partition == 0 { vec!["west", "east"] } else { Vec::new() }
+    }
+
+    fn names_from(&self, first: &str) -> Box<dyn Iterator<Item = &str> + '_> {
+        Box::new(self.0.range(first.to_owned()..).map(|(name, _)| name.as_str()))
+    }
+
+    fn version(&self) -> i64 {
+        self.names_version() as i64 + i64::from(self.1)
+    }
+
+    fn names_version(&self) -> u64 {
+        self.0.values().map(|id| u64::from(id.0.0 as u32)).sum()
+    }
 }
 
 struct Log {
     records: Vec<(Bytes, Option<Bytes>)>,
+    /// By their places in `records`: the producer of a transactional record, and markers after which record.
+    producers: BTreeMap<usize, ProducerId>,
+    markers: Vec<(usize, ProducerId, bool)>,
     max_batch_bytes: usize,
 }
 
@@ -47,12 +78,20 @@ impl Journal for Log {
         self.records.extend(batch);
         Ok(())
     }
+
+    fn write_in_transaction(&mut self, producer: Producer, records: &[Record]) -> Result<(), TooLarge> {
+        let first = self.records.len();
+        self.write(records)?;
+        self.producers.extend((first..self.records.len()).map(|place| (place, producer.id)));
+        Ok(())
+    }
 }
 
 struct Bench {
     coordinator: Coordinator,
     now: Now,
     topics: Catalog,
+    timing: Timing,
     log: Log,
     replies: BTreeMap<Ticket, Reply>,
     tickets: u64,
@@ -71,8 +110,18 @@ impl Bench {
         let mut bench = Self {
             coordinator: Coordinator::new(settings),
             now: Now { wall_ms: 1_000_000, ..Now::default() },
-            topics: Catalog([("a".into(), topic_id(1)), ("b".into(), topic_id(2))].into()),
-            log: Log { records: Vec::new(), max_batch_bytes: 1 << 20 },
+            topics: Catalog([("a".into(), topic_id(1)), ("b".into(), topic_id(2))].into(), 4),
+            timing: Timing {
+                session_timeout: SESSION,
+                heartbeat_interval: SESSION / 10,
+                assignment_interval: Duration::ZERO,
+            },
+            log: Log {
+                records: Vec::new(),
+                producers: BTreeMap::new(),
+                markers: Vec::new(),
+                max_batch_bytes: 1 << 20,
+            },
             replies: BTreeMap::new(),
             tickets: 0,
             checks_replay: true,
@@ -82,9 +131,14 @@ impl Bench {
     }
 
     fn turn<T>(&mut self, act: impl FnOnce(&mut Coordinator, &mut Turn) -> T) -> T {
-        let mut replies = Vec::new();
-        let mut turn =
-            Turn { now: self.now, topics: &self.topics, journal: &mut self.log, replies: &mut replies };
+        let (mut replies, timing) = (Vec::new(), |_: &str| self.timing);
+        let mut turn = Turn {
+            now: self.now,
+            topics: &self.topics,
+            timing: &timing,
+            journal: &mut self.log,
+            replies: &mut replies,
+        };
         let outcome = act(&mut self.coordinator, &mut turn);
         for (ticket, reply) in replies {
             assert!(self.replies.insert(ticket, reply).is_none(), "{ticket:?} was answered twice");
@@ -97,8 +151,12 @@ impl Bench {
 
     fn replayed(&self, records: &[(Bytes, Option<Bytes>)]) -> Coordinator {
         let mut coordinator = Coordinator::new(self.coordinator.settings.clone());
-        for (key, value) in records {
-            coordinator.replay(Record::decode(key.clone(), value.clone()).unwrap().unwrap(), None);
+        for (place, (key, value)) in records.iter().enumerate() {
+            let record = Record::decode(key.clone(), value.clone()).unwrap().unwrap();
+            coordinator.replay(record, self.log.producers.get(&place).copied());
+            for (_, producer, committed) in self.log.markers.iter().filter(|marker| marker.0 == place) {
+                coordinator.replay_marker(*producer, *committed);
+            }
         }
         coordinator
     }
@@ -106,7 +164,12 @@ impl Bench {
     fn check_replay(&self) {
         let (live, replayed) = (&self.coordinator, self.replayed(&self.log.records));
         assert!(live.groups.keys().eq(replayed.groups.keys()));
-        for (id, group) in &live.groups {
+        assert!(live.consumer_groups.keys().eq(replayed.consumer_groups.keys()));
+        for (id, group) in &live.consumer_groups {
+            assert_eq!(group.stored, replayed.consumer_groups[id].stored);
+        }
+        for group in live.all_groups() {
+            let id = group.id();
             let all =
                 OffsetFetchRequestGroup { group_id: id.to_string(), topics: None, ..Default::default() };
             assert_eq!(
@@ -115,7 +178,7 @@ impl Bench {
             );
             if matches!(group.state_name(), "Stable" | "Empty") {
                 assert_eq!(live.describe(id, 6), replayed.describe(id, 6));
-                assert_eq!(group.retention(), replayed.groups[id].retention());
+                assert_eq!(group.retention(), replayed.group(id).unwrap().retention());
             }
         }
     }
@@ -247,7 +310,9 @@ impl Bench {
 
     /// The codes of the partitions, or of the whole request.
     fn send_commit(&mut self, request: &OffsetCommitRequest, version: i16) -> Vec<ErrorCode> {
-        match self.turn(|coordinator, turn| coordinator.commit_offsets(request, version, turn)) {
+        match self
+            .turn(|coordinator, turn| coordinator.commit_offsets(request, Committer::Plain { version }, turn))
+        {
             Ok(topics) => topics.iter().flat_map(|topic| &topic.partitions).map(|p| p.error_code).collect(),
             Err(code) => vec![code],
         }

@@ -44,7 +44,7 @@ fn an_offset_is_laid_out_as_kafka_lays_it_out() {
 
 #[test]
 fn records_of_other_coordinators_are_skipped_and_damaged_ones_are_errors() {
-    assert_eq!(decode(b"\0\x03anything", b""), None);
+    assert_eq!(decode(b"\0\x0aanything", b""), None);
     assert_eq!(decode(b"\0\x02\0\x01g", b"\0\x09anything"), None);
     assert!(Record::decode(Bytes::from_static(b"\0"), None).is_err());
     assert!(Record::decode(Bytes::from_static(b"\0\x01\0\x09g"), None).is_err());

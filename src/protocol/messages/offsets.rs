@@ -1,7 +1,7 @@
 //! A group's committed offsets.
 
 use crate::codec::Wire;
-use crate::{ErrorCode, LeaderEpoch, Offset, TopicId};
+use crate::{ErrorCode, LeaderEpoch, Offset, ProducerEpoch, ProducerId, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Wire)]
 #[wire(versions = "1-10", flexible = "8+")]
@@ -208,6 +208,57 @@ pub struct OffsetDeleteResponseTopic {
 
 #[derive(Clone, Debug, PartialEq, Wire)]
 pub struct OffsetDeleteResponsePartition {
+    pub partition_index: i32,
+    pub error_code: ErrorCode,
+}
+
+#[derive(Clone, Debug, PartialEq, Wire)]
+#[wire(versions = "0-5", flexible = "3+")]
+pub struct TxnOffsetCommitRequest {
+    pub transactional_id: String,
+    pub group_id: String,
+    pub producer_id: ProducerId,
+    pub producer_epoch: ProducerEpoch,
+    #[wire(versions = "3+", default = -1)]
+    pub generation_id: i32,
+    #[wire(versions = "3+")]
+    pub member_id: String,
+    #[wire(versions = "3+", nullable = "3+", default = None)]
+    pub group_instance_id: Option<String>,
+    pub topics: Vec<TxnOffsetCommitRequestTopic>,
+}
+
+#[derive(Clone, Debug, PartialEq, Wire)]
+pub struct TxnOffsetCommitRequestTopic {
+    pub name: String,
+    pub partitions: Vec<TxnOffsetCommitRequestPartition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Wire)]
+pub struct TxnOffsetCommitRequestPartition {
+    pub partition_index: i32,
+    pub committed_offset: Offset,
+    #[wire(versions = "2+", default = LeaderEpoch::NONE)]
+    pub committed_leader_epoch: LeaderEpoch,
+    #[wire(nullable = "0+")]
+    pub committed_metadata: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Wire)]
+#[wire(versions = "0-5", flexible = "3+")]
+pub struct TxnOffsetCommitResponse {
+    pub throttle_time_ms: i32,
+    pub topics: Vec<TxnOffsetCommitResponseTopic>,
+}
+
+#[derive(Clone, Debug, PartialEq, Wire)]
+pub struct TxnOffsetCommitResponseTopic {
+    pub name: String,
+    pub partitions: Vec<TxnOffsetCommitResponsePartition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Wire)]
+pub struct TxnOffsetCommitResponsePartition {
     pub partition_index: i32,
     pub error_code: ErrorCode,
 }

@@ -27,9 +27,9 @@ async fn join(
     call: Call,
     request: JoinGroupRequest,
 ) -> Result<JoinGroupResponse, ErrorCode> {
-    let client = Client { id: call.client_id, host: java_notation(call.peer.address.ip()) };
     let (version, entropy, shard) =
         (call.version, random::u128(), broker.groups.shard_for(&request.group_id, Intent::Write)?);
+    let client = client_of(call);
     match shard
         .park(move |rules, ticket, turn| rules.join(request, version, client, entropy, ticket, turn))
         .await?
@@ -41,6 +41,10 @@ async fn join(
 
 fn refuse(error_code: ErrorCode, member_id: String) -> JoinGroupResponse {
     JoinGroupResponse { error_code, member_id, ..Default::default() }
+}
+
+pub(super) fn client_of(call: Call) -> Client {
+    Client { id: call.client_id, host: java_notation(call.peer.address.ip()) }
 }
 
 /// How Kafka shows and stores a member's host: after a slash, and IPv6 with all eight groups.

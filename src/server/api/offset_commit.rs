@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use klamm_group::Committer;
 use klamm_protocol::messages::{
     OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic, OffsetCommitResponse,
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
@@ -13,47 +14,52 @@ use klamm_protocol::{ErrorCode, TopicId};
 
 use super::{Broker, Call};
 use crate::broker::View;
-use crate::coordinator::Intent;
+use crate::coordinator::{Groups, Intent, Mailbox};
 
 const BY_TOPIC_ID: i16 = 10;
 
 pub(super) async fn handle(
     broker: Arc<Broker>,
     call: Call,
-    mut request: OffsetCommitRequest,
+    request: OffsetCommitRequest,
 ) -> OffsetCommitResponse {
-    let version = call.version;
-    let refused = take_unknown(&broker.view(), version, &mut request.topics);
-    if request.topics.is_empty() {
-        return OffsetCommitResponse { topics: merge(refused), ..Default::default() };
-    }
-    let request = Arc::new(request);
-    let decided = commit(&broker, version, Arc::clone(&request)).await.unwrap_or_else(|code| {
-        request.topics.iter().map(|topic| refuse(topic, &topic.partitions, code)).collect()
-    });
-    let topics = if refused.is_empty() { decided } else { merge(refused.into_iter().chain(decided)) };
+    let group_id = request.group_id.clone();
+    let shard = async { broker.groups.shard_for(&group_id, Intent::Write) };
+    let topics = commit(&broker, request, Committer::Plain { version: call.version }, shard).await;
     OffsetCommitResponse { topics, ..Default::default() }
 }
 
-async fn commit(
+/// `shard` is awaited only if there is something to commit.
+pub(super) async fn commit(
     broker: &Broker,
-    version: i16,
-    request: Arc<OffsetCommitRequest>,
-) -> Result<Vec<OffsetCommitResponseTopic>, ErrorCode> {
-    let shard = broker.groups.shard_for(&request.group_id, Intent::Write)?;
-    shard.ask(move |rules, turn| rules.commit_offsets(&request, version, turn)).await
+    mut request: OffsetCommitRequest,
+    committer: Committer,
+    shard: impl Future<Output = Result<Mailbox<Groups>, ErrorCode>>,
+) -> Vec<OffsetCommitResponseTopic> {
+    let is_by_id = matches!(committer, Committer::Plain { version: BY_TOPIC_ID.. });
+    let refused = take_unknown(&broker.view(), is_by_id, &mut request.topics);
+    if request.topics.is_empty() {
+        return merge(refused);
+    }
+    let request = Arc::new(request);
+    let asked = Arc::clone(&request);
+    let decided =
+        async { shard.await?.ask(move |rules, turn| rules.commit_offsets(&asked, committer, turn)).await };
+    let decided = decided.await.unwrap_or_else(|code| {
+        request.topics.iter().map(|topic| refuse(topic, &topic.partitions, code)).collect()
+    });
+    if refused.is_empty() { decided } else { merge(refused.into_iter().chain(decided)) }
 }
 
 /// Refuses what does not exist, and leaves the other topics with both their name and their id.
 fn take_unknown(
     view: &View,
-    version: i16,
+    is_by_id: bool,
     topics: &mut Vec<OffsetCommitRequestTopic>,
 ) -> Vec<OffsetCommitResponseTopic> {
     let mut refused = Vec::new();
     topics.retain_mut(|topic| {
-        match if version >= BY_TOPIC_ID { view.topic_by_id(topic.topic_id) } else { view.topic(&topic.name) }
-        {
+        match if is_by_id { view.topic_by_id(topic.topic_id) } else { view.topic(&topic.name) } {
             Ok(found) => {
                 (topic.name, topic.topic_id) = (found.name.to_string(), found.id);
                 let is_unknown = |partition: &mut OffsetCommitRequestPartition| {

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use klamm_config::NodeConfig;
-use klamm_group::{Coordinator, Journal, Reply, Settings, Ticket, TooLarge, Topics, Turn};
+use klamm_config::{GroupSettings, NodeConfig};
+use klamm_group::{
+    Assignor, Coordinator, Journal, Producer, Reply, Settings, Ticket, Timing, TooLarge, Topics, Turn,
+};
 use klamm_metadata::{Image, OFFSETS_TOPIC};
 use klamm_protocol::batch::{BatchHeader, EndMarker, Record};
 use klamm_protocol::{ErrorCode, TopicId};
@@ -18,11 +20,13 @@ pub(crate) struct Groups {
     /// Joins and syncs that wait for other members: at most one for each member.
     parked: BTreeMap<Ticket, Replier<Reply>>,
     tickets: u64,
+    /// The metadata as of the last time that a topic came or went, and how many such times there have been.
+    topic_names: (Option<Arc<Image>>, u64),
 }
 
 impl Groups {
     pub fn rule_settings(config: &NodeConfig) -> Settings {
-        let groups = &config.groups;
+        let (groups, consumers) = (&config.groups, &config.consumer_groups);
         Settings {
             min_session_timeout: groups.min_session_timeout,
             max_session_timeout: groups.max_session_timeout,
@@ -31,14 +35,32 @@ impl Groups {
             max_offset_metadata: groups.offset_metadata_max_bytes,
             offsets_retention: groups.offsets_retention,
             retention_check_interval: groups.offsets_retention_check_interval,
+            max_consumer_group_size: consumers.max_size,
+            assignors: consumers.assignors.iter().filter_map(|name| Assignor::named(name)).collect(),
+            allows_upgrade: consumers.allows_upgrade,
+            allows_downgrade: consumers.allows_downgrade,
         }
     }
 
     /// Gives the rules a turn, and passes on what they answer to parked requests.
     pub fn turn<T>(&mut self, step: &mut Step, act: impl FnOnce(&mut Coordinator, &mut Turn) -> T) -> T {
-        let (topics, mut replies) = (ImageTopics(&step.image), Vec::new());
-        let mut turn =
-            Turn { now: step.now, topics: &topics, journal: &mut step.writes, replies: &mut replies };
+        let (image, (seen, names_version)) = (&step.image, &mut self.topic_names);
+        if !seen.as_ref().is_some_and(|seen| seen.has_same_topics_as(image)) {
+            (*seen, *names_version) = (Some(Arc::clone(image)), *names_version + 1);
+        }
+        let timing = |id: &str| {
+            let GroupSettings { session_timeout, heartbeat_interval, assignment_interval } =
+                step.config.group_settings(image.group_config(id));
+            Timing { session_timeout, heartbeat_interval, assignment_interval }
+        };
+        let (topics, mut replies) = (ImageTopics { image, names_version: *names_version }, Vec::new());
+        let mut turn = Turn {
+            now: step.now,
+            topics: &topics,
+            timing: &timing,
+            journal: &mut step.writes,
+            replies: &mut replies,
+        };
         let outcome = act(&mut self.rules, &mut turn);
         for (ticket, reply) in replies {
             step.reply(self.parked.remove(&ticket).expect("a ticket is answered once"), Ok(reply));
@@ -83,7 +105,12 @@ impl Machine for Groups {
     }
 
     fn new(config: &NodeConfig) -> Self {
-        Self { rules: Coordinator::new(Self::rule_settings(config)), parked: BTreeMap::new(), tickets: 0 }
+        Self {
+            rules: Coordinator::new(Self::rule_settings(config)),
+            parked: BTreeMap::new(),
+            tickets: 0,
+            topic_names: (None, 0),
+        }
     }
 
     fn replay(&mut self, batch: &BatchHeader, record: Record) -> Result<(), LoadError> {
@@ -93,7 +120,7 @@ impl Machine for Groups {
             }
             return Ok(());
         }
-        // The records of other kinds of group are skipped.
+        // The records of share and streams groups are skipped.
         if let Some(record) =
             klamm_group::Record::decode(record.key.ok_or(LoadError::Keyless)?, record.value)?
         {
@@ -119,16 +146,54 @@ impl Machine for Groups {
     }
 }
 
-struct ImageTopics<'a>(&'a Image);
+struct ImageTopics<'a> {
+    image: &'a Image,
+    names_version: u64,
+}
 
 impl Topics for ImageTopics<'_> {
     fn id_of(&self, name: &str) -> Option<TopicId> {
-        self.0.topic(name).map(|topic| topic.id)
+        self.image.topic(name).map(|topic| topic.id)
+    }
+
+    fn name_of(&self, id: TopicId) -> Option<&str> {
+        self.image.topic_by_id(id).map(|topic| &*topic.name)
+    }
+
+    fn partition_count(&self, id: TopicId) -> i32 {
+        self.image.topic_by_id(id).map_or(0, |topic| topic.partition_count())
+    }
+
+    fn racks(&self, id: TopicId, partition: i32) -> Vec<&str> {
+        let partition = self.image.topic_by_id(id).and_then(|topic| topic.partition(partition));
+        let replicas = partition.into_iter().flat_map(|partition| &partition.replicas);
+        replicas.filter_map(|&replica| self.image.broker(replica)?.rack.as_deref()).collect()
+    }
+
+    fn names_from(&self, first: &str) -> Box<dyn Iterator<Item = &str> + '_> {
+        Box::new(self.image.topics_from(first).map(|topic| &*topic.name))
+    }
+
+    fn version(&self) -> i64 {
+        self.image.offset().0
+    }
+
+    fn names_version(&self) -> u64 {
+        self.names_version
     }
 }
 
 impl Journal for Writes {
     fn write(&mut self, records: &[klamm_group::Record]) -> Result<(), TooLarge> {
         self.push(records.iter().map(|record| (record.key(), record.value()))).then_some(()).ok_or(TooLarge)
+    }
+
+    fn write_in_transaction(
+        &mut self,
+        producer: Producer,
+        records: &[klamm_group::Record],
+    ) -> Result<(), TooLarge> {
+        let records = records.iter().map(|record| (record.key(), record.value()));
+        self.push_transactional(producer.id, producer.epoch, records).then_some(()).ok_or(TooLarge)
     }
 }

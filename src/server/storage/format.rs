@@ -37,8 +37,8 @@ pub async fn format(
 ) -> Result<Formatted, FormatError> {
     check_cluster_id(&options.cluster_id)?;
     let voters = options.voters.resolve(config)?;
-    let (version, elr) = levels::choose(config, options)?;
-    let mut records = version.bootstrap_records_with(elr);
+    let version = levels::choose(config, options)?;
+    let mut records = version.bootstrap_records_with(&options.features);
     records.extend(options.credentials.iter().map(|credential| credential.record().into()));
     let dirs = unformatted(disk, config, options).await?;
 

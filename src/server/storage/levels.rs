@@ -5,12 +5,9 @@ use klamm_metadata::{ELR_VERSION, FEATURES, Feature, KRAFT_VERSION, METADATA_VER
 
 use super::{FirstVoters, FormatError, FormatOptions};
 
-/// Checks every level asked for, and returns the `metadata.version` and the choice made about eligible leader
-/// replicas, if any. `kraft.version` follows from how the voters are given, and the other features stay at 0.
-pub(super) fn choose(
-    config: &NodeConfig,
-    options: &FormatOptions,
-) -> Result<(MetadataVersion, Option<bool>), FormatError> {
+/// Checks every level asked for, and returns the `metadata.version`, from which the defaults of the others
+/// follow. `kraft.version` follows from how the voters are given.
+pub(super) fn choose(config: &NodeConfig, options: &FormatOptions) -> Result<MetadataVersion, FormatError> {
     let mut version = match &options.release {
         None => MetadataVersion::LATEST,
         Some(release) => MetadataVersion::from_release(release).ok_or_else(|| {
@@ -52,7 +49,7 @@ pub(super) fn choose(
             "--feature {ELR_VERSION}=1 needs {METADATA_VERSION} 4.0-IV1 or later, not {version}"
         )));
     }
-    Ok((version, elr))
+    Ok(version)
 }
 
 fn check_kraft_version(config: &NodeConfig, voters: &FirstVoters, level: i16) -> Result<(), &'static str> {
