@@ -56,6 +56,11 @@ impl Error {
         }
     }
 
+    /// Whether it is about what a file holds, so that trying again would not help.
+    pub fn is_about_contents(&self) -> bool {
+        matches!(self, Self::Damaged { .. } | Self::Unusable { .. })
+    }
+
     pub(crate) fn refused(code: ErrorCode, message: impl Into<String>) -> Self {
         Self::Refused(Refusal::new(code, message))
     }

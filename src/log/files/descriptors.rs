@@ -4,6 +4,7 @@
 //! miss visits the cache, which evicts by the clock algorithm. An evicted descriptor closes when the
 //! operations that are using it end.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::io;
 use std::path::PathBuf;
@@ -15,7 +16,7 @@ use klamm_runtime::fs::File;
 use klamm_runtime::sync::Mutex;
 
 use super::Folder;
-use crate::formats::names::Kind;
+use crate::formats::names::{DELETED, Kind};
 
 pub(crate) struct Descriptors {
     limit: usize,
@@ -68,7 +69,7 @@ pub(crate) struct Handle {
 struct State {
     file: Option<File>,
     used: bool,
-    suffix: &'static str,
+    suffix: Cow<'static, str>,
     cuts: u32,
 }
 
@@ -88,7 +89,7 @@ impl Handle {
     }
 
     fn name(&self) -> String {
-        self.kind.file_name(self.base) + self.state.lock().suffix
+        self.kind.file_name(self.base) + &self.state.lock().suffix
     }
 
     pub async fn open(self: &Arc<Self>) -> io::Result<File> {
@@ -130,7 +131,7 @@ impl Handle {
 
     /// Chooses the name of a file that does not exist yet.
     pub fn start_with_suffix(&self, suffix: &'static str) {
-        self.state.lock().suffix = suffix;
+        self.state.lock().suffix = suffix.into();
     }
 
     /// Renames the file, unless it has that suffix already.
@@ -139,10 +140,33 @@ impl Handle {
         if self.state.lock().suffix == suffix {
             return Ok(());
         }
-        let renamed = self.folder.path_of(&(self.kind.file_name(self.base) + suffix));
-        self.folder.disk().rename(&self.path(), &renamed).await?;
+        self.rename(suffix.into()).await
+    }
+
+    /// Gives the file a name that ends in `.deleted`, unless it has one.
+    ///
+    /// Compaction gives one name to one file after another. A reader of an earlier one may still look for it under
+    /// the plain suffix, so a later one then gets a number too.
+    pub async fn retire(&self) -> io::Result<()> {
+        let _naming = self.folder.naming.lock().await;
+        if self.state.lock().suffix.ends_with(DELETED) {
+            return Ok(());
+        }
+        if !self.folder.disk().exists(&self.path_with(DELETED)).await? {
+            return self.rename(DELETED.into()).await;
+        }
+        probe!("log.deleted_name_taken");
+        self.rename(format!(".{}{DELETED}", self.folder.next_serial()).into()).await
+    }
+
+    async fn rename(&self, suffix: Cow<'static, str>) -> io::Result<()> {
+        self.folder.disk().rename(&self.path(), &self.path_with(&suffix)).await?;
         self.state.lock().suffix = suffix;
         Ok(())
+    }
+
+    fn path_with(&self, suffix: &str) -> PathBuf {
+        self.folder.path_of(&(self.kind.file_name(self.base) + suffix))
     }
 
     pub async fn remove(&self) -> io::Result<()> {

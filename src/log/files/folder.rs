@@ -39,6 +39,7 @@ pub(crate) struct Folder {
     pub flushing: AsyncMutex<bool>,
     sync_failed: AtomicBool,
     generation: AtomicU64,
+    serials: AtomicU64,
 }
 
 impl Folder {
@@ -50,6 +51,7 @@ impl Folder {
             flushing: AsyncMutex::default(),
             sync_failed: AtomicBool::new(false),
             generation: AtomicU64::new(0),
+            serials: AtomicU64::new(1),
         })
     }
 
@@ -128,14 +130,23 @@ impl Folder {
         file.sync().await.inspect_err(|_| self.sync_failed.store(true, Ordering::Relaxed))
     }
 
-    /// A flush counts only in the generation in which it was planned.
+    /// A number for a name that this process has not used here.
+    pub(super) fn next_serial(&self) -> u64 {
+        self.serials.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// A flush or a round of compaction counts only in the generation in which it was planned.
     pub fn generation(&self) -> u64 {
         self.generation.load(Ordering::Acquire)
     }
 
+    pub fn begin_generation(&self) {
+        self.generation.fetch_add(1, Ordering::AcqRel);
+    }
+
     /// Begins a new generation, and waits until no flush of an older one touches the files.
     pub async fn void_flushes(&self) {
-        self.generation.fetch_add(1, Ordering::AcqRel);
+        self.begin_generation();
         drop(self.flushing.lock().await);
     }
 

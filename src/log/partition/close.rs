@@ -34,6 +34,7 @@ impl Log {
             return Ok(());
         }
         self.check_writable()?;
+        self.settle_swap().await?;
         self.health = Health::Closed;
         let (flush, home) = (self.plan(Scope::Everything, time::instant()), self.home.clone());
         let finish = async move {

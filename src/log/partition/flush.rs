@@ -23,9 +23,10 @@ use klamm_runtime::time;
 
 use super::{Health, Log, Marks, Staged};
 use crate::Result;
+use crate::cleaner::Swap;
 use crate::epochs::Epochs;
 use crate::files::{Folder, Handle, Litter};
-use crate::formats::names::{DELETED, EPOCH_CHECKPOINT, Kind};
+use crate::formats::names::{EPOCH_CHECKPOINT, Kind};
 use crate::segment::Seal;
 
 /// How long a log waits after a failed flush, so that a full disk is not hammered.
@@ -105,6 +106,8 @@ pub struct Flush {
     snapshots: Vec<(Offset, Arc<[u8]>)>,
     epochs: Option<Epochs>,
     unsynced_name_changes: Option<u64>,
+    /// It has to end before a segment is removed, as that may be the one that it puts in place.
+    swap: Option<Arc<Swap>>,
     expired: Vec<Arc<Handle>>,
     obsolete_snapshots: Vec<Offset>,
     _running: Arc<()>,
@@ -234,6 +237,7 @@ impl Log {
             epochs: (self.epochs.before(end) != self.saved.epochs.entries())
                 .then(|| self.epochs.truncated(end)),
             unsynced_name_changes: name_changes,
+            swap: self.unfinished_swap().filter(|_| !self.expired.is_empty()),
             expired: self.expired.iter().map(|segment| Arc::clone(&segment.log)).collect(),
             obsolete_snapshots,
             _running: running,
@@ -365,8 +369,11 @@ impl Flush {
             folder.sync().await?;
         }
 
+        if let Some(swap) = &self.swap {
+            swap.finish().await?;
+        }
         for log in &self.expired {
-            log.change_suffix(DELETED).await?;
+            log.retire().await?;
             folder.sync().await?;
             for kind in Kind::INDEXES {
                 folder.remove(&kind.file_name(log.base)).await?;

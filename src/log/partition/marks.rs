@@ -10,7 +10,7 @@ pub(crate) struct Marks {
     pub recovery_point: Mark,
     pub start: Mark,
     pub high_watermark: Mark,
-    /// How far Kafka's cleaner had come. It is kept for Kafka, and tells that offsets may have gaps.
+    /// No two records before this offset share a key. Above zero, it also tells that offsets may have gaps.
     pub cleaned: Mark,
     closed_cleanly: AtomicBool,
     /// The checkpoint must be written before the records change.

@@ -12,7 +12,10 @@ async fn compacted(files: &[(i64, &str, &[i64])]) -> Site {
         fs::write(site.file(base, extension), segment_with(offsets)).unwrap();
     }
     if let Some(active) = files.iter().filter(|file| file.1 == "log").map(|file| file.0).max() {
-        fs::File::create(site.file(active, "index")).unwrap().set_len(site.config.segment_index_bytes).unwrap();
+        fs::File::create(site.file(active, "index"))
+            .unwrap()
+            .set_len(site.config.segment_index_bytes)
+            .unwrap();
     }
     site
 }

@@ -18,7 +18,7 @@ pub(super) const CODEC_BITS: i16 = 0x07;
 pub(super) const LOG_APPEND_TIME: i16 = 0x08;
 pub(super) const TRANSACTIONAL: i16 = 0x10;
 pub(super) const CONTROL: i16 = 0x20;
-const DELETE_HORIZON: i16 = 0x40;
+pub(super) const DELETE_HORIZON: i16 = 0x40;
 
 /// Who stamps a record (KIP-32).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

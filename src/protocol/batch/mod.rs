@@ -11,6 +11,7 @@ mod error;
 mod header;
 mod inflate;
 mod record;
+mod sift;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ pub use error::{BatchError, Invalid, RecordError};
 pub use header::{BatchHeader, TimestampType, add_to_sequence};
 pub use inflate::MAX_INFLATED_BYTES;
 pub use record::{Record, RecordHeader, Records};
+pub use sift::Keyed;
 pub use valid::ValidBatch;
 pub use validate::{MAX_RECORD_ERRORS, Rules, check_framing, is_heavy, validate};
 pub use view::{Batches, RecordBatch, batches};

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use futures_util::future::join;
+use futures_util::future::join_all;
 use klamm_runtime::select;
 use klamm_runtime::sync::Latch;
 use klamm_runtime::time::{self, Instant};
 
 use super::Broker;
+use super::cleaner::compact_logs;
 
 /// How often deleted files are looked for, and unused descriptors closed.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -23,6 +26,10 @@ enum Chore {
 
 /// Runs until `stop` is set, and never leaves a log in the middle of a chore.
 pub(crate) async fn keep_house(broker: &Broker, stop: &Latch) {
+    join(do_chores(broker, stop), compact_logs(broker, stop)).await;
+}
+
+async fn do_chores(broker: &Broker, stop: &Latch) {
     let settings = broker.view().config.storage.clone();
     // One pass writes whichever of the three files has changed, so the shortest interval serves all.
     let checkpoints = (settings.recovery_point_checkpoint_interval)
@@ -48,11 +55,18 @@ async fn run(chore: Chore, broker: &Broker, stop: &Latch) {
     let view = broker.view();
     match chore {
         Chore::Retention => {
-            for partition in view.hosted.values() {
-                if !stop.is_set() {
-                    partition.apply_retention().await;
-                }
-            }
+            let hosted = Vec::from_iter(view.hosted.values().cloned());
+            let shares = hosted.chunks(hosted.len().div_ceil(broker.background.size()).max(1)).map(|share| {
+                let (share, stop) = (share.to_vec(), stop.clone());
+                broker.background.drive(async move {
+                    for partition in share {
+                        if !stop.is_set() {
+                            partition.apply_retention().await;
+                        }
+                    }
+                })
+            });
+            join_all(Vec::from_iter(shares)).await;
         }
         Chore::ProducerExpiry => {
             for partition in view.hosted.values() {

@@ -16,7 +16,7 @@ use klamm_net::{Client, ClientError};
 use klamm_protocol::codec::Request;
 use klamm_protocol::messages::{
     AllocateProducerIdsRequest, AlterPartitionRequest, AssignReplicasToDirsRequest, BrokerHeartbeatRequest,
-    BrokerRegistrationRequest, ControllerRegistrationRequest, EnvelopeRequest,
+    BrokerRegistrationRequest, ControllerRegistrationRequest, DescribeQuorumRequest, EnvelopeRequest,
 };
 use klamm_protocol::{ErrorCode, NodeId, Refusal};
 use klamm_runtime::sync::{Mutex, Semaphore, Watch};
@@ -55,6 +55,7 @@ to_controller!(
     BrokerHeartbeatRequest,
     BrokerRegistrationRequest,
     ControllerRegistrationRequest,
+    DescribeQuorumRequest,
     EnvelopeRequest
 );
 

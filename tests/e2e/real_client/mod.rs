@@ -2,7 +2,9 @@
 
 mod admin;
 mod compaction;
+mod consumers;
 mod groups;
 mod quotas;
 mod records;
+mod settings;
 mod transactions;

@@ -92,7 +92,7 @@ fn topic_settings_without_effect_get_a_warning_when_they_are_given_and_a_summary
     let mut connection = node.connect();
     connection.await_coordinator();
     connection.create("plain", 1, &[("preallocate", "false"), ("retention.ms", "5")]);
-    connection.create("a", 3, &[("cleanup.policy", "compact"), ("min.compaction.lag.ms", "5")]);
+    connection.create("a", 3, &[("local.retention.ms", "5"), ("preallocate", "true")]);
     connection.create("b", 1, &[("cleanup.policy", "delete,compact"), ("preallocate", "true")]);
     node.stop();
     node.start();
@@ -101,9 +101,9 @@ fn topic_settings_without_effect_get_a_warning_when_they_are_given_and_a_summary
     let warnings =
         printed.lines().filter_map(|line| line.split_once("topic settings but does not act on them: "));
     let expected = [
-        "cleanup.policy=compact (a); min.compaction.lag.ms (a)",
-        "cleanup.policy=compact (b); preallocate (b)",
-        "cleanup.policy=compact (a, b); min.compaction.lag.ms (a); preallocate (b)",
+        "local.retention.ms (a); preallocate (a)",
+        "preallocate (b)",
+        "local.retention.ms (a); preallocate (a, b)",
     ];
     assert_eq!(Vec::from_iter(warnings.map(|(_, list)| list)), expected);
 }

@@ -24,6 +24,7 @@ impl Partition {
     ) {
         let state = &mut *self.state.lock().await;
         let (epoch, leads, now) = (decided.leader_epoch, decided.leader == Some(node), time::instant());
+        state.roll.call(decided, now);
         let assignment = || Assignment {
             replicas: decided.replicas.clone(),
             isr: decided.isr.clone(),

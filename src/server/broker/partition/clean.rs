@@ -1,0 +1,113 @@
+//! A partition's steps in a round of compaction, and the rule for removing its tombstones and markers.
+//!
+//! A replica that is away would miss a tombstone that is removed meanwhile, and bring the key back. So they go only
+//! when every assigned replica has been in the ISR for the whole of `delete.retention.ms`. Kafka has no such rule.
+
+use std::sync::Arc;
+
+use klamm_clock::millis;
+use klamm_hooks::{mutant, probe};
+use klamm_log::{Cleaned, Error, Plan, Round, Swap, Urgency};
+use klamm_runtime::time::{self, Instant};
+use tracing::{error, warn};
+
+use super::{Partition, State};
+
+/// What the metadata that has been applied shows of a partition's ISR.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(in crate::broker) enum Attendance {
+    #[default]
+    Incomplete,
+    /// There is no other replica.
+    Alone,
+    /// Every replica has been in it since then.
+    Complete { since: Instant },
+}
+
+/// Follows the attendance from one image to the next.
+#[derive(Default)]
+pub(super) struct Roll {
+    attendance: Attendance,
+    partition_epoch: i32,
+}
+
+impl Roll {
+    pub fn call(&mut self, decided: &klamm_metadata::Partition, now: Instant) {
+        // In a change that was skipped, a replica may have been away.
+        let is_next = decided.partition_epoch <= self.partition_epoch.saturating_add(1);
+        self.partition_epoch = decided.partition_epoch;
+        self.attendance = match self.attendance {
+            _ if decided.replicas.len() == 1 || mutant!("absent-replica-ignored") => Attendance::Alone,
+            _ if decided.replicas.iter().any(|replica| !decided.isr.contains(replica)) => {
+                Attendance::Incomplete
+            }
+            unbroken @ Attendance::Complete { .. } if is_next => unbroken,
+            _ => Attendance::Complete { since: now },
+        };
+    }
+}
+
+impl Partition {
+    pub(in crate::broker) async fn cleaning_urgency(&self) -> Option<Urgency> {
+        self.config.load().compaction?;
+        let state = self.state.lock().await;
+        state.log.cleaning_urgency(time::now(), state.grounds_to_purge().is_some())
+    }
+
+    pub(in crate::broker) async fn unfinished_swap(&self) -> Option<Arc<Swap>> {
+        self.state.lock().await.log.unfinished_swap()
+    }
+
+    /// Also gives the attendance, if that would let the round purge.
+    pub(in crate::broker) async fn plan_cleaning(&self) -> Option<(Plan, Option<Attendance>)> {
+        let state = self.state.lock().await;
+        Some((state.log.plan_cleaning(time::wall_ms())?, state.grounds_to_purge()))
+    }
+
+    /// Gives the segment back if the log has moved on, or if it was purged on `grounds` that no longer hold.
+    pub(in crate::broker) async fn install(
+        &self,
+        cleaned: Cleaned,
+        grounds: Option<Attendance>,
+    ) -> Result<Arc<Swap>, Box<Cleaned>> {
+        let state = &mut *self.state.lock().await;
+        if cleaned.has_purged() && state.grounds_to_purge() != grounds {
+            probe!("cleaner.purge_called_off");
+            return Err(Box::new(cleaned));
+        }
+        state.log.install(cleaned)
+    }
+
+    pub(in crate::broker) async fn forget_swap(&self) {
+        self.state.lock().await.log.forget_swap();
+    }
+
+    pub(in crate::broker) async fn finish_cleaning(&self, round: &Round) {
+        self.state.lock().await.log.finish_cleaning(round);
+    }
+
+    pub(in crate::broker) async fn fail_cleaning(&self, generation: u64, error: Error) {
+        let log = &mut self.state.lock().await.log;
+        match log.fail_cleaning(generation, error) {
+            Some(error) if error.is_about_contents() => error!(
+                "{} is set aside and will not be compacted until the node restarts, so it keeps growing: {error}",
+                log.partition()
+            ),
+            Some(error) => {
+                warn!("the compaction of {} has failed, and is tried again: {error}", log.partition())
+            }
+            None => {}
+        }
+    }
+}
+
+impl State {
+    fn grounds_to_purge(&self) -> Option<Attendance> {
+        let retention = millis(self.log.config().compaction?.delete_retention_ms);
+        Some(self.roll.attendance).filter(|&attendance| match attendance {
+            Attendance::Incomplete => false,
+            Attendance::Alone => true,
+            Attendance::Complete { since } => time::instant() - since >= retention,
+        })
+    }
+}
