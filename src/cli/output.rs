@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use tracing::Level;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
 
 use crate::failure::Failure;
 
@@ -24,9 +26,11 @@ pub fn warn(text: impl Display) {
 }
 
 pub fn start_logging(level: Level) {
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).with_target(false);
+    klamm_server::set_log_level(level);
+    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
     // Its way to report a failed write is another write to standard error, which panics.
     let log = log.log_internal_errors(false);
     // The default is colour unless NO_COLOR is set.
-    if io::stderr().is_terminal() { log.init() } else { log.with_ansi(false).init() }
+    let log = if io::stderr().is_terminal() { log } else { log.with_ansi(false) };
+    tracing_subscriber::registry().with(log).with(filter_fn(klamm_server::is_logged)).init();
 }

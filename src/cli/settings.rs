@@ -4,13 +4,14 @@ use std::path::Path;
 
 use klamm_config::StaticConfig;
 use klamm_runtime::fs::Disk;
+use klamm_server::resolve_variables;
 
 use crate::failure::Failure;
 
 /// A larger file is something else, such as a log segment named by mistake.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-pub async fn read(path: &Path) -> Result<StaticConfig, Failure> {
+async fn read(path: &Path) -> Result<StaticConfig, Failure> {
     let (disk, name) = (Disk::inline(), path.display().to_string());
     let metadata = disk.metadata(path).await.map_err(Failure::usage)?;
     if metadata.is_dir {
@@ -27,10 +28,12 @@ pub async fn read(path: &Path) -> Result<StaticConfig, Failure> {
 /// What a node runs with: its file, or else the built-in settings, under the `--override`s.
 pub async fn of_node(file: Option<&Path>, arguments: &[String]) -> Result<StaticConfig, Failure> {
     let overrides = overrides(arguments)?;
-    let Some(path) = file else { return Ok(StaticConfig::from_iter(overrides).for_single_node()) };
+    let Some(path) = file else {
+        return Ok(resolve_variables(StaticConfig::from_iter(overrides)).await?.for_single_node());
+    };
     let mut file = read(path).await?;
     overrides.into_iter().for_each(|(key, value)| file.set(key, value));
-    Ok(file)
+    Ok(resolve_variables(file).await?)
 }
 
 /// Splits each `key=value`. This is not left to clap, whose errors would quote a password.

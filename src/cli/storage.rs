@@ -121,7 +121,7 @@ impl Storage {
 
 impl ConfigFile {
     async fn read(&self) -> Result<NodeConfig, Failure> {
-        let config = NodeConfig::new(settings::read(&self.config).await?)?;
+        let config = NodeConfig::new(settings::of_node(Some(&self.config), &[]).await?)?;
         config.literal_warnings().iter().for_each(output::warn);
         Ok(config)
     }

@@ -7,6 +7,7 @@ use klamm_protocol::NodeId;
 use crate::error::{ConfigError, quote};
 use crate::layers::Layers;
 use crate::listeners::Listeners;
+use crate::providers;
 use crate::source::{Origin, StaticConfig};
 use crate::table::broker::{BROKER_ID, LOG_DIR, LOG_DIRS, METADATA_LOG_DIR, NODE_ID};
 use crate::table::{self, broker, topic};
@@ -33,15 +34,11 @@ const ORDERED: &[&[&str]] = &[
 
 /// Checks each entry against its own setting, and reports all that fail.
 pub(crate) fn each_value(file: &StaticConfig) -> Result<(), ConfigError> {
-    let providers: BTreeSet<_> = file.get("config.providers").unwrap_or("").split(',').map(trim).collect();
-    let is_provided = |text: &str| {
-        let mut variables = text.split("${").skip(1).filter_map(|rest| rest.split_once(':'));
-        variables.any(|(provider, _)| providers.contains(provider))
-    };
+    let unsupplied: BTreeSet<_> = file.needs().into_iter().map(|need| need.name).collect();
     let problems = file.in_order().into_iter().filter_map(|(key, entry)| {
         let setting = table::for_file_key(key)?;
-        if is_provided(&entry.text) {
-            return Some(file.problem(key, "Klamm has no config providers yet; write the value itself"));
+        if unsupplied.contains(key) {
+            return Some(file.problem(key, "its config provider has not been asked for it"));
         }
         let reason = setting.parse(&entry.text).err()?;
         Some(file.problem(key, reason + hint(&entry.text)))
@@ -99,7 +96,6 @@ pub(crate) fn node_id(layers: &Layers) -> Result<NodeId, ConfigError> {
 
 /// Checks the settings that depend on each other, or whose bounds depend on a unit.
 pub(crate) fn combinations(layers: &Layers) -> Result<(), ConfigError> {
-    let file = &layers.file;
     let number = |name| match broker::find(name).and_then(|setting| layers.value(setting)) {
         Some(Value::Whole(number)) => number,
         _ => panic!("{name} is a number with a default"),
@@ -107,43 +103,50 @@ pub(crate) fn combinations(layers: &Layers) -> Result<(), ConfigError> {
     let mut problems = Vec::new();
     let pairs = ORDERED.iter().flat_map(|row| row.windows(2)).map(|pair| (pair[0], pair[1]));
     for (low, high) in pairs.filter(|(low, high)| number(low) > number(high)) {
-        problems.push(match file.get(low) {
-            Some(_) => file.problem(low, format!("expected at most {high}, which is {}", number(high))),
-            None => file.problem(high, format!("expected at least {low}, which is {}", number(low))),
+        problems.push(match layers.is_set(low) {
+            true => layers.problem(low, format!("expected at most {high}, which is {}", number(high))),
+            false => layers.problem(high, format!("expected at least {low}, which is {}", number(low))),
         });
     }
     let (queued, largest) = (number("queued.max.request.bytes"), number("socket.request.max.bytes"));
     if (1..largest).contains(&queued) {
         let reason = format!("expected -1, or at least socket.request.max.bytes, which is {largest}");
-        problems.push(file.problem("queued.max.request.bytes", reason));
+        problems.push(layers.problem("queued.max.request.bytes", reason));
     }
     let delay = number("connection.failed.authentication.delay.ms");
     if (0..=delay).contains(&number("connections.max.idle.ms")) {
         let reason =
             format!("expected more than connection.failed.authentication.delay.ms, which is {delay}");
-        problems.push(file.problem("connections.max.idle.ms", reason));
+        problems.push(layers.problem("connections.max.idle.ms", reason));
     }
+    problems.extend(topic_defaults(layers));
+    ConfigError::check(problems)
+}
+
+/// What is wrong with the broker settings that topics inherit, as values of the topic settings.
+pub(crate) fn topic_defaults(layers: &Layers) -> Vec<String> {
+    let mut problems = Vec::new();
     for setting in topic::SETTINGS {
         let names = setting.inherits.iter().map(|(name, _)| *name);
         let Some((found, value)) = layers.candidates(names).next().zip(layers.inherited(setting).0) else {
             continue;
         };
         if setting.name == topic::RETENTION_MS.name && value == Value::Whole(0) {
-            problems.push(file.problem(found.name, "expected at least 1, or -1 to keep records for ever"));
+            problems.push(layers.problem(found.name, "expected at least 1, or -1 to keep records for ever"));
         } else if let Err(reason) = setting.parse(&value.to_string()) {
-            problems.push(file.problem(found.name, reason));
+            problems.push(layers.problem(found.name, reason));
         }
     }
-    ConfigError::check(problems)
+    problems
 }
 
 pub(crate) fn warnings(file: &StaticConfig, listeners: &Listeners) -> Vec<String> {
     let (mut warnings, mut ignored) = (Vec::new(), Vec::new());
-    for (key, entry) in file.in_order().into_iter().filter(|(_, entry)| entry.origin != Origin::Preset) {
+    for (key, _) in file.in_order().into_iter().filter(|(_, entry)| entry.origin != Origin::Preset) {
         let has_effect = match (broker::find(key), table::for_listener(key)) {
             (Some(setting), _) => !setting.is_ignored(),
             (_, Some(_)) => listeners.acts_on(key),
-            _ if key.starts_with("config.providers.") => false,
+            _ if providers::is_declaration(key) => true,
             _ => {
                 warnings.push(unknown(file, key));
                 continue;
@@ -151,8 +154,6 @@ pub(crate) fn warnings(file: &StaticConfig, listeners: &Listeners) -> Vec<String
         };
         if !has_effect {
             ignored.push(key.escape_debug().to_string());
-        } else if key == "log.cleanup.policy" && entry.text.contains("compact") {
-            warnings.push(file.problem(key, "Klamm does not compact yet, so old values of a key are kept"));
         }
     }
     if !ignored.is_empty() {

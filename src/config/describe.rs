@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use crate::checks;
 use crate::layers::{self, Layers, Source};
 use crate::node::NodeConfig;
-use crate::table::{self, Setting, Update, broker, topic};
+use crate::table::{self, Rule, Setting, Update, broker, client_metrics, topic};
 use crate::topic::TopicLayers;
-use crate::value::Kind;
+use crate::value::{Kind, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Description {
@@ -31,11 +31,43 @@ pub struct Synonym {
     pub source: Source,
 }
 
+impl Description {
+    /// Of a setting that is no secret, and that a client may change.
+    pub(crate) fn of(setting: &Setting, value: Option<Value>, synonyms: Vec<Synonym>) -> Self {
+        Self {
+            name: setting.name.to_owned(),
+            value: value.map(|value| value.to_string()),
+            source: source_of(&synonyms),
+            kind: Some(setting.kind),
+            sensitive: false,
+            read_only: false,
+            synonyms,
+        }
+    }
+
+    /// The settings of a subscription to clients' metrics that has these overrides.
+    pub fn of_subscription(
+        overrides: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Vec<Self> {
+        let overrides = layers::keep(overrides, client_metrics::find);
+        let entries = client_metrics::SETTINGS.iter().map(|setting| {
+            let text = overrides.get(setting.name);
+            let value = text.and_then(|text| setting.parse(text).ok()).or_else(|| setting.default_value());
+            let name = setting.name.to_owned();
+            let own =
+                text.map(|text| Synonym { name, value: Some(text.clone()), source: Source::ClientMetrics });
+            Self::of(setting, value, Vec::from_iter(own))
+        });
+        entries.collect()
+    }
+}
+
 impl NodeConfig {
-    /// This node's settings: the whole table, and whatever else its file holds.
+    /// This node's settings: the whole table, and whatever else its file and its overrides hold.
     pub fn describe_broker(&self) -> Vec<Description> {
         let listed = broker::SETTINGS.iter().filter(|setting| !setting.internal && !setting.dynamic_only);
-        let set = self.layers.file.entries.keys().map(String::as_str).filter(|key| checks::is_name(key));
+        let set = self.layers.file.entries.keys().filter(|key| checks::is_name(key));
+        let set = set.chain(self.layers.cluster.keys()).chain(self.layers.broker.keys()).map(String::as_str);
         let names: BTreeSet<_> = listed.map(|setting| setting.name).chain(set).collect();
         names.into_iter().map(|name| broker_entry(&self.layers, name)).collect()
     }
@@ -45,7 +77,11 @@ impl NodeConfig {
         let entries = self.layers.cluster.iter().map(|(name, text)| {
             let mut entry = broker_entry(&self.layers, name);
             entry.synonyms.retain(|synonym| synonym.source == Source::DynamicCluster);
-            Description { value: Some(text.clone()), source: Source::DynamicCluster, ..entry }
+            Description {
+                value: (!entry.sensitive).then(|| text.clone()),
+                source: Source::DynamicCluster,
+                ..entry
+            }
         });
         entries.collect()
     }
@@ -83,22 +119,14 @@ impl NodeConfig {
 fn topic_entries(layers: &TopicLayers<'_>) -> impl Iterator<Item = (&'static Setting, Description)> {
     topic::SETTINGS.iter().filter_map(|setting| {
         let (value, source) = layers.resolve(setting);
-        let entry = Description {
-            name: setting.name.to_owned(),
-            value: value.map(|value| value.to_string()),
-            source,
-            kind: Some(setting.kind),
-            sensitive: false,
-            read_only: false,
-            synonyms: Vec::new(),
-        };
+        let entry = Description { source, ..Description::of(setting, value, Vec::new()) };
         (!setting.internal || source == Source::Topic).then_some((setting, entry))
     })
 }
 
 fn broker_entry(layers: &Layers, name: &str) -> Description {
     let own = broker::find(name);
-    let setting = own.or_else(|| table::for_file_key(name));
+    let setting = table::for_key(name);
     // Nothing says that an unknown key is not a password.
     let sensitive = setting.is_none_or(Setting::is_sensitive);
     let synonyms = synonyms(layers, name, sensitive);
@@ -106,8 +134,10 @@ fn broker_entry(layers: &Layers, name: &str) -> Description {
         _ if sensitive => None,
         // An override hides the file's values under the setting's other names.
         Some(setting) if is_hidden(layers, setting) => setting.default_value().map(|value| value.to_string()),
-        Some(setting) if !setting.internal => layers.value(setting).map(|value| value.to_string()),
-        _ => layers.file.get(name).map(str::to_owned),
+        Some(setting) if !setting.internal && may_show(layers, setting) => {
+            layers.value(setting).map(|value| value.to_string())
+        }
+        _ => synonyms.first().and_then(|synonym| synonym.value.clone()),
     };
     Description {
         name: name.to_owned(),
@@ -118,6 +148,16 @@ fn broker_entry(layers: &Layers, name: &str) -> Description {
         read_only: own.is_none_or(|setting| setting.update == Update::ReadOnly),
         synonyms,
     }
+}
+
+/// Whoever may change settings can have a provider read any file, so what it supplies is shown only if it cannot
+/// be a secret: a number, or one of a few words.
+fn may_show(layers: &Layers, setting: &Setting) -> bool {
+    !matches!((setting.kind, setting.rule), (Kind::Text | Kind::List | Kind::Class, Rule::Any))
+        || layers
+            .candidates([setting.name].into_iter())
+            .next()
+            .is_none_or(|found| found.text == found.written)
 }
 
 fn is_hidden(layers: &Layers, setting: &Setting) -> bool {
@@ -137,11 +177,11 @@ fn names(name: &str) -> Vec<&str> {
 }
 
 /// The values for the broker key `name`, from the first that is held under that very name.
-fn synonyms(layers: &Layers, name: &str, sensitive: bool) -> Vec<Synonym> {
+pub(crate) fn synonyms(layers: &Layers, name: &str, sensitive: bool) -> Vec<Synonym> {
     let candidates = layers.candidates(names(name).into_iter()).skip_while(|found| found.name != name);
     let synonyms = candidates.map(|found| Synonym {
         name: found.name.to_owned(),
-        value: (!sensitive).then(|| found.text.to_owned()),
+        value: (!sensitive).then(|| found.written.to_owned()),
         source: found.source,
     });
     synonyms.collect()

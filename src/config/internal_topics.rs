@@ -36,8 +36,7 @@ impl NodeConfig {
             ),
         ] {
             let mut refuse = |key, reason: String| {
-                problems
-                    .push(self.layers.file.problem(key, format!("{reason}, or {name} cannot be created")));
+                problems.push(self.layers.problem(key, format!("{reason}, or {name} cannot be created")));
             };
             let topic = self.internal_topic(name).expect("it is internal");
             let room = MAX_RECORDS - 1 - topic.overrides.len() as i32;

@@ -5,10 +5,14 @@
 //! rule.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
+use crate::error::{ConfigError, quote};
+use crate::policy::Policy;
+use crate::providers::Supplied;
 use crate::source::StaticConfig;
-use crate::table::{self, Key, Setting, Update};
+use crate::table::{self, Key, Setting};
 use crate::value::{FromValue, Value};
 
 /// The layer that a value comes from. The numbers are those of DescribeConfigs.
@@ -20,21 +24,35 @@ pub enum Source {
     DynamicCluster = 3,
     Static = 4,
     Default = 5,
+    Logger = 6,
+    ClientMetrics = 7,
+    Group = 8,
 }
 
-pub(crate) type Overrides = BTreeMap<&'static str, String>;
+pub(crate) type Overrides = BTreeMap<String, String>;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Layers {
     pub broker: Overrides,
     pub cluster: Overrides,
     pub file: Arc<StaticConfig>,
+    pub supplied: Supplied,
+    pub policy: Arc<Policy>,
+}
+
+/// Shows no values, because some are secrets.
+impl fmt::Debug for Layers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Layers").field("file", &self.file).finish_non_exhaustive()
+    }
 }
 
 /// A value that some layer holds under one of a setting's names.
 pub(crate) struct Candidate<'a> {
     pub name: &'a str,
     pub text: &'a str,
+    /// The same, or else the variables that a config provider has replaced in an override.
+    pub written: &'a str,
     pub source: Source,
 }
 
@@ -47,13 +65,15 @@ impl Layers {
         let sources = [Source::DynamicBroker, Source::DynamicCluster, Source::Static, Source::Default];
         sources.into_iter().flat_map(move |source| {
             names.clone().filter_map(move |name| {
-                let text = match source {
+                let written = match source {
                     Source::DynamicBroker => self.broker.get(name)?,
                     Source::DynamicCluster => self.cluster.get(name)?,
                     Source::Static => self.file.get(name)?,
                     _ => table::broker::find(name)?.default?,
                 };
-                Some(Candidate { name, text, source })
+                let is_override = matches!(source, Source::DynamicBroker | Source::DynamicCluster);
+                let text = self.supplied.get(written).filter(|_| is_override).map_or(written, String::as_str);
+                Some(Candidate { name, text, written, source })
             })
         })
     }
@@ -73,6 +93,42 @@ impl Layers {
         self.optional(key).unwrap_or_else(|| panic!("{name} has a value"))
     }
 
+    /// The value that `listener.name.LISTENER.` gives a setting, if any layer has one.
+    pub fn of_listener<T: FromValue>(&self, listener: &str, key: Key<T>) -> Option<T> {
+        let name = format!("listener.name.{}.{}", listener.to_lowercase(), key.name);
+        T::from_value(table::broker::find(key.name)?.parse(self.set(&name)?.text).ok()?)
+    }
+
+    /// Whether the key `name` is in the file or in an override.
+    pub fn is_set(&self, name: &str) -> bool {
+        self.set(name).is_some()
+    }
+
+    fn set<'a>(&'a self, name: &'a str) -> Option<Candidate<'a>> {
+        self.candidates([name].into_iter()).next().filter(|found| found.source != Source::Default)
+    }
+
+    /// A message about the key `name`, with the place of its value and, unless it may be a secret, the value.
+    pub fn problem(&self, name: &str, reason: impl fmt::Display) -> String {
+        let (text, place) = match self.set(name) {
+            Some(Candidate { written, source: Source::DynamicBroker, .. }) => {
+                (written, "this node's override")
+            }
+            Some(Candidate { written, source: Source::DynamicCluster, .. }) => {
+                (written, "the cluster's default")
+            }
+            _ => return self.file.problem(name, reason),
+        };
+        match table::for_key(name).is_some_and(|setting| !setting.is_sensitive()) {
+            true => format!("{place} {}={}: {reason}", name.escape_debug(), quote(text)),
+            false => format!("{place} {}: {reason}", name.escape_debug()),
+        }
+    }
+
+    pub fn error(&self, name: &str, reason: impl fmt::Display) -> ConfigError {
+        ConfigError::new(self.problem(name, reason))
+    }
+
     /// What a topic gets for `setting` if it does not set it, and from where.
     pub fn inherited(&self, setting: &Setting) -> (Option<Value>, Source) {
         let Some(found) = self.candidates(setting.inherits.iter().map(|(name, _)| *name)).next() else {
@@ -89,16 +145,6 @@ impl Layers {
     }
 }
 
-/// Those of the stored broker overrides that take effect: the valid defaults for topic settings.
-pub(crate) fn broker_overrides(
-    stored: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
-) -> Overrides {
-    keep(stored, |name| {
-        table::broker::find(name)
-            .filter(|setting| setting.update != Update::ReadOnly && setting.heir().is_some())
-    })
-}
-
 /// Those of a topic's stored overrides that take effect. An older Kafka may have stored others.
 pub(crate) fn topic_overrides(
     stored: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
@@ -106,13 +152,14 @@ pub(crate) fn topic_overrides(
     keep(stored, table::topic::find)
 }
 
-fn keep(
+/// Those of the `stored` overrides that `find` knows, and whose values are valid.
+pub(crate) fn keep(
     stored: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     find: impl Fn(&str) -> Option<&'static Setting>,
 ) -> Overrides {
     let valid = stored.into_iter().filter_map(|(name, text)| {
         let setting = find(name.as_ref()).filter(|setting| setting.parse(text.as_ref()).is_ok())?;
-        Some((setting.name, text.as_ref().to_owned()))
+        Some((setting.name.to_owned(), text.as_ref().to_owned()))
     });
     valid.collect()
 }

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use crate::address::Address;
 use crate::error::{ConfigError, quote};
 use crate::layers::Layers;
+use crate::quotas::connection_rate;
 use crate::table::broker::*;
 use crate::table::{self, Key};
 use crate::value::trim;
@@ -33,6 +34,8 @@ pub struct Listener {
     pub advertised: Option<Address>,
     /// `listener.name.NAME.max.connections`, which applies on top of the node's limit.
     pub max_connections: usize,
+    /// The same for `max.connection.creation.rate`. `None` is no limit.
+    pub connection_rate: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,9 +67,8 @@ type Endpoints = Vec<(String, Address)>;
 
 impl Listeners {
     pub(crate) fn read(layers: &Layers, roles: Roles) -> Result<Self, ConfigError> {
-        let file = &layers.file;
         let bound = endpoints(layers, LISTENERS)?.unwrap_or_default();
-        check_ports(&bound).map_err(|reason| file.error(LISTENERS.name, reason))?;
+        check_ports(&bound).map_err(|reason| layers.error(LISTENERS.name, reason))?;
         let advertised = endpoints(layers, ADVERTISED_LISTENERS)?;
         let controller_names: Vec<_> =
             layers.get(CONTROLLER_LISTENER_NAMES).iter().map(|name| name.to_uppercase()).collect();
@@ -88,7 +90,11 @@ impl Listeners {
                 protocol: protocol_of(layers, &protocols, LISTENERS.name, name)?,
                 bind: bind.clone(),
                 advertised,
-                max_connections: max_connections(layers, name),
+                max_connections: (layers.of_listener(name, MAX_CONNECTIONS))
+                    .map_or(usize::MAX, |count| count.unsigned_abs() as usize),
+                connection_rate: layers
+                    .of_listener(name, MAX_CONNECTION_CREATION_RATE)
+                    .and_then(connection_rate),
             };
             if is_controller { &mut controller } else { &mut broker }.push(listener);
         }
@@ -97,7 +103,7 @@ impl Listeners {
             protocol_of(layers, &protocols, CONTROLLER_LISTENER_NAMES.name, name)?;
         }
 
-        let listeners = Self {
+        let mut listeners = Self {
             broker,
             controller,
             controller_name: controller_names[0].clone(),
@@ -105,13 +111,43 @@ impl Listeners {
         };
         listeners.check_roles(layers, roles, &controller_names)?;
         listeners.check_advertised(layers, roles, advertised.as_ref(), &controller_names)?;
+        if [LISTENERS.name, ADVERTISED_LISTENERS.name].iter().any(|&name| layers.broker.contains_key(name)) {
+            listeners.keep_controllers(layers, roles, advertised.as_ref())?;
+        }
         Ok(listeners)
+    }
+
+    /// The quorum runs before any override can be read, so its listeners are always those of the file. An
+    /// override of `advertised.listeners` may leave them out.
+    fn keep_controllers(
+        &mut self,
+        layers: &Layers,
+        roles: Roles,
+        listed: Option<&Endpoints>,
+    ) -> Result<(), ConfigError> {
+        let of_file = Self::read(&Layers { file: layers.file.clone(), ..Layers::default() }, roles)?;
+        for (listener, fixed) in self.controller.iter_mut().zip(of_file.controller) {
+            let is_listed = listed.into_iter().flatten().any(|(name, _)| *name == listener.name);
+            let key =
+                match (listener.bind == fixed.bind, !is_listed || listener.advertised == fixed.advertised) {
+                    (true, true) => {
+                        listener.advertised = fixed.advertised;
+                        continue;
+                    }
+                    (false, _) => LISTENERS.name,
+                    (true, false) => ADVERTISED_LISTENERS.name,
+                };
+            let reason =
+                format!("{} is a controller's listener; change it in the file, and restart", fixed.name);
+            return Err(layers.error(key, reason));
+        }
+        Ok(())
     }
 
     /// Whether `key`, which has a listener prefix, changes anything.
     pub(crate) fn acts_on(&self, key: &str) -> bool {
         table::for_listener(key).is_some_and(|(name, setting)| {
-            setting.name == MAX_CONNECTIONS.name
+            [MAX_CONNECTIONS.name, MAX_CONNECTION_CREATION_RATE.name].contains(&setting.name)
                 && self
                     .broker
                     .iter()
@@ -146,7 +182,7 @@ impl Listeners {
             }
             _ => return Ok(()),
         };
-        Err(layers.file.error(LISTENERS.name, reason))
+        Err(layers.error(LISTENERS.name, reason))
     }
 
     fn check_advertised(
@@ -157,7 +193,7 @@ impl Listeners {
         controller_names: &[String],
     ) -> Result<(), ConfigError> {
         let key = if listed.is_some() { ADVERTISED_LISTENERS.name } else { LISTENERS.name };
-        let refuse = |key, reason: String| Err(layers.file.error(key, reason));
+        let refuse = |key, reason: String| Err(layers.error(key, reason));
         for listener in self.broker.iter().chain(&self.controller) {
             if listener.advertised.as_ref().is_some_and(|address| address.host == "0.0.0.0") {
                 let fix = "give it a host that clients can reach in advertised.listeners";
@@ -205,14 +241,12 @@ fn endpoints(layers: &Layers, key: Key<Vec<String>>) -> Result<Option<Endpoints>
     let mut endpoints = Endpoints::new();
     for item in items {
         let (name, address) = endpoint(&item).map_err(|reason| {
-            layers
-                .file
-                .error(setting, format!("{} is not of the form NAME://HOST:PORT: {reason}", quote(&item)))
+            layers.error(setting, format!("{} is not of the form NAME://HOST:PORT: {reason}", quote(&item)))
         })?;
         if endpoints.iter().any(|(other, _)| *other == name) {
-            return Err(layers
-                .file
-                .error(setting, format!("{name} appears twice; give each listener its own name")));
+            return Err(
+                layers.error(setting, format!("{name} appears twice; give each listener its own name"))
+            );
         }
         endpoints.push((name, address));
     }
@@ -249,7 +283,7 @@ fn protocols(
         });
         let Some((name, protocol)) = pair else {
             let expected = "NAME:PROTOCOL with one of PLAINTEXT, SSL, SASL_PLAINTEXT, SASL_SSL";
-            return Err(layers.file.error(key, format!("{} is not {expected}", quote(item))));
+            return Err(layers.error(key, format!("{} is not {expected}", quote(item))));
         };
         protocols.insert(name, protocol);
     }
@@ -257,7 +291,7 @@ fn protocols(
     let is_secure =
         |name: &String| SecurityProtocol::named(name).is_some_and(|p| p != SecurityProtocol::Plaintext);
     let mut names = bound.iter().map(|(name, _)| name).chain(controller_names);
-    if layers.file.get(key).is_none() && !names.any(is_secure) {
+    if !layers.is_set(key) && !names.any(is_secure) {
         protocols.extend(controller_names.iter().map(|name| (name.clone(), SecurityProtocol::Plaintext)));
     }
     Ok(protocols)
@@ -281,21 +315,16 @@ fn protocol_of(
             "{shown} has no security protocol; add {shown}:PLAINTEXT to listener.security.protocol.map"
         ),
     };
-    Err(layers.file.error(used_in, reason))
+    Err(layers.error(used_in, reason))
 }
 
 fn inter_broker_name(layers: &Layers) -> Result<String, ConfigError> {
     match layers.optional(INTER_BROKER_LISTENER_NAME) {
-        Some(_) if layers.file.get(SECURITY_INTER_BROKER_PROTOCOL.name).is_some() => Err(layers.file.error(
+        Some(_) if layers.is_set(SECURITY_INTER_BROKER_PROTOCOL.name) => Err(layers.error(
             SECURITY_INTER_BROKER_PROTOCOL.name,
             "inter.broker.listener.name is set too; keep only that",
         )),
         Some(name) => Ok(name.to_uppercase()),
         None => Ok(layers.get(SECURITY_INTER_BROKER_PROTOCOL)),
     }
-}
-
-fn max_connections(layers: &Layers, listener: &str) -> usize {
-    let key = format!("listener.name.{}.{}", listener.to_lowercase(), MAX_CONNECTIONS.name);
-    layers.file.get(&key).and_then(|text| text.parse().ok()).unwrap_or(usize::MAX)
 }

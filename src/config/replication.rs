@@ -33,7 +33,7 @@ impl ReplicationConfig {
             Some(_) => {
                 let reason =
                     format!("Klamm cannot load Java classes; remove it, or name {RACK_AWARE_SELECTOR}");
-                return Err(layers.file.error(REPLICA_SELECTOR_CLASS.name, reason));
+                return Err(layers.error(REPLICA_SELECTOR_CLASS.name, reason));
             }
         };
         Ok(Self {

@@ -5,6 +5,7 @@ use std::fmt;
 
 use crate::error::{ConfigError, quote};
 use crate::properties::Properties;
+use crate::providers::{Need, Providers};
 use crate::table;
 use crate::value::trim;
 
@@ -21,6 +22,8 @@ pub struct StaticConfig {
 pub(crate) struct Entry {
     pub text: String,
     pub origin: Origin,
+    /// A config provider has supplied it, so it may be a secret whatever its key.
+    pub provided: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +52,25 @@ impl StaticConfig {
     }
 
     pub(crate) fn insert(&mut self, key: &str, value: &str, origin: Origin) {
-        self.entries.insert(trim(key).to_owned(), Entry { text: trim(value).to_owned(), origin });
+        self.entries
+            .insert(trim(key).to_owned(), Entry { text: trim(value).to_owned(), origin, provided: false });
+    }
+
+    /// The values that name a config provider, and have not been supplied yet.
+    pub fn needs(&self) -> Vec<Need> {
+        let open = self.entries.iter().filter(|(_, entry)| !entry.provided);
+        Providers::of(self.pairs()).needs(open.map(|(key, entry)| (key, &entry.text)))
+    }
+
+    /// Gives `key` the value that its config providers have supplied.
+    pub fn supply(&mut self, key: &str, value: &str) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            (entry.text, entry.provided) = (trim(value).to_owned(), true);
+        }
+    }
+
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.entries.iter().map(|(key, entry)| (key, &entry.text))
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
@@ -77,7 +98,8 @@ impl StaticConfig {
     /// A message about `key`, with its place and, unless it may be a secret, its value.
     pub(crate) fn problem(&self, key: &str, reason: impl fmt::Display) -> String {
         let (place, name) = (self.place(key), key.escape_debug());
-        let setting = table::for_file_key(key).filter(|setting| !setting.is_sensitive());
+        let is_provided = self.entries.get(key).is_some_and(|entry| entry.provided);
+        let setting = table::for_file_key(key).filter(|setting| !setting.is_sensitive() && !is_provided);
         match (self.get(key), setting.map(|setting| setting.default)) {
             (Some(text), Some(_)) => format!("{place}: {name}={}: {reason}", quote(text)),
             (Some(_), None) => format!("{place}: {name}: {reason}"),
@@ -88,7 +110,8 @@ impl StaticConfig {
         }
     }
 
-    pub(crate) fn error(&self, key: &str, reason: impl fmt::Display) -> ConfigError {
+    /// Refuses the value of `key`.
+    pub fn error(&self, key: &str, reason: impl fmt::Display) -> ConfigError {
         ConfigError::new(self.problem(key, reason))
     }
 }

@@ -6,6 +6,7 @@ use klamm_clock::millis;
 use klamm_protocol::batch::{Codec, Compression, Rules, TimestampType};
 use klamm_protocol::{ErrorCode, Refusal};
 
+use crate::cleaner::CompactionConfig;
 use crate::error::quote;
 use crate::layers::{self, Layers, Overrides, Source};
 use crate::node::NodeConfig;
@@ -14,15 +15,18 @@ use crate::table::{self, Key, Setting, broker};
 use crate::value::{FromValue, Value};
 
 /// What one partition runs with. The default is Kafka's.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct LogConfig {
     pub segment_bytes: u64,
+    /// On a compacted topic it is at most `max.compaction.lag.ms`, as only closed segments are cleaned.
     pub segment_ms: i64,
     pub segment_jitter_ms: i64,
     pub segment_index_bytes: u64,
     pub index_interval_bytes: u64,
     /// Whether `cleanup.policy` includes `delete`. Retention applies only then.
     pub delete: bool,
+    /// `None` unless `cleanup.policy` includes `compact`.
+    pub compaction: Option<CompactionConfig>,
     /// `None` keeps records for ever.
     pub retention_ms: Option<i64>,
     pub retention_bytes: Option<u64>,
@@ -70,15 +74,22 @@ impl TopicLayers<'_> {
     fn log_config(&self) -> LogConfig {
         let policy = self.get(CLEANUP_POLICY);
         let has_policy = |name| policy.iter().any(|listed| listed == name);
+        let compaction = has_policy("compact").then(|| CompactionConfig {
+            min_dirty_ratio: self.get(MIN_CLEANABLE_DIRTY_RATIO),
+            min_lag_ms: self.get(MIN_COMPACTION_LAG_MS),
+            max_lag_ms: self.get(MAX_COMPACTION_LAG_MS),
+            delete_retention_ms: self.get(DELETE_RETENTION_MS),
+        });
         LogConfig {
             segment_bytes: bytes(
                 self.optional(INTERNAL_SEGMENT_BYTES).unwrap_or_else(|| self.get(SEGMENT_BYTES)),
             ),
-            segment_ms: self.get(SEGMENT_MS),
+            segment_ms: self.get(SEGMENT_MS).min(compaction.map_or(i64::MAX, |it| it.max_lag_ms)),
             segment_jitter_ms: self.get(SEGMENT_JITTER_MS),
             segment_index_bytes: bytes(self.get(SEGMENT_INDEX_BYTES)),
             index_interval_bytes: bytes(self.get(INDEX_INTERVAL_BYTES)),
             delete: has_policy("delete"),
+            compaction,
             retention_ms: Some(self.get(RETENTION_MS)).filter(|ms| *ms >= 0),
             retention_bytes: self.get(RETENTION_BYTES).try_into().ok(),
             file_delete_delay: millis(self.get(FILE_DELETE_DELAY_MS)),
@@ -148,9 +159,6 @@ impl NodeConfig {
     ) -> Vec<&'static str> {
         let ignored = stored.into_iter().filter_map(|(name, text)| {
             let setting = table::topic::find(name)?;
-            if setting.name == CLEANUP_POLICY.name {
-                return text.contains("compact").then_some("cleanup.policy=compact");
-            }
             // Tools spell out defaults, such as `preallocate=false`.
             let is_default = || setting.parse(text).ok() == Layers::default().inherited(setting).0;
             (setting.is_ignored() && !is_default()).then_some(setting.name)
@@ -167,24 +175,17 @@ impl NodeConfig {
         let mut topic = TopicLayers { node: &self.layers, overrides: Overrides::new() };
         for (name, text) in overrides {
             let (name, text) = (name.as_ref(), text.as_ref());
-            let setting = table::topic::find(name).ok_or_else(|| refuse(unknown(name)))?;
+            let setting =
+                table::topic::find(name).ok_or_else(|| refuse(table::unknown("topic", name, SETTINGS)))?;
             setting
                 .parse(text)
                 .map_err(|why| refuse(format!("Invalid value {} for {name}: {why}.", quote(text))))?;
-            topic.overrides.insert(setting.name, text.to_owned());
+            topic.overrides.insert(setting.name.to_owned(), text.to_owned());
         }
         let (min, max) = ("min.compaction.lag.ms", "max.compaction.lag.ms");
         match topic.named::<i64>(min).zip(topic.named::<i64>(max)) {
             Some((low, high)) if low > high => Err(refuse(format!("{min} ({low}) exceeds {max} ({high})."))),
             _ => Ok(()),
         }
-    }
-}
-
-fn unknown(name: &str) -> String {
-    let heir = broker::find(name).and_then(Setting::heir).map(|setting| setting.name);
-    match heir.or_else(|| table::nearest(name, SETTINGS)) {
-        Some(known) => format!("Unknown topic setting {}. Did you mean {known}?", quote(name)),
-        None => format!("Unknown topic setting {}.", quote(name)),
     }
 }

@@ -106,4 +106,5 @@ macro_rules! from_value {
         }
     )*};
 }
-from_value!(bool => Bool, i16 => Whole, i32 => Whole, i64 => Whole, String => Text, Vec<String> => List);
+from_value!(bool => Bool, i16 => Whole, i32 => Whole, i64 => Whole, f64 => Double);
+from_value!(String => Text, Vec<String> => List);

@@ -40,6 +40,7 @@ impl Roles {
 pub struct NetworkConfig {
     pub network_threads: usize,
     pub io_threads: usize,
+    pub background_threads: usize,
     /// `None` leaves it to the operating system.
     pub send_buffer_bytes: Option<usize>,
     pub receive_buffer_bytes: Option<usize>,
@@ -63,7 +64,7 @@ impl NetworkConfig {
                 Some((host.to_owned(), size(trim(count).parse().ok()?)))
             });
             overrides.extend([pair.ok_or_else(|| {
-                layers.file.error(
+                layers.error(
                     MAX_CONNECTIONS_PER_IP_OVERRIDES.name,
                     format!("{} is not HOST:COUNT", quote(item)),
                 )
@@ -72,11 +73,12 @@ impl NetworkConfig {
         let per_ip = size(layers.get(MAX_CONNECTIONS_PER_IP));
         if per_ip == 0 && overrides.is_empty() {
             let reason = "nobody could connect; raise it, or list hosts in max.connections.per.ip.overrides";
-            return Err(layers.file.error(MAX_CONNECTIONS_PER_IP.name, reason));
+            return Err(layers.error(MAX_CONNECTIONS_PER_IP.name, reason));
         }
         Ok(Self {
             network_threads: size(layers.get(NUM_NETWORK_THREADS)),
             io_threads: size(layers.get(NUM_IO_THREADS)),
+            background_threads: size(layers.get(BACKGROUND_THREADS)),
             send_buffer_bytes: buffer(layers.get(SOCKET_SEND_BUFFER_BYTES)),
             receive_buffer_bytes: buffer(layers.get(SOCKET_RECEIVE_BUFFER_BYTES)),
             listen_backlog: size(layers.get(SOCKET_LISTEN_BACKLOG_SIZE)),
@@ -124,7 +126,7 @@ pub struct QuorumConfig {
 
 impl QuorumConfig {
     pub(crate) fn read(layers: &Layers, node: NodeId, roles: Roles) -> Result<Self, ConfigError> {
-        let refuse = |reason: String| layers.file.error(CONTROLLER_QUORUM_VOTERS.name, reason);
+        let refuse = |reason: String| layers.error(CONTROLLER_QUORUM_VOTERS.name, reason);
         let remote =
             |text: &str| match text.split_once("://").map_or(text, |(_, rest)| rest).parse::<Address>()? {
                 address if address.host.is_empty() => Err("it has no host"),
@@ -146,7 +148,7 @@ impl QuorumConfig {
         for item in layers.get(CONTROLLER_QUORUM_BOOTSTRAP_SERVERS) {
             bootstrap_servers.push(remote(&item).map_err(|reason| {
                 let reason = format!("{} is not of the form HOST:PORT: {reason}", quote(&item));
-                layers.file.error(CONTROLLER_QUORUM_BOOTSTRAP_SERVERS.name, reason)
+                layers.error(CONTROLLER_QUORUM_BOOTSTRAP_SERVERS.name, reason)
             })?);
         }
 
@@ -154,7 +156,7 @@ impl QuorumConfig {
         if voters.is_empty() && bootstrap_servers.is_empty() {
             let reason =
                 "the controllers cannot be found; set this, or controller.quorum.voters for a static quorum";
-            return Err(layers.file.error(CONTROLLER_QUORUM_BOOTSTRAP_SERVERS.name, reason));
+            return Err(layers.error(CONTROLLER_QUORUM_BOOTSTRAP_SERVERS.name, reason));
         } else if roles.controller && !voters.is_empty() && !votes {
             return Err(refuse(format!(
                 "this controller's node.id, {id}, is missing; add it or correct node.id"
@@ -166,7 +168,7 @@ impl QuorumConfig {
         }
         if layers.get(CONTROLLER_QUORUM_AUTO_JOIN_ENABLE) && !roles.controller {
             let reason = "only a controller can become a voter; remove the setting";
-            return Err(layers.file.error(CONTROLLER_QUORUM_AUTO_JOIN_ENABLE.name, reason));
+            return Err(layers.error(CONTROLLER_QUORUM_AUTO_JOIN_ENABLE.name, reason));
         }
         Ok(Self {
             voters,
@@ -242,17 +244,13 @@ impl StorageConfig {
         let mut log_dirs = Vec::new();
         for dir in dirs.iter().map(|dir| tidy(dir)) {
             if log_dirs.contains(&dir) {
-                return Err(layers
-                    .file
-                    .error(key, format!("{dir:?} appears twice; list each directory once")));
+                return Err(layers.error(key, format!("{dir:?} appears twice; list each directory once")));
             }
             log_dirs.push(dir);
         }
         let metadata_dir = match layers.optional(METADATA_LOG_DIR) {
             Some(dir) if dir.is_empty() => {
-                return Err(layers
-                    .file
-                    .error(METADATA_LOG_DIR.name, "name a directory, or remove the setting"));
+                return Err(layers.error(METADATA_LOG_DIR.name, "name a directory, or remove the setting"));
             }
             Some(dir) => tidy(&dir),
             None => log_dirs[0].clone(),
@@ -299,9 +297,8 @@ pub struct TopicDefaults {
 
 impl TopicDefaults {
     pub(crate) fn read(layers: &Layers) -> Result<Self, ConfigError> {
-        let replication_factor = i16::try_from(layers.get(DEFAULT_REPLICATION_FACTOR)).map_err(|_| {
-            layers.file.error(DEFAULT_REPLICATION_FACTOR.name, "expected at most 32767 replicas")
-        })?;
+        let replication_factor = i16::try_from(layers.get(DEFAULT_REPLICATION_FACTOR))
+            .map_err(|_| layers.error(DEFAULT_REPLICATION_FACTOR.name, "expected at most 32767 replicas"))?;
         Ok(Self {
             partitions: layers.get(NUM_PARTITIONS),
             replication_factor,
@@ -349,7 +346,7 @@ impl GroupConfig {
         let codec = usize::try_from(layers.get(OFFSETS_TOPIC_COMPRESSION_CODEC)).ok();
         let topic_compression = codec.and_then(|id| Compression::ALL.get(id).copied()).ok_or_else(|| {
             let expected = "expected 0 (none), 1 (gzip), 2 (snappy), 3 (lz4) or 4 (zstd)";
-            layers.file.error(OFFSETS_TOPIC_COMPRESSION_CODEC.name, expected)
+            layers.error(OFFSETS_TOPIC_COMPRESSION_CODEC.name, expected)
         })?;
         Ok(Self {
             initial_rebalance_delay: millis(layers.get(GROUP_INITIAL_REBALANCE_DELAY_MS)),

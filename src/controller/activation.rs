@@ -70,10 +70,12 @@ impl Controller {
                 turn.now,
             ),
             complaints: Complaints::default(),
+            allowance: crate::Allowance::default(),
             quorum: QuorumFacts::configured(&config),
             journal: Journal::new(replay, version),
             next_no_op: timer::next_no_op(&config, turn.now),
             random: Xoshiro256PlusPlus::from_seed(seed),
+            effective: Arc::clone(&config),
             config,
         };
         if interrupted {
@@ -86,6 +88,7 @@ impl Controller {
             tracing::info!("starting a new cluster at {METADATA_VERSION} {version}");
             controller.seed(bootstrap);
         }
+        controller.refresh_config();
         // This node's file, or a setting changed under Kafka, may allow an election that was not allowed before.
         controller.review("a new controller has taken over", None, |partition| partition.leader.is_none());
         let decision = controller.journal.decide_as_written(turn, ());

@@ -13,14 +13,13 @@ use klamm_protocol::messages::{
 use klamm_protocol::records::metadata::{ConfigRecord, FeatureLevelRecord};
 use klamm_protocol::{ErrorCode, NodeId, Refusal};
 
+use crate::configs::MIN_INSYNC_REPLICAS;
 use crate::refuse::message_of;
 use crate::{Controller, Decision, Refuse, Turn};
 
 const UPGRADE: i8 = 1;
 const SAFE_DOWNGRADE: i8 = 2;
 const UNSAFE_DOWNGRADE: i8 = 3;
-
-const MIN_INSYNC_REPLICAS: &str = "min.insync.replicas";
 
 /// What a change of features has to know of the quorum, and what it asks of it.
 pub(crate) struct QuorumFacts {
@@ -155,7 +154,8 @@ impl Controller {
 
     fn finalize(&mut self, name: &str, feature_level: i16) {
         if self.image().features().level(name) == feature_level {
-            return;
+            // Only a commit shows that this is still the controller, and so that the level is still that.
+            return self.journal.write(klamm_protocol::records::metadata::NoOpRecord {});
         }
         tracing::info!("finalising {name} at level {feature_level}");
         if name == KRAFT_VERSION {
@@ -165,6 +165,7 @@ impl Controller {
         self.journal.write(FeatureLevelRecord { name: name.to_owned(), feature_level });
         if name == ELR_VERSION && feature_level > 0 {
             self.unify_min_isr();
+            self.refresh_config();
         }
     }
 

@@ -13,6 +13,7 @@
 
 mod activation;
 mod alter_partition;
+mod configs;
 mod directories;
 mod election;
 mod features;
@@ -21,6 +22,7 @@ mod journal;
 mod partitions;
 mod placement;
 mod producer_ids;
+mod quotas;
 mod refuse;
 mod registration;
 mod report;
@@ -33,6 +35,7 @@ mod topics;
 use std::sync::Arc;
 
 pub use activation::{ActivationError, Identity};
+pub use configs::{Alteration, SET};
 pub use election::Election;
 pub use journal::Decision;
 use klamm_clock::Instant;
@@ -40,6 +43,7 @@ use klamm_config::NodeConfig;
 use klamm_metadata::Image;
 use klamm_protocol::Offset;
 pub use partitions::Elected;
+pub use quotas::{Allowance, quota_entity};
 use rand::rngs::Xoshiro256PlusPlus;
 pub use refuse::Refuse;
 pub use topics::MAX_RECORDS_PER_REQUEST;
@@ -58,7 +62,11 @@ pub struct Turn {
 }
 
 pub struct Controller {
+    /// Set for one decision, by a caller whose client has a mutation quota.
+    pub allowance: Allowance,
     config: Arc<NodeConfig>,
+    /// `config` under the overrides in the metadata log.
+    effective: Arc<NodeConfig>,
     cluster_id: String,
     journal: Journal,
     sessions: Sessions,
@@ -75,9 +83,13 @@ impl Controller {
         self.journal.image()
     }
 
-    /// This node's settings under the overrides in the metadata log.
-    fn effective_config(&self) -> NodeConfig {
-        let image = self.image();
-        self.config.with_overrides(image.broker_config(None), image.broker_config(Some(self.config.node_id)))
+    fn effective_config(&self) -> Arc<NodeConfig> {
+        Arc::clone(&self.effective)
+    }
+
+    /// Follows each change of the broker overrides.
+    fn refresh_config(&mut self) {
+        let [cluster, own] = [None, Some(self.config.node_id)].map(|id| self.image().broker_config(id));
+        self.effective = Arc::new(self.config.with_overrides(cluster, own));
     }
 }

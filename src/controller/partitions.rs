@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use klamm_config::NodeConfig;
 use klamm_hooks::{observe, probe};
@@ -24,7 +25,7 @@ pub struct Elected {
 
 /// The election policies of all topics, for the length of one decision.
 pub(crate) struct Policies {
-    config: NodeConfig,
+    config: Arc<NodeConfig>,
     /// That of a topic with no settings of its own.
     default: Policy,
 }

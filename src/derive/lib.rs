@@ -21,11 +21,20 @@ fn expand(declaration: &Declaration) -> TokenStream {
     let defaults = members.iter().map(default_value);
     let schemas = members.iter().map(schema);
     let (put, get) = (encoder(members), decoder(members));
+    let throttle_time = members.iter().any(|member| member.name == "throttle_time_ms").then(|| {
+        quote! {
+            fn throttle_time_ms(&mut self) -> Option<&mut i32> {
+                Some(&mut self.throttle_time_ms)
+            }
+        }
+    });
     let message = declaration.message.map(|(versions, flexible)| {
         quote! {
             impl Message for #name {
                 const SCHEMA: &'static Schema =
                     &Schema { name: #label, versions: #versions, flexible: #flexible, fields: FIELDS };
+
+                #throttle_time
             }
         }
     });
@@ -68,7 +77,7 @@ fn default_value(member: &Member) -> TokenStream {
 
 fn schema(member: &Member) -> TokenStream {
     let Member { ty, versions, classic, .. } = member;
-    let name = member.name.to_string();
+    let name = member.name.to_string().replace("r#", "");
     let nullable = member.nullable.unwrap_or(Versions::NONE);
     let tag = member.tag.map_or_else(|| quote!(None), |tag| quote!(Some(#tag)));
     quote! {

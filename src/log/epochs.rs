@@ -3,6 +3,8 @@
 //! Epochs and their start offsets both rise strictly. The last entry may have no records yet. Such
 //! an entry is not saved: Kafka drops it on loading, and an idle partition then has nothing to write.
 
+use std::ops::Range;
+
 use klamm_hooks::mutant;
 use klamm_protocol::{LeaderEpoch, Offset};
 
@@ -43,6 +45,15 @@ impl Epochs {
         }
         while self.0.pop_if(|last| last.epoch >= epoch || last.start >= start).is_some() {}
         self.0.push(Entry { epoch, start });
+    }
+
+    /// Takes from `saved` the epochs that begin among `offsets`, whose records cannot tell, and are not above `limit`.
+    pub fn adopt(&mut self, saved: &Self, offsets: Range<Offset>, limit: LeaderEpoch) {
+        for &Entry { epoch, start } in &saved.before(offsets.end)[saved.before(offsets.start).len()..] {
+            if self.latest() < Some(epoch) && epoch <= limit {
+                self.0.push(Entry { epoch, start });
+            }
+        }
     }
 
     pub fn latest(&self) -> Option<LeaderEpoch> {

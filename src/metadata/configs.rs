@@ -13,6 +13,7 @@ pub type Overrides = BTreeMap<String, String>;
 pub const TOPIC_RESOURCE: i8 = 2;
 /// The same for one broker or, with an empty name, for all.
 pub const BROKER_RESOURCE: i8 = 4;
+pub const GROUP_RESOURCE: i8 = 32;
 
 type Resources = OrdMap<Arc<str>, Arc<Overrides>>;
 

@@ -4,7 +4,7 @@
 
 use imbl::ordmap::DiffItem;
 
-use crate::configs::BROKER_RESOURCE;
+use crate::configs::{BROKER_RESOURCE, GROUP_RESOURCE};
 use crate::{Image, Partition, TOPIC_RESOURCE, Topic};
 
 #[derive(Debug, Default, PartialEq)]
@@ -17,6 +17,8 @@ pub struct Delta<'a> {
     pub topic_configs: Vec<&'a str>,
     /// Whether the overrides of any node, or the defaults for all nodes, have changed.
     pub broker_configs: bool,
+    /// Whether the overrides of any group have changed.
+    pub group_configs: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -51,8 +53,8 @@ impl<'a> Delta<'a> {
             | DiffItem::Update { new: (name, _), .. }) = item;
             delta.topic_configs.extend(new.topic(name).map(|topic| &*topic.name));
         }
-        delta.broker_configs =
-            old.configs.resources(BROKER_RESOURCE) != new.configs.resources(BROKER_RESOURCE);
+        let differ = |kind| old.configs.resources(kind).diff(&new.configs.resources(kind)).next().is_some();
+        (delta.broker_configs, delta.group_configs) = (differ(BROKER_RESOURCE), differ(GROUP_RESOURCE));
         delta
     }
 

@@ -9,7 +9,7 @@ use klamm_protocol::records::metadata::{
 use klamm_protocol::{NodeId, Offset, ProducerId, TopicId};
 
 use crate::access::Access;
-use crate::configs::{BROKER_RESOURCE, Configs};
+use crate::configs::{BROKER_RESOURCE, Configs, GROUP_RESOURCE};
 use crate::nodes::Nodes;
 use crate::topics::Topics;
 use crate::{Broker, ControllerNode, Features, Overrides, Partition, QuotaEntity, TOPIC_RESOURCE, Topic};
@@ -83,6 +83,11 @@ impl Image {
         self.topics.named(name)
     }
 
+    /// True if no topic has come or gone between the two images. It takes constant time, and so may err towards false.
+    pub fn has_same_topics_as(&self, other: &Self) -> bool {
+        self.topics.by_name.ptr_eq(&other.topics.by_name)
+    }
+
     pub fn topic_by_id(&self, id: TopicId) -> Option<&Topic> {
         self.topics.by_id.get(&id).map(Arc::as_ref)
     }
@@ -104,6 +109,20 @@ impl Image {
 
     pub fn topic_config(&self, name: &str) -> &Overrides {
         self.configs.of(TOPIC_RESOURCE, name)
+    }
+
+    pub fn group_config(&self, id: &str) -> &Overrides {
+        self.configs.of(GROUP_RESOURCE, id)
+    }
+
+    /// The overrides of the resource of type `kind` that has this name.
+    pub fn config(&self, kind: i8, name: &str) -> &Overrides {
+        self.configs.of(kind, name)
+    }
+
+    /// The names of the resources of type `kind` that have overrides.
+    pub fn configured(&self, kind: i8) -> impl Iterator<Item = Arc<str>> + use<> {
+        self.configs.resources(kind).into_iter().map(|(name, _)| name)
     }
 
     /// The overrides of one node, or with `None` the defaults for all nodes.
@@ -131,6 +150,16 @@ impl Image {
 
     pub fn delegation_tokens(&self) -> impl Iterator<Item = &DelegationTokenRecord> {
         self.access.tokens.values().map(Arc::as_ref)
+    }
+
+    /// It takes time in proportion to the difference.
+    pub fn has_same_quotas(&self, other: &Self) -> bool {
+        self.access.quotas == other.access.quotas
+    }
+
+    /// `entity` must be sorted.
+    pub fn quota(&self, entity: &QuotaEntity, name: &str) -> Option<f64> {
+        self.access.quotas.get(&(entity.clone(), name.to_owned())).copied()
     }
 
     /// Each quota's entity, name and value.

@@ -20,12 +20,11 @@ mod topics;
 mod version;
 
 pub use access::QuotaEntity;
-pub use configs::{
-    BROKER_RESOURCE, CLIENT_METRICS_RESOURCE, GROUP_RESOURCE, LOGGER_RESOURCE, Overrides, TOPIC_RESOURCE,
-};
+pub use configs::{BROKER_RESOURCE, GROUP_RESOURCE, Overrides, TOPIC_RESOURCE};
 pub use delta::{Delta, PartitionDelta};
 pub use features::{
-    ELR_VERSION, FEATURES, Feature, Features, GROUP_VERSION, KRAFT_VERSION, METADATA_VERSION, TRANSACTION_VERSION, UnsupportedFeatures,
+    ELR_VERSION, FEATURES, Feature, Features, GROUP_VERSION, KRAFT_VERSION, METADATA_VERSION,
+    TRANSACTION_VERSION, UnsupportedFeatures,
 };
 pub use image::Image;
 pub use names::{

@@ -27,7 +27,8 @@ impl MetadataVersion {
     const CORDONED_DIRECTORIES: Self = Self(30);
 
     /// The features that a new cluster starts with: each with its level, and the first version to have that.
-    const DEFAULT_LEVELS: &[(&str, i16, Self)] = &[(ELR_VERSION, 1, Self(26)), (GROUP_VERSION, 1, Self(22)), (TRANSACTION_VERSION, 2, Self(24))];
+    const DEFAULT_LEVELS: &[(&str, i16, Self)] =
+        &[(ELR_VERSION, 1, Self(26)), (GROUP_VERSION, 1, Self(22)), (TRANSACTION_VERSION, 2, Self(24))];
 
     pub const fn level(self) -> i16 {
         self.0

@@ -69,6 +69,11 @@ impl Client {
         !self.awaiting_reply && read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
+    /// Lets it go on on another executor.
+    pub fn release(&mut self) {
+        self.stream.release();
+    }
+
     /// For requests whose version the cluster's features decide.
     pub async fn call_at<R: Request>(
         &mut self,

@@ -2,6 +2,9 @@
 //!
 //! A request starts only when the ordered stage of the one before is over. Only waiting stages overlap, and
 //! only of requests for which the service allows it.
+//!
+//! Given notice by its thread, a connection starts nothing more, answers what is in flight, and moves with the
+//! bytes that it has read.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -12,12 +15,14 @@ use std::task::Poll;
 use std::time::Duration;
 
 use klamm_runtime::net::TcpStream;
-use klamm_runtime::{select, time};
+use klamm_runtime::select;
+use klamm_runtime::task::{Movable, Notice};
+use klamm_runtime::time::{self, Instant};
 use tracing::{debug, warn};
 
 use crate::inbox::{BadSize, Inbox};
 use crate::outbox::Outbox;
-use crate::service::{Outcome, Peer, Service};
+use crate::{Outcome, Peer, Service};
 
 /// Requests that have started and are not yet answered. At the bound, the connection is not read.
 const MAX_IN_FLIGHT: usize = 64;
@@ -32,8 +37,9 @@ pub struct ConnectionSettings {
     pub max_idle: Duration,
 }
 
-/// Why a connection ends.
+/// Why a connection ends on this thread.
 enum End {
+    Moving,
     HungUp,
     Idle,
     Failed(io::Error),
@@ -46,29 +52,46 @@ impl From<io::Error> for End {
     }
 }
 
-pub(crate) async fn serve<S: Service>(
-    service: &S,
-    stream: &TcpStream,
-    peer: Peer,
+/// All that a connection is while it has nothing in flight.
+pub(crate) struct Accepted<S> {
+    service: Arc<S>,
+    stream: TcpStream,
+    peer: Arc<Peer>,
     settings: ConnectionSettings,
-) {
-    let mut connection = Connection {
-        service,
-        stream,
-        settings,
-        peer: Arc::new(peer),
-        inbox: Inbox::new(settings.max_request_bytes),
-        outbox: Outbox::new(stream, settings.max_idle),
-        in_flight: VecDeque::new(),
-        overlapping: false,
-    };
-    let Err(end) = connection.run().await;
-    let Peer { listener, address } = &*connection.peer;
-    match end {
-        End::HungUp => {}
-        End::Idle => debug!("closed the idle connection from {address} on {listener}"),
-        End::Failed(error) => debug!("lost the connection from {address} on {listener}: {error}"),
-        End::Refused(reason) => warn!("closed the connection from {address} on {listener}: {reason}"),
+    inbox: Inbox,
+}
+
+impl<S> Accepted<S> {
+    pub fn new(service: Arc<S>, stream: TcpStream, peer: Arc<Peer>, settings: ConnectionSettings) -> Self {
+        Self { service, stream, peer, settings, inbox: Inbox::new(settings.max_request_bytes) }
+    }
+}
+
+impl<S: Service> Movable for Accepted<S> {
+    async fn run(mut self, notice: Notice) -> Option<Self> {
+        let connection = Connection {
+            service: &*self.service,
+            stream: &self.stream,
+            settings: self.settings,
+            peer: &self.peer,
+            inbox: &mut self.inbox,
+            outbox: Outbox::new(&self.stream, self.settings.max_idle),
+            in_flight: VecDeque::new(),
+            overlapping: false,
+        };
+        let Err(end) = connection.run(notice).await;
+        let Peer { listener, address, .. } = &*self.peer;
+        match end {
+            End::Moving => {
+                self.stream.release();
+                return Some(self);
+            }
+            End::HungUp => {}
+            End::Idle => debug!("closed the idle connection from {address} on {listener}"),
+            End::Failed(error) => debug!("lost the connection from {address} on {listener}: {error}"),
+            End::Refused(reason) => warn!("closed the connection from {address} on {listener}: {reason}"),
+        }
+        None
     }
 }
 
@@ -76,8 +99,8 @@ struct Connection<'a, S: Service> {
     service: &'a S,
     stream: &'a TcpStream,
     settings: ConnectionSettings,
-    peer: Arc<Peer>,
-    inbox: Inbox,
+    peer: &'a Arc<Peer>,
+    inbox: &'a mut Inbox,
     outbox: Outbox<'a>,
     in_flight: VecDeque<Outcome<S::Source>>,
     /// Whether another request may join those in flight.
@@ -85,18 +108,20 @@ struct Connection<'a, S: Service> {
 }
 
 impl<S: Service> Connection<'_, S> {
-    async fn run(&mut self) -> Result<std::convert::Infallible, End> {
-        let (mut last_active, mut hung_up) = (time::instant(), false);
+    async fn run(mut self, mut notice: Notice) -> Result<std::convert::Infallible, End> {
+        let (mut last_active, mut hung_up) = (self.peer.active_at.get(), false);
         // One timer that is set again when it fires, so that a request costs none.
         let mut timer = pin!(time::sleep_until(last_active + self.settings.max_idle));
         loop {
             self.send_ready().await?;
-            if self.start_next().await {
+            let (is_moving, muted_until) = (notice.is_given(), self.peer.muted_until());
+            if !is_moving && muted_until.is_none() && self.start_next().await {
                 continue;
             }
             self.outbox.flush().await?;
-            if hung_up && self.in_flight.is_empty() {
-                return Err(End::HungUp);
+            // Bytes are read only while no whole request waits, so none is left behind a hang-up.
+            if (hung_up || is_moving) && self.in_flight.is_empty() {
+                return Err(if hung_up { End::HungUp } else { End::Moving });
             }
             let wants_bytes = !hung_up && self.inbox.peek() == Ok(None);
             select! {
@@ -119,7 +144,10 @@ impl<S: Service> Connection<'_, S> {
                     }
                     timer.set(time::sleep_until(last_active + self.settings.max_idle));
                 }
+                () = time::sleep_until(muted_until.unwrap_or(Instant::NEVER)), if muted_until.is_some() => {}
+                () = notice.given(), if !is_moving => {}
             }
+            self.peer.active_at.set(last_active);
         }
     }
 
@@ -136,7 +164,7 @@ impl<S: Service> Connection<'_, S> {
         }
         let outcome = match self.inbox.take() {
             Ok(Some(request)) => {
-                let mut stage = pin!(self.service.start(&self.peer, request));
+                let mut stage = pin!(self.service.start(self.peer, request));
                 poll_fn(|context| {
                     let poll = stage.as_mut().poll(context);
                     // Gathered replies do not wait for a stage that takes time.

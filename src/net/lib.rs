@@ -8,10 +8,12 @@ mod gate;
 mod inbox;
 mod listener;
 mod outbox;
+mod peer;
 mod service;
 
 pub use client::{Client, ClientError};
 pub use connection::ConnectionSettings;
-pub use gate::{Gate, GateLimits};
+pub use gate::{Gate, GateLimits, Limit};
 pub use listener::Listener;
-pub use service::{FileSource, Outcome, Peer, Reply, Service};
+pub use peer::Peer;
+pub use service::{FileSource, Outcome, Reply, Service};

@@ -3,41 +3,39 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use klamm_runtime::net::TcpListener;
-use klamm_runtime::sync::Latch;
-use klamm_runtime::task::{Executor, Task};
+use klamm_runtime::net::{TcpListener, TcpStream};
+use klamm_runtime::sync::{Latch, Semaphore};
+use klamm_runtime::task::{self, Task, Threads};
 use klamm_runtime::{select, time};
 
-use crate::connection::{self, ConnectionSettings};
+use crate::connection::{Accepted, ConnectionSettings};
 use crate::gate::Gate;
-use crate::service::{Peer, Service};
+use crate::{Peer, Service};
 
 /// An accept fails for want of descriptors or memory, which trying again at once would not cure.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+/// Refused connections that are held before they are closed. Beyond this, they are closed at once.
+const MAX_HELD: usize = 16;
 
 /// Dropping it closes the socket and every connection that came through it.
 pub struct Listener {
-    _acceptor: Task<()>,
+    acceptor: Task<()>,
     closed: Latch,
 }
 
 impl Listener {
-    /// Serves `socket` on `threads`, which take connections in turn.
-    ///
-    /// # Panics
-    /// If there is no thread.
+    /// Accepts on the caller's executor, and serves each connection on whichever of `threads` has the fewest.
     pub fn start<S: Service>(
         name: &str,
         socket: TcpListener,
         service: Arc<S>,
-        threads: Vec<Executor>,
+        threads: Threads,
         gate: Gate,
         settings: ConnectionSettings,
     ) -> Self {
-        let (name, closed, first) = (Arc::<str>::from(name), Latch::new(), threads[0].clone());
-        let signal = closed.clone();
-        let acceptor = first.spawn(async move {
-            let mut turn = 0;
+        let (name, closed) = (Arc::<str>::from(name), Latch::new());
+        let (signal, stopped, held) = (closed.clone(), closed.clone(), Arc::new(Semaphore::new(MAX_HELD)));
+        let accept = async move {
             loop {
                 let stream = match socket.accept().await {
                     Ok(stream) => stream,
@@ -47,21 +45,53 @@ impl Listener {
                         continue;
                     }
                 };
-                let peer = Peer { listener: Arc::clone(&name), address: stream.peer_addr() };
-                let Some(pass) = gate.admit(peer.address.ip()).await else { continue };
-                let (service, closed) = (Arc::clone(&service), signal.clone());
-                let connection = async move {
+                let peer = Arc::new(Peer::new(Arc::clone(&name), stream.peer_addr(), Peer::anonymous()));
+                let pass = match gate.admit(&peer).await {
+                    Ok(pass) => pass,
+                    Err(pause) => {
+                        close_after(pause, stream, &held);
+                        continue;
+                    }
+                };
+                let served =
+                    threads.clone().host(Accepted::new(Arc::clone(&service), stream, peer, settings));
+                let closed = signal.clone();
+                // This task sleeps while the connection works, so requests pay nothing for what it watches.
+                let keeper = task::spawn(async move {
                     select! {
                         () = closed.wait() => {}
-                        () = connection::serve(&*service, &stream, peer, settings) => {}
+                        () = pass.revoked() => {}
+                        () = served => {}
                     }
-                    drop((stream, pass));
-                };
-                threads[turn].spawn(connection).detach();
-                turn = (turn + 1) % threads.len();
+                });
+                keeper.detach();
+            }
+        };
+        let acceptor = task::spawn(async move {
+            select! {
+                () = stopped.wait() => {}
+                () = accept => {}
             }
         });
-        Self { _acceptor: acceptor, closed }
+        Self { acceptor, closed }
+    }
+
+    /// As dropping it, but ends only once the port is free.
+    pub async fn close(mut self) {
+        self.closed.set();
+        (&mut self.acceptor).await;
+    }
+}
+
+fn close_after(pause: Duration, stream: TcpStream, held: &Arc<Semaphore>) {
+    if !pause.is_zero()
+        && let Ok(place) = Arc::clone(held).try_acquire_owned()
+    {
+        let holder = task::spawn(async move {
+            time::sleep(pause).await;
+            drop((stream, place));
+        });
+        holder.detach();
     }
 }
 

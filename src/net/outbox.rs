@@ -3,7 +3,7 @@
 use std::io::{self, IoSlice};
 use std::time::Duration;
 
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_runtime::net::TcpStream;
 use klamm_runtime::time;
 
@@ -57,6 +57,7 @@ impl<'a> Outbox<'a> {
         if !self.gathered.is_empty()
             && let Ok(written) = self.stream.try_write_vectored(&[IoSlice::new(&self.gathered)])
         {
+            let written = if mutant!("planted-9") { self.gathered.len() } else { written };
             self.gathered.drain(..written);
         }
     }

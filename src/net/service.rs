@@ -1,7 +1,6 @@
 //! What a listener needs from whoever answers its requests.
 
 use std::io;
-use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -9,12 +8,7 @@ use bytes::Bytes;
 use klamm_protocol::frame::Frame;
 use klamm_runtime::fs::File;
 
-/// The other end of a connection, and the listener it came through.
-#[derive(Clone, Debug)]
-pub struct Peer {
-    pub listener: Arc<str>,
-    pub address: SocketAddr,
-}
+use crate::Peer;
 
 pub trait Service: Send + Sync + 'static {
     type Source: FileSource;

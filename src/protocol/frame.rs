@@ -42,6 +42,14 @@ pub fn peek_request(payload: &[u8]) -> Option<(ApiKey, i16, i32)> {
     ))
 }
 
+/// The client id, which follows them. It is empty if there is none, or if it is malformed.
+pub fn peek_client_id(payload: &[u8]) -> &str {
+    let text = payload.get(8..).and_then(<[u8]>::split_first_chunk).and_then(|(&length, rest)| {
+        str::from_utf8(rest.get(..usize::try_from(i16::from_be_bytes(length)).ok()?)?).ok()
+    });
+    text.unwrap_or_default()
+}
+
 fn request_header_version<R: Request>(version: i16) -> i16 {
     if R::SCHEMA.flexible.contains(version) { 2 } else { 1 }
 }

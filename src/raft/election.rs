@@ -191,7 +191,10 @@ impl Raft {
         if ballot.epoch != self.epoch() {
             return self.reply(ticket, ErrorCode::FENCED_LEADER_EPOCH, Body::Empty);
         }
-        let is_up_to_date = !ballot.log_end.is_behind(self.log.end());
+        let is_up_to_date = match mutant!("planted-1") {
+            false => !ballot.log_end.is_behind(self.log.end()),
+            true => ballot.log_end.offset >= self.log.end().offset,
+        };
         let granted = match self.state {
             // Only first-hand contact is a reason to refuse, or two followers could keep pointing each other
             // at a dead leader (KIP-996).

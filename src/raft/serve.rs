@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use klamm_clock::{Instant, Now};
+use klamm_hooks::mutant;
 use klamm_protocol::{DirectoryId, ErrorCode, LeaderEpoch, Offset};
 
 use crate::outline::Fit;
@@ -96,7 +97,7 @@ impl Raft {
         }
         let (fit, end, now) = (self.log.fit(from), self.log.end().offset, self.now);
         if let Some(progress) = self.heard_from(fetch.replica)
-            && fit == Fit::Prefix
+            && (fit == Fit::Prefix || mutant!("planted-2"))
         {
             progress.note_fetch(from.offset, end, now);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use klamm_hooks::mutant;
 use klamm_protocol::records::control::{
     VotersEndpoint, VotersKRaftVersionFeature, VotersRecord, VotersVoter,
 };
@@ -22,7 +23,10 @@ pub struct ReplicaKey {
 impl ReplicaKey {
     /// Whether `replica` is the one that this entry of a voter set stands for.
     pub(crate) fn admits(self, replica: Self) -> bool {
-        self.id == replica.id && (self.directory.is_none() || self.directory == replica.directory)
+        self.id == replica.id
+            && (self.directory.is_none()
+                || self.directory == replica.directory
+                || mutant!("voter-known-by-id-alone"))
     }
 }
 

@@ -12,6 +12,13 @@ pub struct Event {
     pub fact: Fact,
 }
 
+/// A follower has found the leader's batch for this offset corrupt, and has not stored it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CopyRefused {
+    pub partition: TopicPartition,
+    pub offset: Offset,
+}
+
 /// Each is stated after the log has changed. Ends are exclusive.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fact {

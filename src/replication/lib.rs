@@ -11,7 +11,7 @@ mod session;
 mod sessions;
 mod truncation;
 
-pub use event::{Event, Fact};
+pub use event::{CopyRefused, Event, Fact};
 pub use fetcher_session::{FetcherSession, PartitionId, Position, SessionRequest};
 pub use leader::{Assignment, FollowerFetch, IsrAnswer, IsrProposal, Leadership, Registration};
 pub use session::{Answer, FetchKey, TopicRef, Wanted};

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
+use klamm_hooks::mutant;
 use klamm_protocol::messages::FetchRequest;
 use klamm_protocol::{LeaderEpoch, Offset, TopicId};
 
@@ -122,7 +123,11 @@ impl Session {
             self.turns += 1;
             followed.turn = self.turns;
         }
-        followed.told.replace((log_start, high_watermark)) != followed.told || has_records
+        let before = followed.told.replace((log_start, high_watermark));
+        if mutant!("planted-6") {
+            return before.is_none_or(|(start, _)| start != log_start) || has_records;
+        }
+        before != followed.told || has_records
     }
 
     fn topic_ref(&self, name: &str, id: TopicId) -> TopicRef {

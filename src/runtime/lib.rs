@@ -12,6 +12,7 @@ pub mod process;
 pub mod random;
 pub mod sync;
 pub mod task;
+mod threads;
 pub mod time;
 
 #[cfg(not(madsim))]

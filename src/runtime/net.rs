@@ -56,6 +56,11 @@ impl TcpStream {
         host::net::Stream::connect(without_brackets(host), port, options).await.map(Self)
     }
 
+    /// Takes it off its executor, so that it belongs to the next one that uses it. No byte is lost.
+    pub fn release(&mut self) {
+        self.0.release();
+    }
+
     pub fn peer_addr(&self) -> SocketAddr {
         self.0.peer_addr()
     }

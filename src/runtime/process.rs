@@ -14,6 +14,11 @@ pub fn raise_open_file_limit() -> u64 {
     host::process::raise_open_file_limit()
 }
 
+/// A variable of the environment, for a setting that names one. A simulated process has none.
+pub fn variable(name: &str) -> Option<String> {
+    host::process::variable(name)
+}
+
 /// The machine's own name, which is advertised for a listener that has no host.
 pub fn hostname() -> String {
     host::process::hostname()

@@ -2,9 +2,31 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
+
+use klamm_hooks::observe;
 
 use crate::host;
+pub use crate::threads::{Movable, Notice, Threads};
+use crate::time::{self, Instant};
+
+/// How often a retired executor is asked whether it still has tasks.
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
+/// What the simulator's checkers are shown when a [`Pool`] or [`Threads`] starts or changes its size.
+#[derive(Clone, Debug)]
+pub struct Resized {
+    pub prefix: Arc<str>,
+    pub threads: usize,
+}
+
+/// A clock that also leaps, by the length of each pool job whose result this thread takes. So the difference
+/// across one poll of a future is the thread time that it has used, here and on pools.
+pub fn work_clock() -> Instant {
+    time::instant() + host::pool::time_lent()
+}
 
 /// Starts `future` on the executor of the calling task.
 pub fn spawn<F>(future: F) -> Task<F::Output>
@@ -80,6 +102,14 @@ impl Executor {
     pub async fn stop(&self) {
         self.0.stop().await;
     }
+
+    /// Only its own tasks may still spawn on it.
+    pub(crate) async fn stop_when_idle(self) {
+        while !self.0.is_idle() {
+            time::sleep(IDLE_CHECK_INTERVAL).await;
+        }
+        self.stop().await;
+    }
 }
 
 /// Threads named `prefix-N` for work that blocks. They end with the last clone.
@@ -91,7 +121,20 @@ pub struct Pool(host::pool::Pool);
 
 impl Pool {
     pub fn start(prefix: &str, threads: usize) -> io::Result<Self> {
-        host::pool::Pool::start(prefix, threads.max(1)).map(Self)
+        let pool = Self(host::pool::Pool::empty(prefix));
+        pool.resize(threads)?;
+        Ok(pool)
+    }
+
+    /// Threads that are too many end after their present jobs. If one cannot be started, those before it serve.
+    pub fn resize(&self, threads: usize) -> io::Result<()> {
+        let outcome = self.0.resize(threads.max(1));
+        observe!(Resized { prefix: self.0.prefix(), threads: self.size() });
+        outcome
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.size()
     }
 
     /// Runs `job` on one of the threads, or at once if the caller is on a pool's thread already.
@@ -101,10 +144,11 @@ impl Pool {
 
     /// Gives `future` one of the threads until it ends. Its file operations complete in place, so
     /// a long run of them, such as a recovery, costs one hand-over instead of one each.
-    pub async fn drive<F>(&self, future: F) -> F::Output
+    pub fn drive<F>(&self, future: F) -> impl Future<Output = F::Output> + Send
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        self.0.drive(future).await
+        // Boxed before any `async fn` holds it: each would keep copies, and a recovery's future is large.
+        self.0.drive(Box::pin(future))
     }
 }

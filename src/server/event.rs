@@ -29,5 +29,13 @@ pub enum Event {
         incarnation: Uuid,
         previous_epoch: Option<BrokerEpoch>,
     },
+    /// The controller says that the broker has caught up with its registration in this epoch.
+    CaughtUp(BrokerEpoch),
     ProducerIdIssued(ProducerId),
+}
+
+/// A broker forwards a request of this client again, not knowing what became of its first attempt.
+#[derive(Clone, Debug)]
+pub struct Resent {
+    pub client_id: String,
 }

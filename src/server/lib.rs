@@ -8,8 +8,13 @@ mod control;
 mod coordinator;
 mod event;
 mod node;
+mod quotas;
+mod settings;
 pub mod storage;
 
+pub use broker::Fetching;
 pub use control::Condemned;
-pub use event::Event;
+pub use event::{Event, Resent};
 pub use node::{Error, run};
+pub use settings::loggers::{is_logged, set_log_level};
+pub use settings::{Configured, resolve_variables};

@@ -6,6 +6,8 @@
 //! from broker settings, which are then acted on if it is.
 
 pub(crate) mod broker;
+pub(crate) mod client_metrics;
+pub(crate) mod group;
 mod rule;
 pub(crate) mod topic;
 
@@ -13,6 +15,7 @@ use std::marker::PhantomData;
 
 pub(crate) use rule::Rule;
 
+use crate::error::quote;
 use crate::value::{Kind, Value};
 
 const INT_MAX: &str = "2147483647";
@@ -21,6 +24,7 @@ const LONG_MAX: &str = "9223372036854775807";
 const NO_ACLS: &str =
     "Klamm does not enforce ACLs yet, and will not run unprotected in an authorizer's place";
 const NO_JAVA: &str = "Klamm cannot load Java classes, and will not run without a check that you rely on";
+const NO_POLICY_CLASS: &str = "Klamm cannot load Java classes, and takes such rules from klamm.policy.file";
 const NO_TIERS: &str = "Klamm has no tiered storage";
 
 /// When Kafka lets a broker setting change.
@@ -57,6 +61,9 @@ pub(crate) struct Setting {
     pub dynamic_only: bool,
 }
 
+/// Stands for every key that starts with `config.providers.`.
+pub(crate) static PROVIDER: Setting = Setting::new("config.providers.NAME.", Kind::Text, true).cluster_wide();
+
 /// Names a setting that is read as a `T`.
 pub(crate) struct Key<T> {
     pub name: &'static str,
@@ -68,6 +75,8 @@ macro_rules! settings {
     (@type Short) => { i16 };
     (@type Int) => { i32 };
     (@type Long) => { i64 };
+    (@type Double) => { f64 };
+    (@type Password) => { String };
     (@type Text) => { String };
     (@type List) => { Vec<String> };
     (@read $key:ident) => { true };
@@ -126,6 +135,8 @@ impl Setting {
         one_of_any_case(words: &'static [&'static str]) => rule = Rule::OneOfAnyCase(words);
         gzip_level() => rule = Rule::GzipLevel;
         replica_pairs() => rule = Rule::ReplicaPairs;
+        offset_reset() => rule = Rule::OffsetReset;
+        client_patterns() => rule = Rule::ClientPatterns;
         non_empty() => non_empty = true;
         inherits(from: &'static [(&'static str, i64)]) => inherits = from;
         per_broker() => update = Update::PerBroker;
@@ -181,9 +192,26 @@ pub(crate) fn for_listener(key: &str) -> Option<(&str, &'static Setting)> {
     Some((listener, setting))
 }
 
+/// The setting behind a broker's key, which may have a listener prefix.
+pub(crate) fn for_key(key: &str) -> Option<&'static Setting> {
+    broker::find(key).or_else(|| Some(for_listener(key)?.1))
+}
+
 /// The setting behind a key in a broker's file.
 pub(crate) fn for_file_key(key: &str) -> Option<&'static Setting> {
-    broker::find(key).or_else(|| Some(for_listener(key)?.1)).filter(|setting| !setting.dynamic_only)
+    for_key(key).filter(|setting| !setting.dynamic_only)
+}
+
+/// What to tell a client that names a setting which is not among `settings`.
+pub(crate) fn unknown(kind: &str, key: &str, settings: &'static [Setting]) -> String {
+    // A topic's name for a broker setting, or the reverse.
+    let own_name = |name: &&str| settings.iter().any(|setting| setting.name == *name);
+    let inherited = topic::find(key).and_then(|setting| setting.inherits.first()).map(|(name, _)| *name);
+    let counterpart = broker::find(key).and_then(Setting::heir).map(|heir| heir.name).or(inherited);
+    match counterpart.filter(own_name).or_else(|| nearest(key, settings)) {
+        Some(known) => format!("Unknown {kind} setting {}. Did you mean {known}?", quote(key)),
+        None => format!("Unknown {kind} setting {}.", quote(key)),
+    }
 }
 
 /// The name in `settings` that `key` is probably a misspelling of.

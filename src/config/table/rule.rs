@@ -1,6 +1,9 @@
 //! The values that a setting admits beyond its type, and the same in words.
 
+use regex_lite::Regex;
+
 use super::Setting;
+use crate::providers::whole_match;
 use crate::value::{Kind, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,7 +18,20 @@ pub(crate) enum Rule {
     GzipLevel,
     /// `*`, or `partition:broker` pairs.
     ReplicaPairs,
+    /// `earliest`, `latest`, or `by_duration:` and a duration (KIP-1106).
+    OffsetReset,
+    /// Each item is `ATTRIBUTE=PATTERN`.
+    ClientPatterns,
 }
+
+const CLIENT_ATTRIBUTES: [&str; 6] = [
+    "client_id",
+    "client_instance_id",
+    "client_software_name",
+    "client_software_version",
+    "client_source_address",
+    "client_source_port",
+];
 
 impl Setting {
     pub(super) fn admit(&self, value: Value) -> Option<Value> {
@@ -39,6 +55,13 @@ impl Setting {
         match self.rule {
             Rule::OneOf(words) => words.contains(&word),
             Rule::OneOfAnyCase(words) => words.iter().any(|known| known.eq_ignore_ascii_case(word)),
+            Rule::OffsetReset => {
+                matches!(word, "earliest" | "latest")
+                    || word.strip_prefix("by_duration:").is_some_and(is_duration)
+            }
+            Rule::ClientPatterns => word.split_once('=').is_some_and(|(attribute, pattern)| {
+                CLIENT_ATTRIBUTES.contains(&attribute.trim()) && whole_match(pattern.trim()).is_ok()
+            }),
             _ => true,
         }
     }
@@ -56,6 +79,12 @@ impl Setting {
             (_, Rule::Fraction(max)) => format!("a number from 0 to {max}"),
             (_, Rule::GzipLevel) => "a level from 1 to 9, or -1 for gzip's default".into(),
             (_, Rule::ReplicaPairs) => "* or a comma-separated list of partition:broker pairs".into(),
+            (_, Rule::OffsetReset) => {
+                "earliest, latest, or by_duration: and a duration such as P1DT2H".into()
+            }
+            (_, Rule::ClientPatterns) => {
+                format!("a list of NAME=PATTERN, with names out of {}", CLIENT_ATTRIBUTES.join(", "))
+            }
             (Kind::List, Rule::OneOf(words)) => format!("a comma-separated list out of {}", words.join(", ")),
             (_, Rule::OneOf(words) | Rule::OneOfAnyCase(words)) => format!("one of {}", words.join(", ")),
             (Kind::Bool, _) => "true or false".into(),
@@ -68,6 +97,13 @@ impl Setting {
             (Kind::Text | Kind::Class | Kind::Password, _) => "text that is not empty".into(),
         }
     }
+}
+
+/// ISO 8601's `PnDTnHnMn.nS`, with at least one part.
+fn is_duration(text: &str) -> bool {
+    let form =
+        Regex::new(r"(?i)^P(\d+D)?(T(\d+H)?(\d+M)?(\d+([.,]\d{0,9})?S)?)?$").expect("the pattern is valid");
+    form.is_match(text) && !text.ends_with(['P', 'p', 'T', 't'])
 }
 
 fn is_replica_pair(item: &str) -> bool {

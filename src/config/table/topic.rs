@@ -17,7 +17,7 @@ settings! {
         inherits(&[("compression.type", 1)]);
     COMPRESSION_ZSTD_LEVEL "compression.zstd.level": Int,
         between(-131_072, 22), inherits(&[("compression.zstd.level", 1)]);
-    "delete.retention.ms": Long, at_least(0), inherits(&[("log.cleaner.delete.retention.ms", 1)]);
+    DELETE_RETENTION_MS "delete.retention.ms": Long, at_least(0), inherits(&[("log.cleaner.delete.retention.ms", 1)]);
     FILE_DELETE_DELAY_MS "file.delete.delay.ms": Long,
         at_least(0), inherits(&[("log.segment.delete.delay.ms", 1)]);
     FLUSH_MESSAGES "flush.messages": Long, at_least(1), inherits(&[("log.flush.interval.messages", 1)]);
@@ -30,7 +30,7 @@ settings! {
     "leader.replication.throttled.replicas": List = "", replica_pairs();
     "local.retention.bytes": Long, at_least(-2), inherits(&[("log.local.retention.bytes", 1)]);
     "local.retention.ms": Long, at_least(-2), inherits(&[("log.local.retention.ms", 1)]);
-    "max.compaction.lag.ms": Long, at_least(1), inherits(&[("log.cleaner.max.compaction.lag.ms", 1)]);
+    MAX_COMPACTION_LAG_MS "max.compaction.lag.ms": Long, at_least(1), inherits(&[("log.cleaner.max.compaction.lag.ms", 1)]);
     MAX_MESSAGE_BYTES "max.message.bytes": Int, at_least(0), inherits(&[("message.max.bytes", 1)]);
     MESSAGE_TIMESTAMP_AFTER_MAX_MS "message.timestamp.after.max.ms": Long,
         at_least(0), inherits(&[("log.message.timestamp.after.max.ms", 1)]);
@@ -38,8 +38,8 @@ settings! {
         at_least(0), inherits(&[("log.message.timestamp.before.max.ms", 1)]);
     MESSAGE_TIMESTAMP_TYPE "message.timestamp.type": Text,
         one_of(&["CreateTime", "LogAppendTime"]), inherits(&[("log.message.timestamp.type", 1)]);
-    "min.cleanable.dirty.ratio": Double, fraction(1.0), inherits(&[("log.cleaner.min.cleanable.ratio", 1)]);
-    "min.compaction.lag.ms": Long, at_least(0), inherits(&[("log.cleaner.min.compaction.lag.ms", 1)]);
+    MIN_CLEANABLE_DIRTY_RATIO "min.cleanable.dirty.ratio": Double, fraction(1.0), inherits(&[("log.cleaner.min.cleanable.ratio", 1)]);
+    MIN_COMPACTION_LAG_MS "min.compaction.lag.ms": Long, at_least(0), inherits(&[("log.cleaner.min.compaction.lag.ms", 1)]);
     MIN_INSYNC_REPLICAS "min.insync.replicas": Int, at_least(1), inherits(&[("min.insync.replicas", 1)]);
     "preallocate": Bool, inherits(&[("log.preallocate", 1)]);
     "remote.log.copy.disable": Bool = "false";

@@ -4,7 +4,7 @@ use std::path::Path;
 use klamm_protocol::batch::Rules;
 
 use super::{NONE, node};
-use crate::{Description, LogConfig, NodeConfig, Source, StaticConfig};
+use crate::{Description, LogConfig, NodeConfig, Scope, Source, StaticConfig};
 
 fn find(descriptions: Vec<Description>, name: &str) -> Description {
     descriptions.into_iter().find(|description| description.name == name).expect(name)
@@ -61,17 +61,23 @@ fn an_unrelated_override_leaves_a_synonym_in_the_file_alone() {
 
 #[test]
 fn a_stored_override_that_is_not_in_effect_is_not_reported() {
-    let stored = [("num.io.threads", "16"), ("log.segment.bytes", "14"), ("log.roll.ms", "9")];
+    let stored = [
+        ("background.threads", "3"),
+        ("log.dirs", "/elsewhere"),
+        ("log.segment.bytes", "14"),
+        ("max.connections.per.ip", "0"),
+        ("num.io.threads", "16"),
+    ];
     let stored: BTreeMap<_, _> =
         stored.into_iter().map(|(name, text)| (name.to_owned(), text.to_owned())).collect();
     let config = node("").with_overrides(&stored, NONE);
-    assert_eq!(config.network.io_threads, 8);
-    assert_eq!(summary(&find(config.describe_broker(), "num.io.threads")), (Some("8"), Source::Default));
+    assert_eq!((config.network.io_threads, config.network.max_connections_per_ip), (16, 0x7fff_ffff));
     assert_eq!(
         Vec::from_iter(config.describe_cluster().into_iter().map(|entry| entry.name)),
-        ["log.roll.ms"]
+        ["background.threads", "num.io.threads"]
     );
-    assert_eq!(NodeConfig::ignored_overrides(&stored), ["log.segment.bytes", "num.io.threads"]);
+    let ignored = config.ignored_overrides(Scope::Cluster, stored.keys());
+    assert!(ignored.ends_with(&["log.dirs", "log.segment.bytes", "max.connections.per.ip"]), "{ignored:?}");
 
     let from_old_kafka = [("message.format.version", "2.8"), ("segment.bytes", "14")];
     assert_eq!(config.describe_topic(from_old_kafka), config.describe_topic(NONE));

@@ -1,7 +1,10 @@
 //! Tests of the crate as a whole, from text to views and descriptions.
 
+mod changes;
 mod layers;
+mod policy;
 mod properties;
+mod providers;
 mod reference;
 mod refusals;
 mod table;

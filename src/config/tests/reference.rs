@@ -5,7 +5,7 @@
 use std::fmt::Write;
 
 use super::node;
-use crate::table::{Setting, Support, broker, topic};
+use crate::table::{Setting, Support, Update, broker, client_metrics, group, topic};
 use crate::value::Kind;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md");
@@ -26,6 +26,7 @@ fn default(setting: &Setting) -> String {
 
 fn values(setting: &Setting) -> String {
     match setting.expectation() {
+        _ if setting.is_sensitive() => "a secret".into(),
         text if setting.kind == Kind::Text && text.starts_with("text") => "text".into(),
         text if text.starts_with("a comma-separated list") && !text.contains("out of") => "list".into(),
         text => text
@@ -47,24 +48,24 @@ fn is_acted_on(setting: &&Setting) -> bool {
 
 fn tables() -> Result<String, std::fmt::Error> {
     let mut page = String::new();
-    writeln!(page, "\n## Broker settings\n\n| Setting | Values | Default |\n|---|---|---|")?;
+    writeln!(page, "\n## Broker settings\n\n| Setting | Values | Default | Changes |\n|---|---|---|---|")?;
     for setting in broker::SETTINGS.iter().filter(is_acted_on) {
-        writeln!(page, "| {} | {} | {} |", name(setting), values(setting), default(setting))?;
+        let changes = match setting.update {
+            Update::ReadOnly => "by a restart",
+            Update::PerBroker => "per broker",
+            Update::ClusterWide => "cluster-wide",
+        };
+        writeln!(page, "| {} | {} | {} | {changes} |", name(setting), values(setting), default(setting))?;
     }
-    writeln!(
-        page,
-        "\n## Topic settings\n\n| Setting | Values | Default | Default set by |\n|---|---|---|---|"
-    )?;
-    for setting in topic::SETTINGS.iter().filter(is_acted_on) {
-        let from: Vec<_> = setting.inherits.iter().map(|(name, _)| code(name)).collect();
+    for (kind, settings) in [("Topic", topic::SETTINGS), ("Group", group::SETTINGS)] {
         writeln!(
             page,
-            "| {} | {} | {} | {} |",
-            name(setting),
-            values(setting),
-            default(setting),
-            from.join(", ")
+            "\n## {kind} settings\n\n| Setting | Values | Default | Default set by |\n|---|---|---|---|"
         )?;
+        for setting in settings.iter().filter(is_acted_on) {
+            let from = Vec::from_iter(setting.inherits.iter().map(|(name, _)| code(name))).join(", ");
+            writeln!(page, "| {} | {} | {} | {from} |", name(setting), values(setting), default(setting))?;
+        }
     }
     writeln!(page, "\n## Refused unless left at the default\n\n| Setting | Why |\n|---|---|")?;
     for setting in broker::SETTINGS.iter().chain(topic::SETTINGS) {
@@ -73,15 +74,20 @@ fn tables() -> Result<String, std::fmt::Error> {
         }
     }
     writeln!(page, "\n## Accepted but not acted on")?;
-    for (title, settings) in [("For a topic", topic::SETTINGS), ("For a broker", broker::SETTINGS)] {
+    for (title, settings) in [
+        ("For a topic", topic::SETTINGS),
+        ("For a broker", broker::SETTINGS),
+        ("For a group", group::SETTINGS),
+        ("For a subscription to clients' metrics", client_metrics::SETTINGS),
+    ] {
         writeln!(page, "\n### {title}\n")?;
         let ignored: Vec<_> = settings.iter().filter(|setting| setting.is_ignored()).collect();
         let family = |setting: &Setting| setting.name.split('.').next();
-        for group in ignored.chunk_by(|one, other| family(one) == family(other)) {
+        for alike in ignored.chunk_by(|one, other| family(one) == family(other)) {
             writeln!(
                 page,
                 "- {}",
-                group.iter().map(|setting| code(setting.name)).collect::<Vec<_>>().join(", ")
+                alike.iter().map(|setting| code(setting.name)).collect::<Vec<_>>().join(", ")
             )?;
         }
     }

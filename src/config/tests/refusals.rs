@@ -122,7 +122,7 @@ fn protection_that_klamm_cannot_give_stops_the_start() {
     refused("create.topic.policy.class.name=a.B", &["Java classes"]);
     refused("listener.name.plaintext.principal.builder.class=a.B", &["Java classes"]);
     refused("remote.log.storage.system.enable=true", &["tiered storage"]);
-    refused("config.providers=env\nbroker.rack=${env:RACK}", &["line 8", "config providers"]);
+    refused("config.providers=env\nbroker.rack=${env:RACK}", &["line 8", "config provider"]);
     node("authorizer.class.name=\nremote.log.storage.system.enable=false\nconfig.providers=env");
 }
 
@@ -140,11 +140,11 @@ fn a_secret_appears_in_no_message_and_no_description() {
 fn unknown_keys_get_a_suggestion_and_idle_settings_share_one_warning() {
     assert_eq!(node("").warnings(), [""; 0]);
     let config =
-        node("num.partitons=3\nretention.ms=5\nlog.cleaner.threads=2\nlog.preallocate=true\nlog.roll.ms=9");
+        node("num.partitons=3\nretention.ms=5\nmetrics.num.samples=3\nlog.preallocate=true\nlog.roll.ms=9");
     let expected = [
         r#"server.properties, line 7: unknown setting "num.partitons" is ignored; did you mean num.partitions?"#,
         r#"server.properties, line 8: unknown setting "retention.ms" is ignored; did you mean log.retention.ms?"#,
-        "Klamm accepts these settings but does not act on them: log.cleaner.threads, log.preallocate",
+        "Klamm accepts these settings but does not act on them: metrics.num.samples, log.preallocate",
     ];
     assert_eq!(config.warnings(), expected);
 }

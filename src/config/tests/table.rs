@@ -1,44 +1,17 @@
 use super::{NONE, load, node};
 use crate::NodeConfig;
-use crate::table::{Rule, Setting, Support, broker, topic};
+use crate::table::{Rule, Setting, Support, broker, client_metrics, group, topic};
 use crate::value::{Kind, Value};
 
 /// Everything that a running node can see of its settings.
 fn views(config: &NodeConfig) -> String {
-    let NodeConfig {
-        node_id,
-        roles,
-        listeners,
-        network,
-        quorum,
-        lifecycle,
-        storage,
-        topics,
-        limits,
-        groups,
-        replication,
-        layers: _,
-    } = config;
     let logs = (config.log_config(NONE), config.metadata_log_config());
     let internal = ["__consumer_offsets", "__transaction_state", "__share_group_state"];
     let logs = (logs, internal.map(|name| config.internal_topic(name).unwrap()));
-    format!(
-        "{:?}",
-        (
-            node_id,
-            roles,
-            listeners,
-            network,
-            quorum,
-            lifecycle,
-            storage,
-            topics,
-            limits,
-            groups,
-            replication,
-            logs
-        )
-    )
+    let extremes =
+        ["1", "2147483647"].map(|ms| group::SETTINGS.iter().map(move |setting| (setting.name, ms)));
+    let groups = (config.group_settings(NONE), extremes.map(|overrides| config.group_settings(overrides)));
+    format!("{:?}", (config, logs, groups))
 }
 
 /// Valid values other than the default.
@@ -51,21 +24,30 @@ fn other_values(setting: &Setting) -> Vec<String> {
         (Some(Value::Whole(n)), _) => vec![n.saturating_add(1).to_string(), n.saturating_sub(1).to_string()],
         _ => Vec::new(),
     };
-    values.extend(["true", "false", "5", "0.25", "a:5", "0:1", "PLAINTEXT://a:5"].map(String::from));
+    values.extend(["true", "false", "5", "0.25", "a:5", "0:1", "PLAINTEXT://a:5", "range"].map(String::from));
     values.push("org.apache.kafka.common.replica.RackAwareReplicaSelector".to_owned());
     values.retain(|text| setting.parse(text).is_ok_and(|value| Some(value) != default));
     values
 }
 
-/// A compression level counts only under its codec.
+/// A compression level counts only under its codec, and the cleaner's settings only where it compacts.
 fn context(name: &str) -> Option<(&'static str, &str)> {
+    if ["delete.retention", "compaction.lag", "cleanable"].iter().any(|part| name.contains(part)) {
+        return Some((
+            if name.starts_with("log.") { "log.cleanup.policy" } else { "cleanup.policy" },
+            "compact",
+        ));
+    }
+    if name == "klamm.encrypt.secrets" {
+        return Some(("password.encoder.secret", "x"));
+    }
     let codec = name.strip_prefix("compression.")?.strip_suffix(".level")?;
     Some(("compression.type", codec))
 }
 
 #[test]
 fn rows_are_sorted_and_their_defaults_pass_their_own_rules() {
-    for settings in [broker::SETTINGS, topic::SETTINGS] {
+    for settings in [broker::SETTINGS, topic::SETTINGS, group::SETTINGS, client_metrics::SETTINGS] {
         assert!(settings.windows(2).all(|pair| pair[0].name < pair[1].name));
         for setting in settings {
             assert!(setting.default.is_none_or(|text| setting.parse(text).is_ok()), "{}", setting.name);
@@ -82,6 +64,7 @@ fn a_broker_setting_changes_a_view_exactly_if_it_is_marked_as_acted_on() {
     // These are tied to others in the test's file, or give way to one. Other tests change them.
     let tied = ["broker.id", "node.id", "process.roles", "log.dir", "listeners", "controller.listener.names"];
     let tied_too = [
+        "config.providers",
         "controller.quorum.voters",
         "inter.broker.listener.name",
         "listener.security.protocol.map",

@@ -29,9 +29,9 @@ fn a_bootstrap_that_we_cannot_honour_is_refused() {
         let records = extra.map(|extra| [MetadataVersion::LATEST.bootstrap_records(), vec![extra]].concat());
         Cluster::activate(Log::default(), &[], None, &records.unwrap_or_default()).err().unwrap().to_string()
     };
-    let groups = FeatureLevelRecord { name: "group.version".into(), feature_level: 1 };
+    let groups = FeatureLevelRecord { name: "share.version".into(), feature_level: 1 };
     assert!(refusal(None).contains("klamm storage format"));
-    assert!(refusal(Some(groups.into())).contains("group.version=1"));
+    assert!(refusal(Some(groups.into())).contains("share.version=1"));
     assert!(refusal(Some(NoOpRecord {}.into())).contains("NoOpRecord"));
 }
 

@@ -4,7 +4,7 @@ use rand::{RngExt, SeedableRng};
 use super::*;
 
 /// The leader, the ISR, the ELR and the last known ELR of "t".
-fn state(cluster: &Cluster) -> (Option<i32>, Vec<i32>, Vec<i32>, Vec<i32>) {
+pub(super) fn state(cluster: &Cluster) -> (Option<i32>, Vec<i32>, Vec<i32>, Vec<i32>) {
     let partition = cluster.partition("t", 0);
     let ids = |nodes: &[NodeId]| nodes.iter().map(|id| id.0).collect();
     (
@@ -16,7 +16,7 @@ fn state(cluster: &Cluster) -> (Option<i32>, Vec<i32>, Vec<i32>, Vec<i32>) {
 }
 
 /// Broker 1 is alone in the ISR. Broker 2 was the last to leave, cleanly.
-fn last_replica_standing() -> Cluster {
+pub(super) fn last_replica_standing() -> Cluster {
     let mut cluster = Cluster::replicated();
     cluster.stop(3);
     assert_eq!(state(&cluster), (Some(1), vec![1, 2], vec![], vec![]));

@@ -112,7 +112,7 @@ fn a_downgrade_must_be_asked_for_and_must_lose_nothing() {
         ((METADATA_VERSION, 22, 3), "metadata would be lost"),
         ((METADATA_VERSION, 31, UPGRADE), "supports levels 21 to 30"),
         ((METADATA_VERSION, 29, 0), "no upgrade type"),
-        (("group.version", 1, UPGRADE), "supports levels 0 to 0"),
+        (("share.version", 1, UPGRADE), "supports levels 0 to 0"),
         (("nonsense", 1, UPGRADE), "no such feature"),
     ] {
         let message = cluster.objection(&[update]);

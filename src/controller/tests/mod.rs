@@ -1,9 +1,11 @@
 mod activation;
 mod brokers;
+mod configs;
 mod elections;
 mod features;
 mod isr;
 mod placement;
+mod quotas;
 mod report;
 mod topics;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use klamm_config::NodeConfig;
-use klamm_metadata::{Image, METADATA_TOPIC, Overrides, TOPIC_RESOURCE, check_topic_name};
+use klamm_metadata::{Image, METADATA_TOPIC, Overrides, TOPIC_RESOURCE, check_topic_name, is_internal_topic};
 use klamm_protocol::messages::{
     CreatableTopic, CreatableTopicConfigs, CreatableTopicResult, CreateTopicsRequest, CreateTopicsResponse,
 };
@@ -53,7 +53,11 @@ impl Controller {
 
         let (mut topics, mut plans, mut records) = (Vec::new(), Vec::new(), 0);
         for topic in wanted {
-            match self.plan(topic, &config) {
+            let planned = self.plan(topic, &config).and_then(|plan| {
+                self.allowance.spend(if request.validate_only { 0 } else { plan.assignment.len() })?;
+                Ok(plan)
+            });
+            match planned {
                 Ok(plan) => {
                     records += 1 + plan.overrides.len() + plan.assignment.len();
                     if records > MAX_RECORDS_PER_REQUEST {
@@ -94,6 +98,10 @@ impl Controller {
         } else {
             chosen_assignment(topic, image)?
         };
+        // The coordinators cannot do without their topics.
+        if !is_internal_topic(&topic.name) {
+            config.policy.check_new_topic(&topic.name, assignment.len(), assignment[0].len(), &overrides)?;
+        }
         let id = loop {
             let id = TopicId(Uuid::from_random(self.random.random()));
             if image.topic_by_id(id).is_none() {

@@ -31,11 +31,15 @@ impl Controller {
         }
         let mut responses = Vec::new();
         for topic_id in self.resolve_targets(request, &mut responses) {
-            let Some(topic) = self.image().topic_by_id(topic_id) else {
+            let Some(topic) = self.journal.image().topic_by_id(topic_id) else {
                 let refusal = Refusal::new(ErrorCode::UNKNOWN_TOPIC_ID, "No topic has this id.");
                 responses.push(refused(None, topic_id, &refusal));
                 continue;
             };
+            if let Err(refusal) = self.allowance.spend(topic.partitions().count()) {
+                responses.push(refused(Some(&topic.name), topic_id, &refusal));
+                continue;
+            }
             tracing::info!("deleting topic {} with id {topic_id}", topic.name);
             responses.push(DeletableTopicResult {
                 name: Some(topic.name.to_string()),

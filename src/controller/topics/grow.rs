@@ -25,7 +25,11 @@ impl Controller {
         let mut results: Vec<_> = twice.iter().map(|name| refused(name, &named_twice())).collect();
         let mut room = MAX_RECORDS_PER_REQUEST;
         for topic in request.topics.iter().filter(|topic| !twice.contains(topic.name.as_str())) {
-            results.push(match self.plan_growth(topic, room) {
+            let planned = self.plan_growth(topic, room).and_then(|partitions| {
+                self.allowance.spend(if request.validate_only { 0 } else { partitions.len() })?;
+                Ok(partitions)
+            });
+            results.push(match planned {
                 Ok(partitions) => {
                     room -= partitions.len();
                     if !request.validate_only {
@@ -54,6 +58,7 @@ impl Controller {
                 format!("The topic already has {present} partition(s), and {} is no more.", wanted.count);
             return Err(Refusal::new(ErrorCode::INVALID_PARTITIONS, message));
         }
+        self.config.policy.check_partitions((0..wanted.count).len())?;
         let added = (present..wanted.count).len();
         let copies = topic.partitions().next().map_or(1, |(_, first)| first.replicas.len().max(1));
         let assignment = match &wanted.assignments {

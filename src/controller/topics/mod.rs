@@ -14,7 +14,7 @@ use klamm_protocol::{ErrorCode, Refusal};
 pub const MAX_RECORDS_PER_REQUEST: usize = 10_000;
 
 /// The keys that occur more than once. A request is not obeyed for any of them.
-fn repeated<K: Ord + Copy>(keys: impl IntoIterator<Item = K>) -> BTreeSet<K> {
+pub(crate) fn repeated<K: Ord + Copy>(keys: impl IntoIterator<Item = K>) -> BTreeSet<K> {
     let mut seen = BTreeSet::new();
     keys.into_iter().filter(|&key| !seen.insert(key)).collect()
 }
@@ -29,7 +29,7 @@ fn check_topic_count(count: usize) -> Result<(), Refusal> {
 
 /// One refusal for each part of a request. Past the limit only the code is repeated, or the reply to an
 /// oversized request would be many times its size.
-fn refuse_each<T, R>(
+pub(crate) fn refuse_each<T, R>(
     parts: impl IntoIterator<Item = T>,
     refusal: &Refusal,
     result: impl Fn(T, &Refusal) -> R,
@@ -43,7 +43,7 @@ fn named_twice() -> Refusal {
     Refusal::new(ErrorCode::INVALID_REQUEST, "The request names this topic more than once.")
 }
 
-fn no_such_topic() -> Refusal {
+pub(crate) fn no_such_topic() -> Refusal {
     Refusal::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "No topic has this name.")
 }
 

@@ -70,6 +70,11 @@ impl Log {
         self.producers.transaction_state(id, epoch)
     }
 
+    /// Of the producer's last marker, or -1.
+    pub fn coordinator_epoch(&self, id: ProducerId) -> i32 {
+        self.producers.coordinator_epoch(id).unwrap_or(-1)
+    }
+
     /// Notes that a producer of which the log may know nothing is expected to begin at `sequence`, or before it.
     /// Otherwise a later batch could overtake one whose verification failed, and be taken for the first.
     pub fn expect_sequence(&mut self, id: ProducerId, epoch: ProducerEpoch, sequence: i32, now_ms: i64) {

@@ -122,7 +122,8 @@ impl Log {
         let (walk, empty) = (old.walk(base, HEADER_SCAN_BYTES).await?, old.emptied());
         let interval = self.config.index_interval_bytes;
         disk.drive(async move {
-            let segment = empty.refill(walk, offset, interval, |header, marker| replay.apply(header, marker)).await?;
+            let segment =
+                empty.refill(walk, offset, interval, |header, marker| replay.apply(header, marker)).await?;
             Ok((segment, replay))
         })
         .await

@@ -31,6 +31,10 @@ impl Producers {
         }
     }
 
+    pub fn coordinator_epoch(&self, id: ProducerId) -> Option<i32> {
+        self.known.get(&id).map(|known| known.coordinator_epoch)
+    }
+
     pub fn expect_sequence(&mut self, id: ProducerId, epoch: ProducerEpoch, sequence: i32, now_ms: i64) {
         if self.known.contains_key(&id)
             || (self.expected.len() >= MAX_EXPECTED && !self.expected.contains_key(&id))

@@ -56,7 +56,8 @@ pub(super) async fn load_sealed(
     segment.size = segment_size(&file).await?;
     segment.sealed = true;
     if segment.size == 0 {
-        let is_bare = segment.offsets.len() + segment.times.len() == 0 && segment.aborted.load(base..base).await?;
+        let is_bare =
+            segment.offsets.len() + segment.times.len() == 0 && segment.aborted.load(base..base).await?;
         return Ok(is_bare.then_some(segment));
     }
 

@@ -21,8 +21,8 @@ use std::sync::Arc;
 
 use klamm_config::LogConfig;
 use klamm_hooks::{mutant, probe};
-use klamm_protocol::{LeaderEpoch, Offset};
 use klamm_protocol::batch::EndMarker;
+use klamm_protocol::{LeaderEpoch, Offset};
 use klamm_runtime::fs::File;
 use klamm_runtime::sync::Latch;
 use klamm_runtime::time;
@@ -216,7 +216,8 @@ impl Recovery {
             let mut segment = Segment::new(folder, base);
             replay.enter_segment(base);
             let limit = next.unwrap_or(NO_LIMIT);
-            let mut tail = self.scan(&mut segment, limit, |header, marker| replay.apply(header, marker)).await?;
+            let mut tail =
+                self.scan(&mut segment, limit, |header, marker| replay.apply(header, marker)).await?;
 
             let mut ends_the_log = next.is_none();
             if let Some(next) = next.filter(|&next| segment.end < next) {

@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use klamm_hooks::mutant;
+use klamm_hooks::{mutant, probe};
 use klamm_protocol::Offset;
 use klamm_protocol::batch::{BatchError, BatchHeader};
 use klamm_runtime::fs::File;
 
+use super::cursor::{BAD_CHECKSUM, Cursor, LOOKUP_BYTES};
 use crate::files::Handle;
 use crate::{Error, Result};
 
@@ -61,6 +62,18 @@ impl FileRange {
                 Err(_) => return Ok(bytes),
             }
         }
+    }
+
+    /// Checks the first batch, which holds `offset`, against its checksum.
+    pub async fn verify_first(&self, offset: Offset) -> Result<()> {
+        let mut cursor = Cursor::new(self.open().await?, self.position + self.len, LOOKUP_BYTES);
+        let flaw = match cursor.header(self.position).await? {
+            Ok(header) if cursor.is_intact(self.position, &header).await? => return Ok(()),
+            Ok(_) => BAD_CHECKSUM,
+            Err(flaw) => flaw,
+        };
+        probe!("log.damage_found_for_follower");
+        Err(self.damaged(self.position, offset, flaw))
     }
 
     pub(crate) fn damaged(&self, position: u32, offset: Offset, cause: &'static str) -> Error {

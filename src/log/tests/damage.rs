@@ -65,6 +65,37 @@ fn after_a_crash_the_recovery_point_tells_damage_from_a_torn_tail() {
 }
 
 #[test]
+fn an_epoch_keeps_its_start_when_its_first_batch_is_damaged() {
+    block_on(async {
+        let site = Site::new(|_| {}).await;
+        let mut node = site.start().await;
+        node.copy([in_epoch(1, 0..2), in_epoch(2, 2..3), in_epoch(3, 3..5)].concat()).await.unwrap();
+        node.stop().await;
+        edit(&site.file(0, "log"), |bytes| bytes[2 * BATCH as usize + 100] ^= 1);
+        fs::remove_file(site.file(0, "index")).unwrap();
+        let log = site.start().await.log;
+        let ends = [1, 2].map(|epoch| log.end_offset_for_epoch(LeaderEpoch(epoch)));
+        assert_eq!(ends, [Some((LeaderEpoch(1), Offset(2))), Some((LeaderEpoch(2), Offset(3)))]);
+    });
+}
+
+#[test]
+fn a_range_can_be_asked_whether_its_first_batch_is_sound() {
+    block_on(async {
+        let site = stopped_with_three_segments().await;
+        edit(&site.file(0, "log"), |bytes| bytes[BATCH as usize + 100] ^= 1);
+        let log = site.start().await.log;
+        let verify = async |offset| {
+            let range = log.read(offset, Bound::LogEnd, 1 << 20, true).await?.range.unwrap();
+            range.verify_first(offset).await
+        };
+        verify(Offset(0)).await.unwrap();
+        let place = format!("{} is corrupt at byte {BATCH}, offset 1:", site.file(0, "log").display());
+        assert!(verify(Offset(1)).await.unwrap_err().to_string().starts_with(&place));
+    });
+}
+
+#[test]
 fn a_lying_index_costs_time_but_never_a_record() {
     block_on(async {
         let site = stopped_with_three_segments().await;

@@ -3,7 +3,6 @@
 #![cfg(not(madsim))]
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
-use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::path::PathBuf;
@@ -11,18 +10,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use klamm_net::{ConnectionSettings, FileSource, Gate, GateLimits, Listener, Outcome, Peer, Reply, Service};
+use klamm_net::{
+    ConnectionSettings, FileSource, Gate, GateLimits, Limit, Listener, Outcome, Peer, Reply, Service,
+};
 use klamm_protocol::codec::Splice;
 use klamm_protocol::frame::Frame;
 use klamm_runtime::fs::{Disk, File};
 use klamm_runtime::net::TcpListener;
 use klamm_runtime::sync::{Latch, Mutex};
-use klamm_runtime::task::Executor;
+use klamm_runtime::task::{Executor, Threads};
 
 const MAX_REQUEST: usize = 4 << 20;
 
 /// `w` waits for a later `r` to release it, `n` has no reply, `f` and `g` send a file that is intact and
-/// gone, `c` closes, and anything else is echoed. Only `w` and `r` overlap.
+/// gone, `c` closes, `t` names its thread, `m` mutes for an hour and `p` for a moment, and anything else is
+/// echoed. Only `w` and `r` overlap.
 #[derive(Default)]
 struct Toy {
     released: Latch,
@@ -60,7 +62,7 @@ impl Service for Toy {
         matches!(request[0], b'w' | b'r')
     }
 
-    async fn start(&self, _: &Arc<Peer>, request: Bytes) -> Outcome<Source> {
+    async fn start(&self, peer: &Arc<Peer>, request: Bytes) -> Outcome<Source> {
         self.started.lock().push(request[0]);
         let echo = Outcome::from(Frame { bytes: framed(&request), splices: Vec::new() });
         match request[0] {
@@ -73,6 +75,14 @@ impl Service for Toy {
             }
             b'r' => {
                 self.released.set();
+                echo
+            }
+            b't' => {
+                let bytes = framed(std::thread::current().name().unwrap().as_bytes());
+                Outcome::from(Frame { bytes, splices: Vec::new() })
+            }
+            kind @ (b'm' | b'p') => {
+                peer.mute(if kind == b'm' { Duration::from_secs(3600) } else { Duration::from_millis(10) });
                 echo
             }
             b'n' => Outcome::Silent,
@@ -93,21 +103,33 @@ struct Server {
     toy: Arc<Toy>,
     port: u16,
     listener: Option<Listener>,
-    _thread: Executor,
+    main: Executor,
+    threads: Threads,
+    gate: Gate,
     _folder: tempfile::TempDir,
 }
 
 fn server(per_address: usize, max_idle: Duration) -> Server {
-    let (thread, folder) = (Executor::start("net-0").unwrap(), tempfile::tempdir().unwrap());
+    let gate = Gate::new(GateLimits { address: at_most(per_address), ..GateLimits::only(100) });
+    behind("TOY", gate, max_idle)
+}
+
+fn at_most(connections: usize) -> Limit {
+    Limit { connections, rate: None }
+}
+
+fn behind(name: &'static str, gate: Gate, max_idle: Duration) -> Server {
+    let (main, folder) = (Executor::start("main").unwrap(), tempfile::tempdir().unwrap());
     let toy = Arc::new(Toy { file: folder.path().join("file"), ..Toy::default() });
     std::fs::write(&toy.file, "0123456").unwrap();
-    let socket = klamm_runtime::block_on(thread.spawn(TcpListener::bind("127.0.0.1", 0))).unwrap();
-    let port = socket.local_addr().port();
-    let gate =
-        Gate::new(GateLimits { connections: 100, per_address, per_address_overrides: BTreeMap::new() });
-    let settings = ConnectionSettings { max_request_bytes: MAX_REQUEST, max_idle };
-    let listener = Listener::start("TOY", socket, Arc::clone(&toy), vec![thread.clone()], gate, settings);
-    Server { toy, port, listener: Some(listener), _thread: thread, _folder: folder }
+    let (threads, settings) =
+        (Threads::start("net", 1).unwrap(), ConnectionSettings { max_request_bytes: MAX_REQUEST, max_idle });
+    let parts = (Arc::clone(&toy), threads.clone(), gate.clone());
+    let (port, listener) = klamm_runtime::block_on(main.spawn(async move {
+        let socket = TcpListener::bind("127.0.0.1", 0).await.unwrap();
+        (socket.local_addr().port(), Listener::start(name, socket, parts.0, parts.1, parts.2, settings))
+    }));
+    Server { toy, port, listener: Some(listener), main, threads, gate, _folder: folder }
 }
 
 fn roomy() -> Server {
@@ -115,6 +137,18 @@ fn roomy() -> Server {
 }
 
 impl Server {
+    fn resize(&self, count: usize) {
+        let threads = self.threads.clone();
+        klamm_runtime::block_on(self.main.spawn(async move { threads.resize(count) })).unwrap();
+    }
+
+    /// A connection that has been let in.
+    fn connect(&self) -> TcpStream {
+        let mut stream = self.send(&[b"e"]);
+        assert!(reply(&mut stream).is_some());
+        stream
+    }
+
     fn send(&self, requests: &[&[u8]]) -> TcpStream {
         let mut stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
@@ -136,6 +170,11 @@ fn reply(stream: &mut TcpStream) -> Option<Vec<u8>> {
     };
     let size = i32::from_be_bytes(read(4)?.try_into().unwrap());
     read(size as usize)
+}
+
+fn ask(stream: &mut TcpStream, request: &[u8]) -> Option<String> {
+    let _ = stream.write_all(&framed(request));
+    reply(stream).map(|bytes| String::from_utf8(bytes).unwrap())
 }
 
 fn replies_until_closed(mut stream: TcpStream) -> Vec<String> {
@@ -211,4 +250,75 @@ fn dropping_the_listener_closes_its_connections() {
     assert!(reply(&mut stream).is_some());
     server.listener = None;
     assert_eq!(reply(&mut stream), None);
+}
+
+#[test]
+fn connections_spread_over_new_threads_and_leave_retired_ones_with_nothing_lost() {
+    let server = roomy();
+    let mut streams = [(); 3].map(|()| server.connect());
+    server.resize(3);
+    let mut by_thread = Vec::from_iter(streams.iter_mut().map(|it| (ask(it, b"t").unwrap(), it)));
+    by_thread.sort_by(|one, other| one.0.cmp(&other.0));
+    let [(first, stays), (second, waits), (third, stalls)] = &mut by_thread[..] else { unreachable!() };
+    assert_eq!([first, second, third], ["net-0", "net-1", "net-2"]);
+
+    // One has a request in flight and another behind it. The other is in the middle of a frame.
+    waits.write_all(&[framed(b"w"), framed(b"t")].concat()).unwrap();
+    stalls.write_all(&[&framed(b"e")[..], &framed(b"t")[..3]].concat()).unwrap();
+    assert_eq!(reply(stalls).unwrap(), b"e");
+    while !server.toy.started.lock().contains(&b'w') {
+        std::thread::yield_now();
+    }
+    server.resize(1);
+    stalls.write_all(&framed(b"t")[3..]).unwrap();
+    assert_eq!(reply(stalls).unwrap(), b"net-0");
+    assert_eq!(ask(stays, b"r").unwrap(), "r");
+    assert_eq!([reply(waits).unwrap(), reply(waits).unwrap()], [&b"w"[..], b"net-0"]);
+}
+
+#[test]
+fn a_muted_connection_gets_its_reply_and_starts_nothing_until_its_pause_is_over() {
+    let server = roomy();
+    let mut muted = server.send(&[b"m", b"x"]);
+    assert_eq!(reply(&mut muted).unwrap(), b"m");
+    assert_eq!(replies_until_closed(server.send(&[b"p", b"e", b"c"])), ["p", "e"]);
+    assert_eq!(*server.toy.started.lock(), b"mpec");
+}
+
+#[test]
+fn at_the_limit_a_client_waits_and_the_protected_listener_takes_the_longest_idle_place() {
+    let limits = |connections| GateLimits {
+        node: at_most(connections),
+        protected: Some("BROKERS".to_owned()),
+        ..GateLimits::only(100)
+    };
+    let clients = behind("CLIENTS", Gate::new(limits(2)), Duration::MAX);
+    let brokers = behind("BROKERS", clients.gate.clone(), Duration::MAX);
+    let (mut busy, mut idle) = (clients.connect(), clients.connect());
+    assert!(ask(&mut busy, b"e").is_some());
+    let mut waiting = clients.send(&[b"x"]);
+    let mut follower = brokers.connect();
+    assert_eq!(reply(&mut idle), None);
+    assert!(ask(&mut busy, b"e").is_some() && !clients.toy.started.lock().contains(&b'x'));
+    clients.gate.set_limits(limits(3));
+    assert!(reply(&mut waiting).is_some());
+    clients.gate.set_limits(limits(0));
+    assert_eq!([reply(&mut busy), reply(&mut waiting)], [None, None]);
+    assert!(ask(&mut follower, b"e").is_some());
+}
+
+#[test]
+fn an_address_over_its_rate_is_closed_and_a_listener_over_its_rate_only_waits() {
+    // A quiet source may open three at once, and no pause is longer than a sample.
+    let window = klamm_quota::Window { samples: 360_001, sample_length: Duration::from_millis(10) };
+    let slow = Limit { rate: Some(3.5 / 3600.0), ..Limit::NONE };
+    let server = behind(
+        "TOY",
+        Gate::new(GateLimits { address: slow, window, ..GateLimits::only(100) }),
+        Duration::MAX,
+    );
+    let served = || [(); 5].map(|()| reply(&mut server.send(&[b"e"])).is_some());
+    assert_eq!(served(), [true, true, true, false, false]);
+    server.gate.set_limits(GateLimits { node: slow, window, ..GateLimits::only(100) });
+    assert_eq!(served(), [true; 5]);
 }

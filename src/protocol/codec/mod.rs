@@ -35,6 +35,11 @@ use crate::ApiKey;
 pub trait Message: Field + Clone + Debug + Default + PartialEq + Send + Sync + 'static {
     const SCHEMA: &'static Schema;
 
+    /// The field of this name, which most responses have.
+    fn throttle_time_ms(&mut self) -> Option<&mut i32> {
+        None
+    }
+
     /// # Panics
     /// If the message has no such version. The version is always our own choice, or one that decoded.
     fn encode(&self, writer: &mut Writer, version: i16) {

@@ -56,6 +56,8 @@ pub(super) struct Progress {
     last_fetch: Option<(Instant, Offset)>,
     joining_until: Instant,
     told_high_watermark: Option<Offset>,
+    /// Where the records began that it was last given.
+    given_from: Option<Offset>,
 }
 
 impl Progress {
@@ -69,6 +71,7 @@ impl Progress {
             last_fetch: None,
             joining_until: Instant::ORIGIN,
             told_high_watermark: None,
+            given_from: None,
         }
     }
 
@@ -139,6 +142,12 @@ impl Leadership {
             return Ok(Some(follower.joining_until));
         }
         Ok(None)
+    }
+
+    /// Notes that a follower is given the records from `offset`, and says whether it has been given those before.
+    pub fn give_records(&mut self, id: NodeId, offset: Offset) -> bool {
+        let follower = self.followers.iter_mut().find(|follower| follower.id == id);
+        follower.is_some_and(|follower| follower.given_from.replace(offset) == Some(offset))
     }
 
     /// Notes the high watermark in a reply to a follower, and says whether it is new to it.

@@ -4,11 +4,13 @@
 //!   the old and the new set.
 //! - It is settled by a newer partition epoch, or by a refusal that proves that it was not applied and never
 //!   will be. It is sent again until then (KAFKA-14144).
+//! - A member is dropped only when the metadata says so. The controller's reply can overtake a rise of
+//!   `min.insync.replicas`, under which that member has entered the ELR and nothing may be committed without it.
 
 use std::time::Duration;
 
 use klamm_clock::Instant;
-use klamm_hooks::probe;
+use klamm_hooks::{mutant, probe};
 use klamm_protocol::{BrokerEpoch, LeaderEpoch, NodeId, Offset};
 
 use super::{Assignment, Leadership};
@@ -36,6 +38,8 @@ pub(super) struct Pending {
     /// The follower that an attempt may have added, or may yet add.
     candidate: Option<NodeId>,
     attempts: u32,
+    /// It only waits for the metadata.
+    is_granted: bool,
 }
 
 impl Leadership {
@@ -76,11 +80,12 @@ impl Leadership {
     fn propose(&mut self, members: Vec<NodeId>, candidate: Option<NodeId>) {
         let epoch_of = |id| self.followers.iter().find(|follower| follower.id == id)?.broker_epoch;
         let isr = members.into_iter().map(|id| (id, epoch_of(id))).collect();
-        self.pending = Some(Pending { isr, candidate, attempts: 0 });
+        self.pending = Some(Pending { isr, candidate, attempts: 0, is_granted: false });
     }
 
+    /// Whether there is one that the controller has yet to answer.
     pub fn has_proposal(&self) -> bool {
-        self.pending.is_some()
+        self.pending.as_ref().is_some_and(|pending| !pending.is_granted)
     }
 
     pub fn has_unsent_proposal(&self) -> bool {
@@ -89,7 +94,7 @@ impl Leadership {
 
     /// The pending proposal, for one more attempt.
     pub fn attempt_proposal(&mut self) -> Option<IsrProposal> {
-        let pending = self.pending.as_mut()?;
+        let pending = self.pending.as_mut().filter(|pending| !pending.is_granted)?;
         pending.attempts = pending.attempts.saturating_add(1);
         let partition_epoch = self.assignment.partition_epoch;
         Some(IsrProposal { leader_epoch: self.epoch, partition_epoch, isr: pending.isr.clone() })
@@ -99,10 +104,15 @@ impl Leadership {
     pub fn settle_proposal(&mut self, sent: &IsrProposal, answer: IsrAnswer, now: Instant) {
         let is_current =
             (sent.leader_epoch, sent.partition_epoch) == (self.epoch, self.assignment.partition_epoch);
-        let Some(Pending { candidate, attempts, .. }) = self.pending.take_if(|_| is_current) else {
+        let Some(pending @ Pending { candidate, attempts, .. }) = self.pending.take_if(|_| is_current) else {
             return;
         };
         match answer {
+            IsrAnswer::Committed { isr, .. }
+                if self.isr().iter().any(|id| !isr.contains(id)) && !mutant!("shrink-taken-from-reply") =>
+            {
+                self.pending = Some(Pending { is_granted: true, ..pending });
+            }
             IsrAnswer::Committed { isr, partition_epoch } => {
                 self.adopt(
                     Assignment {

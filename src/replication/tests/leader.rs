@@ -111,7 +111,7 @@ fn the_high_watermark_stands_still_below_the_minimum_until_the_controller_confir
 }
 
 #[test]
-fn a_laggard_is_waited_for_until_the_controller_has_dropped_it() {
+fn a_laggard_is_waited_for_until_the_metadata_has_dropped_it() {
     let mut story = Story::with_isr(&[1, 2, 3]);
     story.fetched(3, 100);
     story.written(120);
@@ -121,6 +121,10 @@ fn a_laggard_is_waited_for_until_the_controller_has_dropped_it() {
     let sent = story.attempt(&[1, 2]);
     assert_eq!(story.written(120), 100);
     story.commit(&sent);
+    assert_eq!(story.written(120), 100, "the reply does not tell whether min.insync.replicas has risen");
+    assert!(!story.leader.has_proposal() && story.shrink_after(1).is_empty());
+    let (replicas, isr, partition_epoch) = (nodes(&[1, 2, 3]), nodes(&[1, 2]), sent.partition_epoch + 1);
+    story.leader.update(Assignment { replicas, isr, partition_epoch, recovering: false }, story.now);
     assert_eq!(story.written(120), 120);
 }
 

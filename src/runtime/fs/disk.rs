@@ -59,13 +59,16 @@ impl Disk {
     }
 
     /// Runs many file operations for the price of one hand-over. See [`Pool::drive`].
-    pub async fn drive<F>(&self, future: F) -> F::Output
+    pub fn drive<F>(&self, future: F) -> impl Future<Output = F::Output> + Send
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        match &self.0.pool {
-            Some(pool) => pool.drive(future).await,
-            None => future.await,
+        let future = Box::pin(future);
+        async move {
+            match &self.0.pool {
+                Some(pool) => pool.drive(future).await,
+                None => future.await,
+            }
         }
     }
 
@@ -182,10 +185,8 @@ impl Disk {
         self.0.slow.load(Ordering::Relaxed)
     }
 
-    /// Times a write, and decides from it where the next ones run.
-    pub(super) fn timed<T>(&self, write: impl FnOnce() -> T) -> T {
-        let started = time::instant();
-        let outcome = write();
+    /// Decides from the length of a write that has just ended where the next ones run.
+    pub(super) fn note_write(&self, started: Instant) {
         let ended = time::instant();
         if ended - started >= SLOW_WRITE || (!self.is_slow() && buggify!("disk.slow_write")) {
             probe!("disk.turned_slow");
@@ -194,6 +195,5 @@ impl Disk {
         } else if self.is_slow() && ended - *self.0.last_slow_write.lock() >= PROBATION {
             self.0.slow.store(false, Ordering::Relaxed);
         }
-        outcome
     }
 }

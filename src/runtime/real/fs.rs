@@ -20,6 +20,11 @@ pub(crate) struct File(fs::File);
 
 pub(crate) type Lock = File;
 
+/// A real write takes its time by itself.
+pub(crate) fn before_write_in_place() -> impl Future<Output = ()> {
+    std::future::ready(())
+}
+
 pub(crate) fn open(path: &Path, mode: Mode) -> io::Result<File> {
     OpenOptions::new()
         .read(true)
@@ -221,6 +226,11 @@ impl File {
 
     pub(crate) fn sync(&self) -> io::Result<()> {
         self.0.sync_data()
+    }
+
+    /// Writes over a range what it reads as, which makes its pages dirty.
+    pub(crate) fn rewrite(&self, position: u64, len: usize) -> io::Result<()> {
+        self.0.write_all_at(&self.read_at(position, len)?, position)
     }
 
     pub(crate) fn set_len(&self, len: u64) -> io::Result<()> {

@@ -111,6 +111,14 @@ impl Stream {
         registered.as_ref().map_err(|error| io::Error::new(error.kind(), error.to_string()))
     }
 
+    pub(crate) fn release(&mut self) {
+        match self.registered.take().map(|registered| registered?.into_std()) {
+            Some(Ok(socket)) => *self.unregistered.lock() = Some(socket),
+            Some(Err(error)) => self.registered = OnceLock::from(Err(error)),
+            None => {}
+        }
+    }
+
     pub(crate) fn peer_addr(&self) -> SocketAddr {
         self.peer
     }

@@ -1,13 +1,14 @@
-//! A fixed set of threads that take jobs from one queue.
+//! Threads that take jobs from one queue.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
 use std::sync::{Arc, Condvar, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 
@@ -17,10 +18,16 @@ type Job = Box<dyn FnOnce() + Send>;
 
 thread_local! {
     static MAY_BLOCK: Cell<bool> = const { Cell::new(false) };
+    static LENT: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+/// The length of all the jobs whose results this thread has taken.
+pub(crate) fn time_lent() -> Duration {
+    LENT.get()
 }
 
 #[derive(Clone)]
-pub(crate) struct Pool(Arc<Owner>);
+pub(crate) struct Pool(Arc<Owner>, Arc<str>);
 
 /// The threads hold the queue but not its owner, so they can tell when the last user has gone.
 struct Owner(Arc<Queue>);
@@ -35,22 +42,48 @@ struct Queue {
 struct State {
     jobs: VecDeque<Job>,
     idle_threads: usize,
+    /// A thread whose index is not below this takes no more jobs.
+    size: usize,
+    /// The indexes of the threads that have not yet decided to end.
+    running: BTreeSet<usize>,
     closed: bool,
 }
 
 impl Pool {
-    pub(crate) fn start(prefix: &str, threads: usize) -> io::Result<Self> {
-        let owner = Owner(Arc::default());
-        for index in 0..threads {
-            let queue = Arc::clone(&owner.0);
-            thread::Builder::new().name(format!("{prefix}-{index}")).spawn(move || {
-                MAY_BLOCK.set(true);
-                while let Some(job) = queue.take() {
-                    job();
-                }
-            })?;
+    pub(crate) fn empty(prefix: &str) -> Self {
+        Self(Arc::new(Owner(Arc::default())), prefix.into())
+    }
+
+    pub(crate) fn resize(&self, threads: usize) -> io::Result<()> {
+        let queue = &self.0.0;
+        // One at a time, so that jobs get the lock in between.
+        for index in self.size()..threads {
+            let mut state = queue.state.lock();
+            if !state.running.contains(&index) {
+                let queue = Arc::clone(queue);
+                thread::Builder::new().name(format!("{}-{index}", self.1)).spawn(move || {
+                    MAY_BLOCK.set(true);
+                    while let Some(job) = queue.take(index) {
+                        job();
+                    }
+                })?;
+                state.running.insert(index);
+            }
+            state.size = index + 1;
         }
-        Ok(Self(Arc::new(owner)))
+        let mut state = queue.state.lock();
+        state.size = threads;
+        // Under the lock, or a thread that is about to end could take the signal meant for a job.
+        queue.changed.notify_all();
+        Ok(())
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.0.0.state.lock().size
+    }
+
+    pub(crate) fn prefix(&self) -> Arc<str> {
+        Arc::clone(&self.1)
     }
 
     pub(crate) async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
@@ -58,11 +91,13 @@ impl Pool {
             return job();
         }
         let (done, outcome) = oneshot::channel();
-        self.0.0.put(Box::new(move || drop(done.send(catch_unwind(AssertUnwindSafe(job))))));
-        outcome
-            .await
-            .expect("a pool runs every job it has taken")
-            .unwrap_or_else(|panic| resume_unwind(panic))
+        self.0.0.put(Box::new(move || {
+            let started = Instant::now();
+            drop(done.send((catch_unwind(AssertUnwindSafe(job)), started.elapsed())));
+        }));
+        let (outcome, length) = outcome.await.expect("a pool runs every job it has taken");
+        LENT.set(LENT.get() + length);
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     pub(crate) async fn drive<F>(&self, future: F) -> F::Output
@@ -72,10 +107,11 @@ impl Pool {
         if MAY_BLOCK.get() {
             return future.await;
         }
-        // The future's timers and tasks belong to the caller's executor.
-        let executor = Handle::current();
+        // The future's timers and tasks belong to the caller's executor, which must not seem idle meanwhile.
+        let (executor, (hold, released)) = (Handle::current(), oneshot::channel::<()>());
+        executor.spawn(released);
         self.run(move || {
-            let _entered = executor.enter();
+            let (_entered, _hold) = (executor.enter(), hold);
             park_until_ready(future)
         })
         .await
@@ -93,12 +129,16 @@ impl Queue {
         }
     }
 
-    fn take(&self) -> Option<Job> {
+    fn take(&self, index: usize) -> Option<Job> {
         let mut state = self.state.lock();
-        while state.jobs.is_empty() && !state.closed {
+        while state.jobs.is_empty() && !state.closed && index < state.size {
             state.idle_threads += 1;
             state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
             state.idle_threads -= 1;
+        }
+        if index >= state.size {
+            state.running.remove(&index);
+            return None;
         }
         state.jobs.pop_front()
     }

@@ -29,6 +29,10 @@ pub(crate) fn raise_open_file_limit() -> u64 {
         .unwrap_or(current)
 }
 
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
 pub(crate) fn hostname() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

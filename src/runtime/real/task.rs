@@ -72,6 +72,10 @@ impl Executor {
         self.0.handle.spawn(future)
     }
 
+    pub(crate) fn is_idle(&self) -> bool {
+        self.0.handle.metrics().num_alive_tasks() == 0
+    }
+
     pub(crate) async fn stop(&self) {
         self.0.stop.set();
         self.0.stopped.wait().await;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
+pub(crate) use super::blocking::before_write_in_place;
 use super::disk::{DiskCalls, DiskEvent, Inode, Volume};
 use super::world::{ProcessId, World};
 use super::{Host, host};
@@ -34,14 +35,22 @@ fn on_disk<T>(call: impl FnOnce(&mut Volume, i64) -> io::Result<T>) -> io::Resul
 
 /// Whether the disk is to fail at this change.
 fn check_health(event: &DiskEvent) -> io::Result<()> {
+    fail_if(|calls| calls.include(event))
+}
+
+fn check_readable() -> io::Result<()> {
+    fail_if(|calls| calls == DiskCalls::Reads)
+}
+
+fn fail_if(is_among: impl FnOnce(DiskCalls) -> bool) -> io::Result<()> {
     World::with(|world| {
         let (_, host) = world.caller();
         match &mut world.machine(host).failures {
-            (calls, left @ 1..) if calls.include(event) => {
+            (calls, left @ 1..) if is_among(*calls) => {
                 *left -= 1;
                 Err(match calls {
                     DiskCalls::Writes => ErrorKind::StorageFull.into(),
-                    DiskCalls::Syncs | DiskCalls::Changes => io::Error::other("input/output error"),
+                    _ => io::Error::other("input/output error"),
                 })
             }
             _ => Ok(()),
@@ -91,6 +100,7 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 pub(crate) fn list(path: &Path) -> io::Result<Vec<Entry>> {
+    check_readable()?;
     on_disk(|volume, _| volume.list(path))
 }
 
@@ -173,6 +183,7 @@ impl File {
     }
 
     pub(crate) fn read_at(&self, position: u64, len: usize) -> io::Result<Vec<u8>> {
+        check_readable()?;
         on_disk(|volume, _| Ok(volume.contents(self.inode).read(position, len).to_vec()))
     }
 
@@ -181,16 +192,35 @@ impl File {
     }
 
     pub(crate) fn is_cached(&self, _position: u64, _len: usize) -> bool {
-        World::with(|world| !world.chance.one_in(world.conditions.cold_read_one_in))
+        World::with(|world| {
+            let is_due_to_fail = matches!(world.machine(self.host).failures, (DiskCalls::Reads, 1..));
+            !is_due_to_fail && !world.chance.one_in(world.conditions.cold_read_one_in)
+        })
     }
 
     pub(crate) fn load(&self, _position: u64, _len: usize) -> io::Result<()> {
-        Ok(())
+        check_readable()
     }
 
     pub(crate) fn sync(&self) -> io::Result<()> {
+        if let Err(error) = fail_if(|calls| calls == DiskCalls::WriteBacks) {
+            return on_disk(|volume, _| {
+                volume.contents(self.inode).drop_dirty();
+                Err(error)
+            });
+        }
         change(DiskEvent::Synced(self.path.clone()), |volume, _| {
             volume.contents(self.inode).sync();
+            Ok(())
+        })
+    }
+
+    /// No program can see that it has happened, so the watchers are not told.
+    pub(crate) fn rewrite(&self, position: u64, len: usize) -> io::Result<()> {
+        self.check_writable()?;
+        let position = usize::try_from(position).map_err(io::Error::other)?;
+        on_disk(|volume, _| {
+            volume.contents(self.inode).rewrite(position..position + len);
             Ok(())
         })
     }

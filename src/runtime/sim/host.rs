@@ -94,6 +94,14 @@ impl Host {
         World::with(|world| world.machine(self).stalls.push((elapsed() + span, wanted)));
     }
 
+    /// For `span` from now, a write that an executor makes in place blocks that executor's thread.
+    pub fn stall_writes(self, span: Duration) {
+        World::with(|world| {
+            let until = &mut world.machine(self).writes_stalled_until;
+            *until = (elapsed() + span).max(*until);
+        });
+    }
+
     /// Makes the next `count` of these calls to its disk fail.
     pub fn fail_disk(self, calls: DiskCalls, count: u32) {
         World::with(|world| world.machine(self).failures = (calls, count));
@@ -101,7 +109,31 @@ impl Host {
 
     /// Lets new jobs through again. Those that are being held up wait on.
     pub fn end_stalls(self) {
-        World::with(|world| world.machine(self).stalls.clear());
+        World::with(|world| {
+            let machine = world.machine(self);
+            (machine.stalls, machine.writes_stalled_until) = Default::default();
+        });
+    }
+
+    /// Flips `bits` of a synced byte, for programs but not for [`Self::inspect`]. A file has one such byte at most,
+    /// and `None` restores it.
+    pub fn set_rot(self, path: &Path, rot: Option<(usize, u8)>) {
+        World::with(|world| {
+            world.record((path, rot));
+            let volume = &mut world.machine(self).volume;
+            let file = volume.find_file(path).expect("only a file can rot");
+            let contents = volume.contents(file);
+            assert!(rot.is_none_or(|(position, _)| position < contents.synced_len()), "the byte is synced");
+            contents.set_rot(rot);
+        });
+    }
+
+    /// Whether a byte of the file that has this name now reads back wrong.
+    pub fn is_rotten(self, path: &Path) -> bool {
+        World::with(|world| {
+            let volume = &mut world.machine(self).volume;
+            volume.find_file(path).is_ok_and(|file| volume.contents(file).rot().is_some())
+        })
     }
 
     pub fn wall_ms(self) -> i64 {

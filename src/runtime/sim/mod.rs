@@ -8,6 +8,7 @@
 //! process that made them, and do nothing once that process is dead: a killed task's destructors
 //! run late, and must not touch what its successor owns.
 
+mod blocking;
 mod conditions;
 mod disk;
 pub(crate) mod fs;
@@ -21,8 +22,10 @@ mod tcp;
 pub(crate) mod time;
 mod world;
 
+use std::pin::Pin;
 use std::time::Duration;
 
+pub use blocking::ThreadBlocked;
 pub use conditions::{Conditions, Delay};
 pub use disk::{Damage, DiskCalls, DiskEvent, StoredFile};
 pub use host::{Host, Process};
@@ -44,6 +47,7 @@ pub fn run<F: Future>(seed: u64, future: F) -> F::Output {
 
 /// Starts a task that shares state with the rest of the simulation without being `Send`.
 pub fn spawn_local<F: Future + 'static>(future: F) -> Task<F::Output> {
+    let future: Pin<Box<dyn Future<Output = F::Output>>> = Box::pin(future);
     Task::from_join(madsim::task::spawn_local(future))
 }
 

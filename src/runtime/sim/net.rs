@@ -132,6 +132,9 @@ impl Stream {
         Err(ErrorKind::TimedOut.into())
     }
 
+    /// A simulated socket belongs to no executor.
+    pub(crate) fn release(&mut self) {}
+
     pub(crate) fn peer_addr(&self) -> SocketAddr {
         self.peer
     }

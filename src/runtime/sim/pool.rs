@@ -17,14 +17,36 @@ type Job = Pin<Box<dyn Future<Output = ()> + Send>>;
 #[derive(Clone)]
 pub(crate) struct Pool(Arc<Mutex<Queue>>, Arc<str>);
 
+#[derive(Default)]
 struct Queue {
     jobs: VecDeque<Job>,
-    idle_threads: usize,
+    size: usize,
+    busy_threads: usize,
+}
+
+/// Work takes no simulated time.
+pub(crate) fn time_lent() -> std::time::Duration {
+    std::time::Duration::ZERO
 }
 
 impl Pool {
-    pub(crate) fn start(name: &str, threads: usize) -> io::Result<Self> {
-        Ok(Self(Arc::new(Mutex::new(Queue { jobs: VecDeque::new(), idle_threads: threads })), name.into()))
+    pub(crate) fn empty(name: &str) -> Self {
+        Self(Arc::default(), name.into())
+    }
+
+    pub(crate) fn resize(&self, threads: usize) -> io::Result<()> {
+        let mut queue = self.0.lock();
+        queue.size = threads;
+        (0..queue.jobs.len()).for_each(|_| self.wake_one(&mut queue));
+        Ok(())
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.0.lock().size
+    }
+
+    pub(crate) fn prefix(&self) -> Arc<str> {
+        Arc::clone(&self.1)
     }
 
     pub(crate) async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
@@ -58,8 +80,12 @@ impl Pool {
     fn put(&self, job: Job) {
         let mut queue = self.0.lock();
         queue.jobs.push_back(job);
-        if queue.idle_threads > 0 {
-            queue.idle_threads -= 1;
+        self.wake_one(&mut queue);
+    }
+
+    fn wake_one(&self, queue: &mut Queue) {
+        if queue.busy_threads < queue.size {
+            queue.busy_threads += 1;
             let pool = self.clone();
             madsim::task::spawn(async move {
                 while let Some(job) = pool.take() {
@@ -71,8 +97,8 @@ impl Pool {
 
     fn take(&self) -> Option<Job> {
         let mut queue = self.0.lock();
-        let job = queue.jobs.pop_front();
-        queue.idle_threads += usize::from(job.is_none());
+        let job = if queue.busy_threads > queue.size { None } else { queue.jobs.pop_front() };
+        queue.busy_threads -= usize::from(job.is_none());
         job
     }
 }

@@ -13,6 +13,10 @@ pub(crate) fn raise_open_file_limit() -> u64 {
     World::with(|world| world.conditions.open_file_limit)
 }
 
+pub(crate) fn variable(_: &str) -> Option<String> {
+    None
+}
+
 pub(crate) fn hostname() -> String {
     World::with(|world| {
         let (_, host) = world.caller();

@@ -4,20 +4,24 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::{io, mem};
 
 use madsim::task::AbortHandle;
 pub(crate) use madsim::task::{JoinHandle as Join, yield_now};
 
+use super::blocking::Gate;
 use super::world::World;
 use crate::sync::{Mutex, Notify};
 
 thread_local! {
     static PLACE: RefCell<Place> = const { RefCell::new(Place { executor: None, on_pool: false }) };
 }
+
+/// Madsim copies a future many times as it starts a task, so it is given only a pointer.
+pub(super) type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 /// The thread that the running code would be on in production.
 #[derive(Clone)]
@@ -36,12 +40,19 @@ impl Place {
         Self { on_pool: true, ..self }
     }
 
-    pub async fn host<F: Future>(self, future: F) -> F::Output {
-        let mut future = Box::pin(future);
+    /// That of the executor whose thread this is, if it is one's.
+    pub fn gate(&self) -> Option<&Arc<Gate>> {
+        self.executor.as_ref().filter(|_| !self.on_pool).map(|tasks| &tasks.gate)
+    }
+
+    pub async fn host<T>(mut self, mut future: Boxed<T>) -> T {
         poll_fn(|context| {
-            let outer = PLACE.replace(self.clone());
+            if self.gate().is_some_and(|gate| gate.holds(context)) {
+                return Poll::Pending;
+            }
+            PLACE.with_borrow_mut(|place| mem::swap(place, &mut self));
             let poll = future.as_mut().poll(context);
-            PLACE.set(outer);
+            PLACE.with_borrow_mut(|place| mem::swap(place, &mut self));
             poll
         })
         .await
@@ -56,6 +67,7 @@ pub(crate) fn spawn<F>(future: F) -> Join<F::Output>
 where
     F: Future<Output: Send> + Send + 'static,
 {
+    let future: Boxed<F::Output> = Box::pin(future);
     match Place::current().executor {
         Some(tasks) => tasks.spawn(future),
         None => madsim::task::spawn(future),
@@ -83,6 +95,7 @@ struct Owner(Arc<Tasks>);
 struct Tasks {
     state: Mutex<State>,
     one_ended: Notify,
+    gate: Arc<Gate>,
 }
 
 #[derive(Default)]
@@ -95,15 +108,20 @@ struct State {
 struct Membership(Arc<Tasks>, u64);
 
 impl Executor {
-    pub(crate) fn start(_name: &str) -> io::Result<Self> {
-        Ok(Self(Arc::new(Owner(Arc::default()))))
+    pub(crate) fn start(name: &str) -> io::Result<Self> {
+        Ok(Self(Arc::new(Owner(Arc::new(Tasks { gate: Gate::of(name), ..Tasks::default() })))))
     }
 
     pub(crate) fn spawn<F>(&self, future: F) -> Join<F::Output>
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        Arc::clone(&self.0.0).spawn(future)
+        Arc::clone(&self.0.0).spawn(Box::pin(future))
+    }
+
+    /// Each of its tasks holds the group, and so does each job that one has handed to a pool.
+    pub(crate) fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.0.0) == 1
     }
 
     pub(crate) async fn stop(&self) {
@@ -116,10 +134,7 @@ impl Executor {
 }
 
 impl Tasks {
-    fn spawn<F>(self: Arc<Self>, future: F) -> Join<F::Output>
-    where
-        F: Future<Output: Send> + Send + 'static,
-    {
+    fn spawn<T: Send + 'static>(self: Arc<Self>, future: Boxed<T>) -> Join<T> {
         let mut state = self.state.lock();
         let number = state.started;
         state.started += 1;

@@ -43,6 +43,7 @@ pub(super) struct Machine {
     pub clock: WallClock,
     pub watchers: Vec<DiskWatcher>,
     pub stalls: Vec<Stall>,
+    pub writes_stalled_until: Duration,
     /// Which calls to the disk are to fail, and how many more times.
     pub failures: (DiskCalls, u32),
 }
@@ -92,6 +93,7 @@ impl World {
             clock: WallClock::default(),
             watchers: Vec::new(),
             stalls: Vec::new(),
+            writes_stalled_until: Duration::ZERO,
             failures: (DiskCalls::Syncs, 0),
         });
         Host(self.machines.len() - 1)

@@ -241,3 +241,33 @@ fn a_file_range_follows_its_header_and_stops_at_the_end_of_the_file() {
         assert!(received.await == [b"size", &contents[10..]].concat());
     });
 }
+
+#[test]
+fn a_pool_runs_as_many_jobs_at_once_as_its_latest_size() {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    block_on(async {
+        let pool = Pool::start("io", 1).unwrap();
+        for size in [4, 2] {
+            pool.resize(size).unwrap();
+            let (started, release) = (Arc::new(AtomicUsize::new(0)), Latch::new());
+            let jobs = Vec::from_iter((0..=size).map(|_| {
+                let (pool, started, release) = (pool.clone(), Arc::clone(&started), release.clone());
+                let job = async move {
+                    started.fetch_add(1, Ordering::Relaxed);
+                    release.wait().await;
+                };
+                task::spawn(async move { pool.drive(job).await })
+            }));
+            while started.load(Ordering::Relaxed) < size {
+                time::sleep(MOMENT).await;
+            }
+            time::sleep(MOMENT).await;
+            assert_eq!(started.load(Ordering::Relaxed), size);
+            release.set();
+            for job in jobs {
+                job.await;
+            }
+        }
+    });
+}

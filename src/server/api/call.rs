@@ -2,13 +2,15 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use klamm_log::FileRange;
 use klamm_net::{FileSource, Peer, Reply};
-use klamm_protocol::codec::{DecodeError, Reader, Request};
+use klamm_protocol::codec::{DecodeError, Message, Reader, Request};
 use klamm_protocol::frame;
 use klamm_runtime::fs::File;
+use klamm_runtime::time::{self, Instant};
 
 /// The array entries of one request, in all. A request with more closes its connection.
 const MAX_ENTRIES: usize = 1_000_000;
@@ -38,14 +40,27 @@ impl Call {
 
     /// The part of the call that a reply needs, which keeps none of the request's bytes alive.
     pub(super) fn responder(&self) -> Responder {
-        Responder { version: self.version, correlation_id: self.correlation_id }
+        let muted_until = self.peer.muted_until();
+        Responder { version: self.version, correlation_id: self.correlation_id, muted_until }
     }
+
+    /// Holds the client to the pause that the controller has put in `response`.
+    pub(super) fn mute_as_told(&self, response: &mut impl Message) {
+        self.peer.mute(klamm_clock::millis(response.throttle_time_ms().map_or(0, |field| *field)));
+    }
+}
+
+/// Rounded up, so that a client which pauses as told finds its connection read again.
+pub(super) fn throttle_time_ms(pause: Duration) -> i32 {
+    i32::try_from(pause.as_nanos().div_ceil(1_000_000)).unwrap_or(i32::MAX)
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Responder {
     pub version: i16,
     pub correlation_id: i32,
+    /// The end of the pause that the request has earned.
+    pub muted_until: Option<Instant>,
 }
 
 impl Responder {
@@ -55,6 +70,14 @@ impl Responder {
 
     /// `sources` are what the response's spliced records name by index.
     pub fn reply_with_records<R: Request>(self, response: &R::Response, sources: Vec<LogSource>) -> Outcome {
+        let throttled = self.muted_until.map(|until| {
+            let mut response = response.clone();
+            if let Some(field) = response.throttle_time_ms() {
+                *field = throttle_time_ms(until - time::instant()).max(*field);
+            }
+            response
+        });
+        let response = throttled.as_ref().unwrap_or(response);
         let frame = frame::encode_response::<R>(response, self.version, self.correlation_id);
         Outcome::Reply(Reply { frame, sources })
     }

@@ -1,10 +1,8 @@
-//! DescribeConfigs: the settings in effect for a topic, this node or the cluster (KIP-133, KIP-226).
-//!
-//! Klamm has no settings for groups or client metrics yet, so those resources have none to report.
+//! DescribeConfigs: the settings in effect for a topic, a group, this node or the cluster (KIP-133, KIP-226).
 
 use std::collections::BTreeSet;
 
-use klamm_config::{Description, NodeConfig, Source};
+use klamm_config::{Description, NodeConfig, ResourceKind, Source};
 use klamm_metadata::{Image, check_topic_name};
 use klamm_protocol::messages::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult, DescribeConfigsResponse,
@@ -12,22 +10,15 @@ use klamm_protocol::messages::{
 };
 use klamm_protocol::{ErrorCode, NodeId, Refusal};
 use klamm_runtime::task::yield_now;
-use tracing::level_filters::LevelFilter;
 
 use super::{Arc, Broker, Call, ControllerApis};
-
-const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
-const BROKER_LOGGER: i8 = 8;
-const CLIENT_METRICS: i8 = 16;
-const GROUP: i8 = 32;
-
-/// The source of a log level.
-const DYNAMIC_BROKER_LOGGER: i8 = 6;
+use crate::settings::loggers;
 
 /// How often, in all, a request may name a resource again. A few bytes ask for kilobytes, so without this
 /// the size of a reply would not follow from the size of the cluster. Further repeats are refused.
 const MAX_REPEATS: usize = 256;
+/// The same for groups and subscriptions without overrides, of which any name has settings to report.
+const MAX_UNCONFIGURED: usize = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Resource<'a> {
@@ -35,8 +26,8 @@ enum Resource<'a> {
     Node,
     Cluster,
     Loggers,
-    /// A group or a client metrics subscription.
-    WithoutSettings,
+    Group(&'a str),
+    Subscription(&'a str),
 }
 
 pub(super) async fn handle(
@@ -53,10 +44,7 @@ pub(super) async fn handle_on_controller(
     _: Call,
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
-    let image = node.images.get();
-    let config =
-        node.config.with_overrides(image.broker_config(None), image.broker_config(Some(node.config.node_id)));
-    answer(&config, &image, &request).await
+    answer(&node.settings.current(), &node.images.get(), &request).await
 }
 
 async fn answer(
@@ -66,15 +54,23 @@ async fn answer(
 ) -> DescribeConfigsResponse {
     // In Kafka one unknown type fails the whole request.
     let mut types = request.resources.iter().map(|asked| asked.resource_type);
-    let unknown = types.find(|kind| ![TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP].contains(kind));
-    let (mut results, mut seen, mut repeats) = (Vec::new(), BTreeSet::new(), 0);
+    let unknown = types.find(|&kind| ResourceKind::of(kind).is_none());
+    let (mut results, mut seen, mut repeats, mut unconfigured) = (Vec::new(), BTreeSet::new(), 0, 0);
     for asked in &request.resources {
         let resource = match unknown {
             Some(kind) => Err(invalid(format!("There is no resource type {kind}."))),
             None => find(config, image, asked),
         };
         let resource = resource.and_then(|resource| {
-            let is_repeat = resource != Resource::WithoutSettings && !seen.insert(resource);
+            if let Resource::Group(name) | Resource::Subscription(name) = resource
+                && image.config(asked.resource_type, name).is_empty()
+            {
+                unconfigured += 1;
+                let excess =
+                    || invalid(format!("A request may name at most {MAX_UNCONFIGURED} unknown groups."));
+                return (unconfigured <= MAX_UNCONFIGURED).then_some(resource).ok_or_else(excess);
+            }
+            let is_repeat = !seen.insert(resource);
             repeats += usize::from(is_repeat);
             match is_repeat && repeats > MAX_REPEATS {
                 true => Err(invalid(format!("A request may repeat resources at most {MAX_REPEATS} times."))),
@@ -112,17 +108,18 @@ fn find<'a>(
         Ok(id) => Err(invalid(format!("This is node {}; ask node {} about itself.", config.node_id.0, id.0))),
         Err(_) => Err(invalid("The resource's name must be a node id.")),
     };
-    match asked.resource_type {
-        TOPIC => {
+    match ResourceKind::of(asked.resource_type) {
+        Some(ResourceKind::Topic) => {
             check_topic_name(name)?;
             let unknown = || Refusal::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "");
             image.topic(name).map(|_| Resource::Topic(name)).ok_or_else(unknown)
         }
-        BROKER if name.is_empty() => Ok(Resource::Cluster),
-        BROKER => this_node(Resource::Node),
-        BROKER_LOGGER => this_node(Resource::Loggers),
+        Some(ResourceKind::Broker) if name.is_empty() => Ok(Resource::Cluster),
+        Some(ResourceKind::Broker) => this_node(Resource::Node),
+        Some(ResourceKind::Logger) => this_node(Resource::Loggers),
         _ if name.is_empty() => Err(invalid("The resource's name is empty.")),
-        _ => Ok(Resource::WithoutSettings),
+        Some(ResourceKind::Group) => Ok(Resource::Group(name)),
+        _ => Ok(Resource::Subscription(name)),
     }
 }
 
@@ -136,8 +133,11 @@ fn settings(
         Resource::Topic(name) => config.describe_topic(image.topic_config(name)),
         Resource::Node => config.describe_broker(),
         Resource::Cluster => config.describe_cluster(),
-        Resource::Loggers => return vec![root_logger()],
-        Resource::WithoutSettings => Vec::new(),
+        Resource::Loggers => loggers::describe(),
+        Resource::Group(id) => config.describe_group(image.group_config(id)),
+        Resource::Subscription(name) => {
+            Description::of_subscription(image.config(ResourceKind::ClientMetrics as i8, name))
+        }
     };
     descriptions.into_iter().map(|description| shape(description, with_synonyms)).collect()
 }
@@ -156,15 +156,6 @@ fn shape(description: Description, with_synonyms: bool) -> DescribeConfigsResour
         synonyms: synonyms.collect(),
         config_type: description.kind.map_or(0, |kind| kind as i8),
         documentation: None,
-    }
-}
-
-fn root_logger() -> DescribeConfigsResourceResult {
-    DescribeConfigsResourceResult {
-        name: "root".to_owned(),
-        value: Some(LevelFilter::current().to_string().to_uppercase()),
-        config_source: DYNAMIC_BROKER_LOGGER,
-        ..Default::default()
     }
 }
 

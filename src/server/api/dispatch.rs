@@ -17,8 +17,11 @@ use klamm_runtime::sync::Watch;
 
 use super::call::{LogSource, Responder};
 use super::envelope::Opener;
+use super::tab::Tab;
 use super::{Broker, Outcome, TABLE, api_versions};
 use crate::control::{ControllerHandle, Liveness};
+use crate::quotas::Quotas;
+use crate::settings::Settings;
 
 /// Decodes a payload at a version, and gives the future that answers it.
 pub(crate) type Handler<N> =
@@ -118,6 +121,11 @@ pub(crate) trait Node: Send + Sync + Sized + 'static {
 
     fn image(&self) -> Arc<Image>;
 
+    /// What its clients' bytes and thread time count against, if anything.
+    fn client_quotas(&self) -> Option<&Quotas> {
+        None
+    }
+
     /// The APIs of this kind of listener, by key.
     fn apis() -> Vec<ApiVersion> {
         let mut apis: Vec<_> = (TABLE.iter().filter(|api| Self::handler(api).is_some()))
@@ -146,15 +154,22 @@ impl Node for Broker {
     fn image(&self) -> Arc<Image> {
         Arc::clone(&self.view().image)
     }
+
+    fn client_quotas(&self) -> Option<&Quotas> {
+        Some(&self.quotas)
+    }
 }
 
 /// What the handlers of a controller listener work with.
 pub(crate) struct ControllerApis {
     pub config: Arc<NodeConfig>,
+    pub settings: Settings,
     pub cluster_id: String,
     pub controller: ControllerHandle,
     pub images: Watch<Image>,
     pub liveness: Liveness,
+    /// For mutations alone.
+    pub quotas: Quotas,
 }
 
 impl Node for ControllerApis {
@@ -191,7 +206,9 @@ impl<N: Node> Dispatcher<N> {
         };
         if !api.versions.contains(version) {
             return Err(match key {
-                ApiKey::API_VERSIONS => api_versions::refuse(Responder { version: 0, correlation_id }),
+                ApiKey::API_VERSIONS => {
+                    api_versions::refuse(Responder { version: 0, correlation_id, muted_until: None })
+                }
                 _ => Outcome::Close(format!(
                     "it sent {key} v{version}, and versions {} are served",
                     api.versions
@@ -213,10 +230,12 @@ impl<N: Node> Service for Dispatcher<N> {
     }
 
     async fn start(&self, peer: &Arc<Peer>, request: Bytes) -> Outcome {
-        match self.route(peer, request) {
-            Ok((api, answer)) if api.pipelined => answer.await,
-            Ok((_, answer)) => Outcome::Pending(answer),
-            Err(outcome) => outcome,
-        }
+        let tab = self.0.client_quotas().and_then(|quotas| Tab::of_frame(quotas, peer, &request));
+        let (api, answer) = match (self.route(peer, request), tab) {
+            (Ok((api, answer)), Some(tab)) => (api, tab.cover(answer)),
+            (Ok(routed), None) => routed,
+            (Err(outcome), _) => return outcome,
+        };
+        if api.pipelined { answer.await } else { Outcome::Pending(answer) }
     }
 }

@@ -67,21 +67,19 @@ async fn answer(
     call: &Call,
     envelope: EnvelopeRequest,
 ) -> Result<Bytes, ErrorCode> {
-    if !envelope.request_principal.is_some_and(is_principal) {
-        return Err(ErrorCode::PRINCIPAL_DESERIALIZATION_FAILURE);
-    }
+    let principal = envelope.request_principal.and_then(principal_from);
+    let principal = principal.ok_or(ErrorCode::PRINCIPAL_DESERIALIZATION_FAILURE)?;
     let address = address_from(&envelope.client_host_address).ok_or(ErrorCode::INVALID_REQUEST)?;
-    let client = Peer { listener: Arc::clone(&call.peer.listener), address: SocketAddr::new(address, 0) };
+    let client = Peer::new(Arc::clone(&call.peer.listener), SocketAddr::new(address, 0), principal);
     let (key, version, _) =
         frame::peek_request(&envelope.request_data).ok_or(ErrorCode::UNSUPPORTED_VERSION)?;
     let enclosed = Enclosed { client: Arc::new(client), payload: envelope.request_data, version };
     Api::opener(key, version)?(node, enclosed).await
 }
 
-fn is_principal(bytes: Bytes) -> bool {
-    let version = PRINCIPAL_VERSION.to_be_bytes();
-    bytes.starts_with(&version)
-        && DefaultPrincipalData::from_bytes(bytes.slice(version.len()..), PRINCIPAL_VERSION).is_ok()
+fn principal_from(bytes: Bytes) -> Option<DefaultPrincipalData> {
+    let body = bytes.slice_ref(bytes.strip_prefix(&PRINCIPAL_VERSION.to_be_bytes())?);
+    DefaultPrincipalData::from_bytes(body, PRINCIPAL_VERSION).ok()
 }
 
 fn address_from(octets: &[u8]) -> Option<IpAddr> {

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use klamm_clock::{Instant, millis};
-use klamm_hooks::probe;
+use klamm_hooks::{observe, probe};
 use klamm_metadata::Image;
+use klamm_net::Peer;
 use klamm_protocol::codec::{Message, Reader, Request, Writer};
 use klamm_protocol::messages::{DefaultPrincipalData, EnvelopeRequest};
 use klamm_protocol::{ErrorCode, Refusal, frame};
@@ -14,6 +15,7 @@ use klamm_runtime::time;
 
 use super::Call;
 use crate::broker::Broker;
+use crate::control::ControllerChannel;
 
 /// A serialised principal starts with this.
 pub(super) const PRINCIPAL_VERSION: i16 = 0;
@@ -28,7 +30,7 @@ pub(super) fn deadline_after(timeout_ms: i32) -> Instant {
 }
 
 /// The controller's answer to a forwarded request.
-pub(super) struct Answer<T> {
+pub(crate) struct Answer<T> {
     pub response: T,
     /// An earlier attempt went unanswered, and may have been carried out.
     repeated: bool,
@@ -77,21 +79,35 @@ pub(super) async fn ask<R: Request>(
     version: i16,
     deadline: Instant,
 ) -> Result<Answer<R::Response>, Refusal> {
+    ask_through(&broker.channel, call, request, version, deadline).await
+}
+
+/// The same for a node of any role.
+pub(crate) async fn ask_through<R: Request>(
+    channel: &ControllerChannel,
+    call: Option<&Call>,
+    request: &R,
+    version: i16,
+    deadline: Instant,
+) -> Result<Answer<R::Response>, Refusal> {
     let (correlation_id, client_id) =
         (call.map_or(0, |call| call.correlation_id), call.map(|call| &*call.client_id));
     let frame = frame::encode_request(request, version, correlation_id, client_id);
     let envelope = EnvelopeRequest {
         request_data: Bytes::from(frame.bytes).slice(frame::SIZE_PREFIX..),
-        request_principal: Some(anonymous_principal()),
+        request_principal: Some(serialised(call.map_or(&Peer::anonymous(), |call| &call.peer.principal))),
         client_host_address: match call.map_or(Ipv4Addr::LOCALHOST.into(), |call| call.peer.address.ip()) {
             IpAddr::V4(address) => Bytes::copy_from_slice(&address.octets()),
             IpAddr::V6(address) => Bytes::copy_from_slice(&address.octets()),
         },
     };
-    let (reply, repeated) = match broker.channel.call_once(envelope.clone(), deadline).await {
+    let (reply, repeated) = match channel.call_once(envelope.clone(), deadline).await {
         Ok(reply) => (reply, false),
         // Further attempts can add no more doubt.
-        Err(failure) if failure.may_have_applied => (broker.channel.call(envelope, deadline).await?, true),
+        Err(failure) if failure.may_have_applied => {
+            observe!(crate::Resent { client_id: client_id.unwrap_or_default().to_owned() });
+            (channel.call(envelope, deadline).await?, true)
+        }
         Err(failure) => return Err(failure.refusal),
     };
     let failure = |cause: String| Refusal::new(ErrorCode::UNKNOWN_SERVER_ERROR, cause);
@@ -99,7 +115,10 @@ pub(super) async fn ask<R: Request>(
         return Err(failure(format!("The controller refused the forwarded request: {}.", reply.error_code)));
     }
     frame::decode_response::<R>(&mut Reader::new(reply.response_data.unwrap_or_default()), version)
-        .map(|(_, response)| Answer { response, repeated })
+        .map(|(_, mut response)| {
+            call.inspect(|call| call.mute_as_told(&mut response));
+            Answer { response, repeated }
+        })
         .map_err(|error| failure(format!("The controller's reply is malformed: {error}.")))
 }
 
@@ -112,10 +131,7 @@ pub(super) async fn wait_to_see(broker: &Broker, deadline: Instant, shows: impl 
     }
 }
 
-/// Whom Kafka takes a client of a PLAINTEXT listener to be.
-fn anonymous_principal() -> Bytes {
-    let principal =
-        DefaultPrincipalData { kind: "User".into(), name: "ANONYMOUS".into(), token_authenticated: false };
+fn serialised(principal: &DefaultPrincipalData) -> Bytes {
     let mut writer = Writer::new();
     writer.raw(&PRINCIPAL_VERSION.to_be_bytes());
     principal.encode(&mut writer, PRINCIPAL_VERSION);

@@ -221,8 +221,10 @@ impl<'a> Writer<'a> {
         let name_of = |write: &Write| TopicPartition::new(Arc::clone(&write.topic.name), write.index);
         let mut refusals = Default::default();
         if claim.is_checked(self.broker) && (claim.joins || !mutant!("transaction-unverified")) {
-            refusals =
-                verify(self.broker, &claim, writes.iter().map(|(_, write)| name_of(write)).collect()).await;
+            let passes = writes.iter().filter_map(|(_, write)| write.pass);
+            let least_epoch = passes.map(|pass| pass.coordinator_epoch).max().unwrap_or_default();
+            let partitions = writes.iter().map(|(_, write)| name_of(write)).collect();
+            refusals = verify(self.broker, &claim, partitions, least_epoch).await;
         }
         let mut written = Vec::with_capacity(writes.len());
         for (place, write) in writes {

@@ -98,9 +98,11 @@ impl Applier {
         // A leader must never pair the lower of two values of `min.insync.replicas` with the ISR that went with the
         // higher: it would commit what the controller's candidates lack.
         let is_lower = |(partition, config): &Reconfiguration| {
-            config.min_insync_replicas < partition.config().min_insync_replicas && !mutant!("min-isr-lowered-before-roles")
+            config.min_insync_replicas < partition.config().min_insync_replicas
+                && !mutant!("min-isr-lowered-before-roles")
         };
-        let (later, now): (Vec<_>, Vec<_>) = reconfigurations(&before, &view, &delta).into_iter().partition(is_lower);
+        let (later, now): (Vec<_>, Vec<_>) =
+            reconfigurations(&before, &view, &delta).into_iter().partition(is_lower);
         reconfigure(now).await;
         self.open(&mut view, &delta, recovered).await;
         for change in &delta.partitions {
@@ -196,7 +198,9 @@ fn reconfigurations(before: &View, view: &View, delta: &Delta<'_>) -> Vec<Reconf
             continue;
         }
         let config = match new.is_empty() || new_defaults && mutant!("defaults-erase-topic-overrides") {
-            true => Arc::clone(plain.get_or_insert_with(|| Arc::new(view.config.log_config(Overrides::new())))),
+            true => {
+                Arc::clone(plain.get_or_insert_with(|| Arc::new(view.config.log_config(Overrides::new()))))
+            }
             false => log_config(view, topic),
         };
         let partitions = view.hosted_of(topic.id).filter(|(_, partition)| partition.config() != config);

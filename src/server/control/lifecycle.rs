@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_config::LifecycleConfig;
-use klamm_hooks::probe;
+use klamm_hooks::{observe, probe};
 use klamm_metadata::{Broker, Image};
 use klamm_protocol::messages::{BrokerHeartbeatRequest, BrokerHeartbeatResponse, BrokerRegistrationRequest};
 use klamm_protocol::{BrokerEpoch, NodeId};
@@ -18,8 +18,10 @@ use klamm_runtime::task::Task;
 use klamm_runtime::time::{self, Instant};
 use tracing::{info, warn};
 
+use super::endpoints::{self, Endpoints, has_endpoints};
 use super::registration::register_broker;
 use super::{Control, ControlError, ControllerChannel, Leadership, Registration, failure_of};
+use crate::Event;
 
 /// The pause before asking again for leave to stop, which hangs on other brokers and so shows in no image.
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(10);
@@ -67,6 +69,8 @@ struct Shared {
     control_failure: Watch<Option<ControlError>>,
     state: Mutex<BrokerState>,
     wish: Watch<Wish>,
+    /// What the registration should have.
+    endpoints: Watch<Endpoints>,
     /// `None` until it is registered. It changes only if the broker is displaced, and registers again.
     epoch: Watch<Option<BrokerEpoch>>,
     /// Why the cluster will not have this process, or no longer has it.
@@ -88,6 +92,7 @@ impl Lifecycle {
             control_failure: control.failure.clone(),
             state: Mutex::new(BrokerState::Starting),
             wish: Watch::new(Wish::StayFenced),
+            endpoints: Watch::new(registration.listeners.clone()),
             epoch: Watch::new(None),
             expulsion: Watch::new(None),
             answered: Watch::new(()),
@@ -121,10 +126,34 @@ impl Lifecycle {
     /// Says that the logs are recovered, and gives the first image in which this broker is unfenced.
     pub async fn unfence(&self) -> Result<Arc<Image>, ControlError> {
         let shared = &self.shared;
+        shared.unless_failed(self.advertised()).await?;
         shared.wish.set(Wish::Serve);
         let image = shared.unless_failed(shared.images.wait_for(|image| shared.is_unfenced(image))).await?;
         shared.enter(BrokerState::Running);
         Ok(image)
+    }
+
+    /// Has the registration amended, if it has other endpoints.
+    pub fn advertise(&self, endpoints: Endpoints) {
+        if *self.shared.endpoints.get() != endpoints {
+            self.shared.endpoints.set(endpoints);
+        }
+    }
+
+    /// Ends when the metadata shows the endpoints that were last given.
+    pub async fn advertised(&self) {
+        let shared = &self.shared;
+        let is_current = |broker: &Broker| has_endpoints(broker, &shared.endpoints.get());
+        loop {
+            let (image, epoch) = (shared.images.get(), shared.epoch.get());
+            if shared.own_registration(&image).is_some_and(is_current) {
+                return;
+            }
+            select! {
+                _ = shared.images.changed_since(&image) => {}
+                _ = shared.epoch.changed_since(&epoch) => {}
+            }
+        }
     }
 
     pub fn node_id(&self) -> NodeId {
@@ -214,6 +243,8 @@ impl Shared {
     async fn run(&self, request: &BrokerRegistrationRequest) -> Result<(), ControlError> {
         let id = self.id;
         loop {
+            let request =
+                &BrokerRegistrationRequest { listeners: self.endpoints.get().to_vec(), ..request.clone() };
             let epoch = select! {
                 error = self.superseded() => return Err(error),
                 epoch = register_broker(&self.channel, &self.images, request, self.config.registration_timeout) => epoch?,
@@ -226,6 +257,7 @@ impl Shared {
             let image = select! {
                 () = self.keep_in_touch(epoch) => return Ok(()),
                 image = self.images.wait_for(is_displaced) => image,
+                never = endpoints::keep_current(&self.channel, &self.images, &self.endpoints, request, epoch) => never,
             };
             if image.broker(id).is_none() {
                 probe!("lifecycle.expelled");
@@ -270,6 +302,7 @@ impl Shared {
                 (Wish::ShutDown, Some(_)) => false,
             };
             if granted {
+                observe!(Event::CaughtUp(epoch));
                 self.caught_up.set();
             } else if *wish == Wish::ShutDown {
                 next_due = next_due.min(time::instant() + ASK_AGAIN_AFTER);

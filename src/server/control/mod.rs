@@ -6,6 +6,7 @@
 
 mod channel;
 mod controller;
+mod endpoints;
 mod error;
 mod handle;
 mod lifecycle;
@@ -110,6 +111,11 @@ impl Control {
     /// The committed metadata.
     pub fn images(&self) -> Watch<Image> {
         self.images.clone()
+    }
+
+    /// Whether `image` shows this very process as a controller, and so is no older than its start.
+    pub fn is_registered_in(&self, image: &Image) -> bool {
+        image.controller(self.config.node_id).is_some_and(|node| node.incarnation == self.incarnation)
     }
 
     pub fn controller(&self) -> ControllerHandle {

@@ -71,21 +71,25 @@ impl Node {
         let channel = control.connect(Some(socket.local_addr()));
         let apis = ControllerApis {
             config: Arc::clone(&control.config),
+            settings: crate::settings::Settings::new(
+                Arc::clone(&control.config),
+                &control.cluster_id,
+                klamm_runtime::fs::Disk::inline(),
+            ),
             cluster_id: control.cluster_id.clone(),
             controller: control.controller(),
             images: control.images(),
             liveness: Liveness::start(&control),
+            quotas: crate::quotas::Quotas::new(crate::quotas::window(
+                control.config.quotas.controller_window,
+            )),
         };
         let listener = Listener::start(
             "CONTROLLER",
             socket,
             Arc::new(Dispatcher(Arc::new(apis))),
-            vec![control.executor().clone()],
-            Gate::new(GateLimits {
-                connections: 64,
-                per_address: 64,
-                per_address_overrides: BTreeMap::new(),
-            }),
+            klamm_runtime::task::Threads::of("control", control.executor().clone()),
+            Gate::new(GateLimits::only(64)),
             ConnectionSettings { max_request_bytes: 1 << 20, max_idle: Duration::MAX },
         );
         let advertised =

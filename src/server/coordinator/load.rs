@@ -62,6 +62,7 @@ pub(super) async fn load<M: Machine>(
     buffer_bytes: usize,
     pool: &Pool,
 ) -> Result<M, LoadError> {
+    let _tombstones = seat.partition.hold_tombstones().await;
     let mut next = find(seat, OffsetQuery::Earliest).await?;
     let end = find(seat, OffsetQuery::Latest).await?;
     let (news, mut failures) = (Arc::new(Notify::new()), 0);

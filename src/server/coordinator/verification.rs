@@ -10,7 +10,7 @@ use klamm_protocol::messages::{
     AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, AddPartitionsToTxnTopic,
     AddPartitionsToTxnTransaction,
 };
-use klamm_protocol::{ErrorCode, ProducerEpoch, ProducerId, Refusal, TopicPartition};
+use klamm_protocol::{ErrorCode, LeaderEpoch, ProducerEpoch, ProducerId, Refusal, TopicPartition};
 use klamm_runtime::time;
 use klamm_txn::{Producer, Protocol, by_topic, check_transactional_id};
 
@@ -41,23 +41,24 @@ impl Claim {
 }
 
 /// The partitions that the claim does not hold for. Each code is final, or else one of two that ask for a retry:
-/// CONCURRENT_TRANSACTIONS and COORDINATOR_NOT_AVAILABLE.
+/// CONCURRENT_TRANSACTIONS and COORDINATOR_NOT_AVAILABLE. No coordinator from before `least_epoch` is asked.
 pub(crate) async fn verify(
     broker: &Broker,
     claim: &Claim,
     partitions: BTreeSet<TopicPartition>,
+    least_epoch: LeaderEpoch,
 ) -> BTreeMap<TopicPartition, Refusal> {
     let settings = broker.view().config.transactions.clone();
     let deadline = time::instant() + settings.add_patience;
     let is_ending =
         |outcomes: &Outcomes| outcomes.values().any(|&code| code == ErrorCode::CONCURRENT_TRANSACTIONS);
-    let mut outcomes = ask_coordinator(broker, claim, &partitions).await;
+    let mut outcomes = ask_coordinator(broker, claim, &partitions, least_epoch).await;
     while claim.joins
         && outcomes.as_ref().is_ok_and(is_ending)
         && time::instant() + settings.add_backoff <= deadline
     {
         time::sleep(settings.add_backoff).await;
-        outcomes = ask_coordinator(broker, claim, &partitions).await;
+        outcomes = ask_coordinator(broker, claim, &partitions, least_epoch).await;
     }
     if buggify!("txn.slow_after_verification") {
         time::sleep(Duration::from_millis(100)).await;
@@ -105,6 +106,7 @@ async fn ask_coordinator(
     broker: &Broker,
     claim: &Claim,
     partitions: &BTreeSet<TopicPartition>,
+    least_epoch: LeaderEpoch,
 ) -> Result<Outcomes, Refusal> {
     let (view, id) = (broker.view(), &claim.transactional_id);
     if let Err(code) = check_transactional_id(id) {
@@ -112,8 +114,8 @@ async fn ask_coordinator(
     }
     let home =
         view.image.topic(TRANSACTIONS_TOPIC).and_then(|topic| topic.partition(partition_for(id, topic)?));
-    let coordinator = (home.and_then(|partition| partition.leader))
-        .ok_or_else(|| Refusal::new(ErrorCode::COORDINATOR_NOT_AVAILABLE, "it has no coordinator"))?;
+    let coordinator = (home.filter(|it| it.leader_epoch >= least_epoch).and_then(|it| it.leader))
+        .ok_or_else(|| Refusal::new(ErrorCode::COORDINATOR_NOT_AVAILABLE, "its coordinator is not known"))?;
     if coordinator == view.config.node_id {
         let how = if claim.joins { Enlistment::Add(Protocol::BumpsEpoch) } else { Enlistment::Verify };
         let patience = view.config.transactions.add_patience;
@@ -147,7 +149,8 @@ pub(crate) async fn offsets_in_transaction(
     if pass.needs_verifying()
         && claim.is_checked(broker)
         && !mutant!("offsets-unverified")
-        && let Some((_, refusal)) = verify(broker, &claim, [seat.name.clone()].into()).await.pop_first()
+        && let Some((_, refusal)) =
+            verify(broker, &claim, [seat.name.clone()].into(), pass.coordinator_epoch).await.pop_first()
     {
         return Err(offset_commit_code(refusal));
     }

@@ -3,37 +3,46 @@
 use std::sync::Arc;
 
 use futures_util::future::join3;
-use klamm_net::Listener;
 use klamm_runtime::select;
 use klamm_runtime::sync::Latch;
-use klamm_runtime::task::Executor;
+use klamm_runtime::task::{Pool, Task, Threads};
 use tracing::info;
 
-use super::listeners::{self, Bound};
-use super::{Error, Node};
-use crate::api::Dispatcher;
+use super::listening::{Early, Listening};
+use super::{Error, Node, gates, pools};
 use crate::broker::{Applier, Broker, Fetchers, keep_house, keep_isrs, report_directories};
 use crate::control::{Control, ControllerChannel, Lifecycle, Registration};
 
 pub(super) async fn run(node: &Node, control: &Control, channel: ControllerChannel) -> Result<(), Error> {
-    // A listener on port 0 cannot wait to be bound, because its port goes into the registration.
-    let mut early = Vec::new();
-    for listener in node.config.listeners.broker.iter().filter(|listener| listener.bind.port == 0) {
-        early.push(Bound::bind(listener, &node.config.network).await?);
-    }
-    let threads = (0..node.config.network.network_threads)
-        .map(|index| Executor::start(&format!("net-{index}")).map_err(Error::Threads))
-        .collect::<Result<Vec<_>, _>>()?;
+    let (network, mut early) = (&node.config.network, Early::default());
+    let threads = Threads::start("net", network.network_threads).map_err(Error::Threads)?;
+    let background = Pool::start("background", network.background_threads).map_err(Error::Threads)?;
+    let (resized, resized_too) = (threads.clone(), background.clone());
+    let sizes = [
+        pools::follow(
+            &node.settings,
+            "num.network.threads",
+            |it| it.network_threads,
+            move |n| resized.resize(n),
+        ),
+        pools::follow(
+            &node.settings,
+            "background.threads",
+            |it| it.background_threads,
+            move |n| resized_too.resize(n),
+        ),
+    ];
     let registration = Registration {
-        listeners: listeners::advertised(&node.config.listeners.broker, &early),
+        listeners: early.bind(&node.config).await?,
         directories: node.storage.directory_ids(),
         previous_epoch: node.storage.previous_broker_epoch(),
     };
     let lifecycle = Lifecycle::start(control, channel.clone(), registration);
     let broker = Broker::new(
-        Arc::clone(&node.config),
+        node.settings.clone(),
         node.storage.clone(),
         node.pool.clone(),
+        background,
         channel,
         lifecycle.clone(),
     );
@@ -45,12 +54,13 @@ pub(super) async fn run(node: &Node, control: &Control, channel: ControllerChann
 
     let started = role.start(early).await;
     let outcome = match started {
-        Ok(Some(listeners)) => role.serve(control, listeners).await,
+        Ok(Some((listening, _limits))) => role.serve(control, listening).await,
         Ok(None) | Err(_) => {
             role.lifecycle.shut_down().await;
             started.map(drop)
         }
     };
+    drop(sizes);
     let closed = role.close().await;
     outcome.and(closed)
 }
@@ -60,43 +70,47 @@ struct Role<'a> {
     lifecycle: Lifecycle,
     broker: Arc<Broker>,
     applier: Applier,
-    threads: Vec<Executor>,
+    threads: Threads,
 }
 
 impl Role<'_> {
-    /// `None` if the node was told to stop first.
-    async fn start(&mut self, mut sockets: Vec<Bound>) -> Result<Option<Vec<Listener>>, Error> {
-        let Node { config, stop, descriptors, .. } = self.node;
+    /// Gives the listeners, and the task that keeps their limits. `None` if the node was told to stop first.
+    async fn start(&mut self, mut early: Early) -> Result<Option<(Listening, Task<()>)>, Error> {
+        let Node { config, settings, stop, descriptors, .. } = self.node;
         let Some(image) = unless_stopped(stop, self.lifecycle.caught_up()).await.transpose()? else {
             return Ok(None);
         };
         self.applier.recover(image, stop).await?;
+        // Clients must not be sent to the file's listeners in between. A failure comes up again below.
+        if let Ok(endpoints) = early.bind(&settings.current()).await {
+            self.lifecycle.advertise(endpoints);
+        }
         let Some(image) = unless_stopped(stop, self.lifecycle.unfence()).await.transpose()? else {
             return Ok(None);
         };
         self.applier.apply(&image).await;
-        for listener in config.listeners.broker.iter().filter(|listener| listener.bind.port != 0) {
-            sockets.push(Bound::bind(listener, &config.network).await?);
-        }
-        let gate = listeners::broker_gate(&config.network, descriptors.client_connections).await;
-        let service = Dispatcher(Arc::clone(&self.broker));
-        let listeners = listeners::serve(sockets, service, &self.threads, &gate, &config.network);
+        let (gate, limits) = gates::for_broker(self.broker.views.clone(), *descriptors).await;
+        let listening =
+            Listening::start(&self.broker, self.lifecycle.clone(), self.threads.clone(), gate, early).await?;
         info!("broker {} is ready for clients", config.node_id);
-        Ok(Some(listeners))
+        Ok(Some((listening, limits)))
     }
 
     /// Serves until the node is told to stop, or expelled. Clients are served while leadership is given up.
-    async fn serve(&mut self, control: &Control, listeners: Vec<Listener>) -> Result<(), Error> {
+    async fn serve(&mut self, control: &Control, mut listening: Listening) -> Result<(), Error> {
         let (left, images) = (Latch::new(), control.images());
         let leave = async {
-            let expulsion = unless_stopped(&self.node.stop, self.lifecycle.expelled()).await;
+            let expulsion = select! {
+                expulsion = unless_stopped(&self.node.stop, self.lifecycle.expelled()) => expulsion,
+                never = listening.follow() => never,
+            };
             self.lifecycle.shut_down().await;
-            drop(listeners);
+            drop(listening);
             left.set();
             expulsion.map_or(Ok(()), |error| Err(error.into()))
         };
-        let _isrs = self.threads[0].spawn(keep_isrs(Arc::clone(&self.broker)));
-        let _directories = self.threads[0].spawn(report_directories(Arc::clone(&self.broker)));
+        let _isrs = self.threads.first().spawn(keep_isrs(Arc::clone(&self.broker)));
+        let _directories = self.threads.first().spawn(report_directories(Arc::clone(&self.broker)));
         join3(leave, self.applier.follow(&images, &left), keep_house(&self.broker, &left)).await.0
     }
 
@@ -104,9 +118,7 @@ impl Role<'_> {
         self.applier.close().await;
         let closed = self.node.storage.close(self.lifecycle.epoch()).await;
         // Only now: appends and syncs that were under way ran on these threads.
-        for thread in &self.threads {
-            thread.stop().await;
-        }
+        self.threads.stop().await;
         Ok(closed?)
     }
 }

@@ -4,6 +4,9 @@ use klamm_runtime::process;
 
 /// For the standard streams, event queues, listeners, locks, and files that are open for a moment.
 const RESERVED: usize = 96;
+/// The network threads whose event queues are among those, and what each further one takes.
+const RESERVED_THREADS: usize = 8;
+const PER_THREAD: usize = 4;
 /// More open segments than this gain nothing.
 const MOST_FILES: usize = 32 << 10;
 const MOST_CONTROLLER_CONNECTIONS: usize = 4 << 10;
@@ -14,12 +17,17 @@ const LEAST: usize = 16;
 pub(super) struct Descriptors {
     pub files: usize,
     pub controller_connections: usize,
-    pub client_connections: usize,
+    client_connections: usize,
 }
 
 impl Descriptors {
     pub fn share_out() -> Self {
         Self::within(usize::try_from(process::raise_open_file_limit()).unwrap_or(usize::MAX))
+    }
+
+    pub fn for_clients(self, network_threads: usize) -> usize {
+        let taken = network_threads.saturating_sub(RESERVED_THREADS).saturating_mul(PER_THREAD);
+        self.client_connections.saturating_sub(taken).max(LEAST)
     }
 
     fn within(limit: usize) -> Self {

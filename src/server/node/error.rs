@@ -12,6 +12,8 @@ pub enum Error {
     Storage(#[from] klamm_log::Error),
     #[error(transparent)]
     Control(#[from] ControlError),
+    #[error(transparent)]
+    Settings(#[from] klamm_config::ConfigError),
     #[error("cannot listen on {listener}: {cause}; stop what is using the address, or change `listeners`")]
     Bind { listener: String, cause: io::Error },
     #[error(
@@ -23,6 +25,6 @@ pub enum Error {
 impl Error {
     /// Whether the settings are at fault, and not the machine or the data.
     pub fn is_configuration(&self) -> bool {
-        matches!(self, Self::Control(error) if error.is_configuration())
+        matches!(self, Self::Settings(_)) || matches!(self, Self::Control(error) if error.is_configuration())
     }
 }

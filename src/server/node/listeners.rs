@@ -1,34 +1,41 @@
 //! From the listener settings to sockets that are served.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use klamm_config::NetworkConfig;
-use klamm_net::{ConnectionSettings, Gate, GateLimits, Listener, Service};
+use klamm_config::{NetworkConfig, NodeConfig};
+use klamm_net::{ConnectionSettings, Gate, Listener, Service};
 use klamm_protocol::messages::BrokerRegistrationListener;
-use klamm_runtime::net::{self, SocketOptions, TcpListener};
+use klamm_runtime::net::{SocketOptions, TcpListener};
 use klamm_runtime::process;
-use klamm_runtime::task::Executor;
-use tracing::{info, warn};
+use klamm_runtime::task::Threads;
+use tracing::info;
 
 use super::Error;
 
 /// A listener that has its socket and is not yet served.
 pub(super) struct Bound {
-    settings: klamm_config::Listener,
+    pub settings: klamm_config::Listener,
     socket: TcpListener,
 }
 
 impl Bound {
     pub async fn bind(settings: &klamm_config::Listener, network: &NetworkConfig) -> Result<Self, Error> {
+        Self::bind_port(settings, settings.bind.port, network).await
+    }
+
+    async fn bind_port(
+        settings: &klamm_config::Listener,
+        port: u16,
+        network: &NetworkConfig,
+    ) -> Result<Self, Error> {
         let options = SocketOptions {
             send_buffer: network.send_buffer_bytes,
             receive_buffer: network.receive_buffer_bytes,
             backlog: u32::try_from(network.listen_backlog).ok(),
         };
-        match TcpListener::bind_with(&settings.bind.host, settings.bind.port, options).await {
+        match TcpListener::bind_with(&settings.bind.host, port, options).await {
             Ok(socket) => Ok(Self { settings: settings.clone(), socket }),
             Err(cause) => {
                 Err(Error::Bind { listener: format!("{}://{}", settings.name, settings.bind), cause })
@@ -36,41 +43,58 @@ impl Bound {
         }
     }
 
+    /// Whether the host is this machine's. For a port that this process holds, no more can be told.
+    pub async fn try_host(settings: &klamm_config::Listener, network: &NetworkConfig) -> Result<(), Error> {
+        Self::bind_port(settings, 0, network).await.map(drop)
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.socket.local_addr()
     }
+
+    /// Serves the socket for as long as the result is kept.
+    pub fn serve(
+        self,
+        service: Arc<impl Service>,
+        threads: Threads,
+        gate: Gate,
+        network: &NetworkConfig,
+    ) -> Listener {
+        let connections = ConnectionSettings {
+            max_request_bytes: network.request_max_bytes,
+            max_idle: network.max_idle.unwrap_or(Duration::MAX),
+        };
+        info!("listening on {}://{}", self.settings.name, self.address());
+        Listener::start(&self.settings.name, self.socket, service, threads, gate, connections)
+    }
 }
 
-/// Serves the sockets for as long as the result is kept.
-pub(super) fn serve(
-    sockets: Vec<Bound>,
-    service: impl Service,
-    threads: &[Executor],
-    gate: &Gate,
-    network: &NetworkConfig,
-) -> Vec<Listener> {
-    let service = Arc::new(service);
-    let connections = ConnectionSettings {
-        max_request_bytes: network.request_max_bytes,
-        max_idle: network.max_idle.unwrap_or(Duration::MAX),
-    };
-    let start = |Bound { settings, socket }| {
-        info!("listening on {}://{}", settings.name, socket.local_addr());
-        let gate = gate.narrowed(settings.max_connections);
-        Listener::start(&settings.name, socket, Arc::clone(&service), threads.to_vec(), gate, connections)
-    };
-    sockets.into_iter().map(start).collect()
+/// Whether one socket serves both. What is advertised, and the limits, can change under it.
+pub(super) fn is_same(one: &klamm_config::Listener, other: &klamm_config::Listener) -> bool {
+    (&one.name, &one.bind, one.protocol) == (&other.name, &other.bind, other.protocol)
 }
 
-/// What the broker tells the cluster of its listeners. `bound` holds those that were given port 0.
+/// Tries the listeners that `proposed` adds, so that a change which cannot work is refused and never stored.
+pub(crate) async fn vet(current: &NodeConfig, proposed: &NodeConfig) -> Result<(), String> {
+    let open = &current.listeners.broker;
+    for listener in proposed.listeners.broker.iter().filter(|new| !open.iter().any(|old| is_same(old, new))) {
+        let tried = match open.iter().any(|old| old.bind.port == listener.bind.port) {
+            true => Bound::try_host(listener, &proposed.network).await,
+            false => Bound::bind(listener, &proposed.network).await.map(drop),
+        };
+        tried.map_err(|error| error.to_string())?;
+    }
+    Ok(())
+}
+
+/// What the broker tells the cluster of its listeners. `port_of` gives the ports that have been bound.
 pub(super) fn advertised(
     listeners: &[klamm_config::Listener],
-    bound: &[Bound],
+    port_of: impl Fn(&klamm_config::Listener) -> Option<u16>,
 ) -> Vec<BrokerRegistrationListener> {
     let describe = |listener: &klamm_config::Listener| {
         let address = listener.advertised.as_ref()?;
-        let socket = bound.iter().find(|socket| socket.settings.name == listener.name);
-        let bound_port = socket.map_or(listener.bind.port, |socket| socket.address().port());
+        let bound_port = port_of(listener).unwrap_or(listener.bind.port);
         Some(BrokerRegistrationListener {
             name: listener.name.clone(),
             host: if address.host.is_empty() { process::hostname() } else { address.host.clone() },
@@ -79,26 +103,4 @@ pub(super) fn advertised(
         })
     };
     listeners.iter().filter_map(describe).collect()
-}
-
-/// The limits on clients do not count here: a crowd of them must not keep a broker from its controller.
-pub(super) fn controller_gate(connections: usize) -> Gate {
-    Gate::new(GateLimits { connections, per_address: usize::MAX, per_address_overrides: BTreeMap::new() })
-}
-
-pub(super) async fn broker_gate(network: &NetworkConfig, descriptors: usize) -> Gate {
-    let mut per_address_overrides = BTreeMap::new();
-    for (host, &limit) in &network.max_connections_per_ip_overrides {
-        match net::resolve(host).await {
-            Ok(addresses) => {
-                per_address_overrides.extend(addresses.into_iter().map(|address| (address, limit)))
-            }
-            Err(error) => warn!("max.connections.per.ip.overrides has no effect for {host:?}: {error}"),
-        }
-    }
-    Gate::new(GateLimits {
-        connections: network.max_connections.min(descriptors),
-        per_address: network.max_connections_per_ip,
-        per_address_overrides,
-    })
 }

@@ -14,30 +14,40 @@
 mod broker_role;
 mod descriptors;
 mod error;
+mod gates;
 mod listeners;
+mod listening;
+mod pools;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use descriptors::Descriptors;
 pub use error::Error;
+pub(crate) use gates::resolve_all;
 use klamm_config::NodeConfig;
 use klamm_log::{Storage, StorageSettings};
+use klamm_runtime::fs::Disk;
 use klamm_runtime::sync::Latch;
-use klamm_runtime::task::Pool;
+use klamm_runtime::task::{Pool, Threads};
 use klamm_runtime::{select, time};
 use listeners::Bound;
+pub(crate) use listeners::vet;
 use tracing::info;
 
 use crate::api::{ControllerApis, Dispatcher};
 use crate::control::{Control, Liveness};
+use crate::quotas::{self, Quotas};
+use crate::settings::{Settings, load_policy};
 
 /// How often a node that is only a controller removes the files that it has trimmed off its log.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What both roles of a node share.
 struct Node {
+    /// The file alone. What can change on a running node is read from `settings`.
     config: Arc<NodeConfig>,
+    settings: Settings,
     descriptors: Descriptors,
     storage: Storage,
     pool: Pool,
@@ -46,7 +56,7 @@ struct Node {
 
 /// Runs a node until `stop` is set or it fails, and then stops it cleanly. A failure of the quorum sets `stop`.
 pub async fn run(config: NodeConfig, stop: Latch) -> Result<(), Error> {
-    let (config, descriptors) = (Arc::new(config), Descriptors::share_out());
+    let (config, descriptors) = (Arc::new(load_policy(config).await?), Descriptors::share_out());
     let id = config.node_id;
     let pool = Pool::start("io", config.network.io_threads).map_err(Error::Threads)?;
     let settings = StorageSettings {
@@ -57,8 +67,11 @@ pub async fn run(config: NodeConfig, stop: Latch) -> Result<(), Error> {
     };
     let storage = Storage::open(settings, &pool).await?;
     info!("Klamm {} starts as node {id} of cluster {}", env!("CARGO_PKG_VERSION"), storage.cluster_id());
+    let settings = Settings::new(Arc::clone(&config), storage.cluster_id(), Disk::new(pool.clone()));
     let mut control = Control::start(Arc::clone(&config), &storage).await?;
-    let served = Node { config, descriptors, storage: storage.clone(), pool, stop }.serve(&mut control).await;
+    let served = Node { config, settings, descriptors, storage: storage.clone(), pool, stop }
+        .serve(&mut control)
+        .await;
     let stopped = control.stop().await;
     // The locks are held until the metadata log is closed.
     drop(storage);
@@ -70,6 +83,9 @@ pub async fn run(config: NodeConfig, stop: Latch) -> Result<(), Error> {
 
 impl Node {
     async fn serve(&self, control: &mut Control) -> Result<(), Error> {
+        let pool = self.pool.clone();
+        let _size =
+            pools::follow(&self.settings, "num.io.threads", |it| it.io_threads, move |n| pool.resize(n));
         let mut sockets = Vec::new();
         for listener in &self.config.listeners.controller {
             sockets.push(Bound::bind(listener, &self.config.network).await?);
@@ -78,14 +94,20 @@ impl Node {
         let _listeners = self.config.roles.controller.then(|| {
             let apis = ControllerApis {
                 config: Arc::clone(&self.config),
+                settings: self.settings.clone(),
                 cluster_id: self.storage.cluster_id().to_owned(),
                 controller: control.controller(),
                 images: control.images(),
                 liveness: Liveness::start(control),
+                quotas: Quotas::new(quotas::window(self.config.quotas.controller_window)),
             };
-            let gate = listeners::controller_gate(self.descriptors.controller_connections);
-            let threads = [control.executor().clone()];
-            listeners::serve(sockets, Dispatcher(Arc::new(apis)), &threads, &gate, &self.config.network)
+            let (gate, limits) = gates::for_controller(&self.settings, self.descriptors);
+            let service = Arc::new(Dispatcher(Arc::new(apis)));
+            let threads = Threads::of("control", control.executor().clone());
+            let serve = |socket: Bound| {
+                socket.serve(Arc::clone(&service), threads.clone(), gate.clone(), &self.config.network)
+            };
+            (Vec::from_iter(sockets.into_iter().map(serve)), limits)
         });
 
         let roles = async {
@@ -93,10 +115,15 @@ impl Node {
                 return broker_role::run(self, control, channel).await;
             }
             // A broker's housekeeping does this too.
-            while time::timeout(SWEEP_INTERVAL, self.stop.wait()).await.is_err() {
-                self.storage.sweep(time::instant()).await;
+            let sweep = async {
+                while time::timeout(SWEEP_INTERVAL, self.stop.wait()).await.is_err() {
+                    self.storage.sweep(time::instant()).await;
+                }
+            };
+            select! {
+                () = sweep => Ok(()),
+                error = self.settings.follow(control, &channel) => Err(error.into()),
             }
-            Ok(())
         };
         // `Control::stop` reports the failure. Here it only starts the orderly stop.
         let watch_quorum = async {

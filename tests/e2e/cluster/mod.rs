@@ -11,6 +11,7 @@ pub mod quorum;
 mod refusals;
 mod replication;
 pub mod retuning;
+mod settings;
 mod transactions;
 
 /// In milliseconds, and far beyond any test's patience.

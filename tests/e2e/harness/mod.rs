@@ -3,12 +3,14 @@
 pub mod clients;
 mod cluster;
 mod connection;
+mod consumers;
 mod groups;
 pub mod kafka;
 mod load;
 mod node;
 mod quotas;
 mod records;
+mod settings;
 mod topics;
 mod transactions;
 
@@ -17,6 +19,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub use cluster::{Cluster, Voters};
 pub use connection::Connection;
+pub use consumers::subscribe_request;
 pub use groups::{Member, join_request};
 pub use load::Load;
 pub use node::{BROKER, Broker, CLUSTER_ID, COMBINED, CONTROLLER, Node, free_ports, klamm};
@@ -24,6 +27,7 @@ pub use quotas::{quota_request, tune_request};
 pub use records::{
     EARLIEST, LATEST, altered, batch, fetch_request, idempotent, produce_request, stamped, values_in,
 };
+pub use settings::{CLUSTER_DEFAULTS, Resource, alter_request};
 pub use topics::{Topic, new_topic};
 pub use transactions::{BUMPS_EPOCH, KEEPS_EPOCH, Transactor};
 

@@ -89,3 +89,12 @@ fn a_dynamic_quorum_passes_from_klamm_to_kafka_and_back() {
         decide_and_replicate(&cluster, &format!("under-{joining}"), &PAIRS);
     }
 }
+
+#[test]
+#[ignore = "needs Java and Maven"]
+fn a_kafka_controller_lets_a_broker_move_its_listener_and_keep_its_partitions() {
+    let mut cluster = Cluster::new(Voters::Static, &[CONTROLLER, BROKER, BROKER], &[]);
+    cluster[NodeId(1)].broker = Broker::Kafka;
+    cluster.start();
+    crate::cluster::retuning::move_second_node(&cluster);
+}

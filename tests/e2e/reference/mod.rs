@@ -1,6 +1,7 @@
 //! Klamm against Apache Kafka itself. These need Java and Maven, so they run only with `--ignored`.
 
 mod answers;
+mod consumers;
 mod controller;
 mod files;
 mod format;

@@ -1,6 +1,7 @@
 //! What real clients depend on and the protocol's definitions do not say, checked request by request.
 
 mod cluster;
+mod consumers;
 mod every_version;
 mod fetch;
 mod framing;

@@ -5,7 +5,7 @@ mod names;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use contents::Contents;
@@ -38,19 +38,24 @@ pub enum DiskCalls {
     Writes,
     /// Those, and renames, removals and truncations.
     Changes,
+    /// Syncs again, but the kernel then takes a file's dirty bytes for clean, as Linux does.
+    WriteBacks,
+    /// Of files' bytes, which are not in the page cache either, and of directories.
+    Reads,
 }
 
 impl DiskCalls {
     pub(super) fn include(self, event: &DiskEvent) -> bool {
         match self {
-            Self::Syncs => matches!(event, DiskEvent::Synced(_)),
+            Self::Syncs | Self::WriteBacks => matches!(event, DiskEvent::Synced(_)),
             Self::Writes => matches!(event, DiskEvent::Written { .. } | DiskEvent::Created(_)),
             Self::Changes => true,
+            Self::Reads => false,
         }
     }
 }
 
-/// A file as programs see it, and how much of that would outlast a power loss.
+/// A file as programs have written it, and how much of that would outlast a power loss.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredFile {
     pub bytes: Bytes,
@@ -89,7 +94,7 @@ impl Volume {
 
     fn find(&self, path: &Path) -> io::Result<Inode> {
         names_in(path).try_fold(ROOT, |parent, name| {
-            self.names.get(&(self.as_dir(parent)?, name)).ok_or_else(|| ErrorKind::NotFound.into())
+            self.names.get(self.as_dir(parent)?, name).ok_or_else(|| ErrorKind::NotFound.into())
         })
     }
 
@@ -127,8 +132,7 @@ impl Volume {
     pub fn create_dir_all(&mut self, path: &Path) -> io::Result<()> {
         let mut parent = ROOT;
         for name in names_in(path) {
-            let link = (parent, name);
-            let inode = self.names.get(&link).unwrap_or_else(|| self.add(link, None));
+            let inode = self.names.get(parent, name).unwrap_or_else(|| self.add((parent, name.into()), None));
             parent = self.as_dir(inode)?;
         }
         Ok(())
@@ -152,7 +156,7 @@ impl Volume {
 
     pub fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         let (moved, from, to) = (self.find(from)?, self.link(from)?, self.link(to)?);
-        if let Some(replaced) = self.names.get(&to) {
+        if let Some(replaced) = self.names.get(to.0, &to.1) {
             match (self.is_dir(moved), self.is_dir(replaced)) {
                 _ if moved == replaced => return Ok(()),
                 (false, true) => return Err(ErrorKind::IsADirectory.into()),
@@ -215,20 +219,21 @@ impl Volume {
 
     pub fn inspect(&self, path: &Path) -> Option<StoredFile> {
         let file = self.inodes[self.find(path).ok()?].as_ref()?;
-        Some(StoredFile { bytes: Bytes::copy_from_slice(file.cached()), synced_len: file.synced_len() })
+        Some(StoredFile { bytes: file.as_written(), synced_len: file.synced_len() })
     }
 
     pub fn is_name_durable(&self, path: &Path) -> bool {
-        path.ancestors()
-            .filter_map(|ancestor| self.link(ancestor).ok())
-            .all(|link| self.names.is_durable(&link))
+        let mut parent = Some(ROOT);
+        names_in(path).all(|name| {
+            let Some(directory) = parent else { return true };
+            parent = self.names.get(directory, name);
+            self.names.is_durable(directory, name)
+        })
     }
 }
 
 /// Every process works in the root, so a relative path means the same as an absolute one.
-fn names_in(path: &Path) -> impl Iterator<Item = String> {
-    path.components().filter_map(|component| match component {
-        Component::Normal(name) => Some(name.to_string_lossy().into_owned()),
-        _ => None,
-    })
+fn names_in(path: &Path) -> impl Iterator<Item = &str> {
+    let path = path.to_str().expect("the paths of a simulation are text");
+    path.split('/').filter(|name| !matches!(*name, "" | "." | ".."))
 }

@@ -15,26 +15,28 @@ pub(super) type Link = (Inode, String);
 /// Links that are set or cleared in one step.
 type Change = Vec<(Link, Option<Inode>)>;
 
+/// The entries of each directory.
+type Tree = BTreeMap<Inode, BTreeMap<String, Inode>>;
+
 #[derive(Default)]
 pub(super) struct Names {
-    cached: BTreeMap<Link, Inode>,
-    durable: BTreeMap<Link, Inode>,
+    cached: Tree,
+    durable: Tree,
     pending: Vec<Change>,
 }
 
 impl Names {
-    pub fn get(&self, link: &Link) -> Option<Inode> {
-        self.cached.get(link).copied()
+    pub fn get(&self, directory: Inode, name: &str) -> Option<Inode> {
+        self.cached.get(&directory)?.get(name).copied()
     }
 
-    /// Whether `link` is sure to be as it is now after a power loss.
-    pub fn is_durable(&self, link: &Link) -> bool {
-        !self.pending.iter().flatten().any(|(changed, _)| changed == link)
+    /// Whether a name is sure to be as it is now after a power loss.
+    pub fn is_durable(&self, directory: Inode, name: &str) -> bool {
+        !self.pending.iter().flatten().any(|(changed, _)| changed.0 == directory && changed.1 == name)
     }
 
     pub fn children(&self, directory: Inode) -> impl Iterator<Item = (&str, Inode)> {
-        let links = self.cached.range((directory, String::new())..(directory + 1, String::new()));
-        links.map(|((_, name), &inode)| (name.as_str(), inode))
+        self.cached.get(&directory).into_iter().flatten().map(|(name, &inode)| (name.as_str(), inode))
     }
 
     pub fn change(&mut self, change: Change) {
@@ -80,11 +82,12 @@ impl Names {
     }
 }
 
-fn apply(links: &mut BTreeMap<Link, Inode>, change: &Change) {
-    for (link, target) in change {
+fn apply(tree: &mut Tree, change: &Change) {
+    for ((directory, name), target) in change {
+        let entries = tree.entry(*directory).or_default();
         match target {
-            Some(inode) => links.insert(link.clone(), *inode),
-            None => links.remove(link),
+            Some(inode) => entries.insert(name.clone(), *inode),
+            None => entries.remove(name),
         };
     }
 }

@@ -8,15 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_config::ReplicationConfig;
-use klamm_hooks::probe;
+use klamm_hooks::{observe, probe};
 use klamm_protocol::messages::{FetchPartitionData, FetchResponse};
 use klamm_protocol::{ErrorCode, LeaderEpoch, Refusal};
 use klamm_replication::{FetcherSession, PartitionId, Position};
 use klamm_runtime::select;
+use klamm_runtime::task::{Movable, Notice};
 use klamm_runtime::time::{self, Instant};
 use tracing::{debug, warn};
 
-use super::{Link, Orders};
+use super::{Fetching, Link, Orders};
 use crate::broker::backoff::Backoff;
 use crate::broker::partition::Standing;
 use crate::broker::{Commit, Partition};
@@ -47,6 +48,14 @@ pub(super) struct Fetcher {
     backoff: Backoff,
 }
 
+impl Movable for Fetcher {
+    async fn run(mut self, notice: Notice) -> Option<Self> {
+        self.fetch_until(notice).await;
+        self.link.release();
+        Some(self)
+    }
+}
+
 impl Fetcher {
     pub fn new(link: Link, settings: ReplicationConfig, orders: Arc<Orders>) -> Self {
         Self {
@@ -59,13 +68,16 @@ impl Fetcher {
         }
     }
 
-    pub async fn run(mut self) {
+    async fn fetch_until(&mut self, mut notice: Notice) {
         let (orders, mut lost_session) = (Arc::clone(&self.orders), true);
-        loop {
+        while !notice.is_given() {
             self.take_orders();
             let (ready, next_return) = self.gather().await;
             if ready.is_empty() {
-                let _ = time::timeout_at(next_return, orders.any_addition()).await;
+                select! {
+                    _ = time::timeout_at(next_return, orders.any_addition()) => {}
+                    () = notice.given() => {}
+                }
                 continue;
             }
             // The request that opens a session is not left waiting, or abandoning it would strand the session.
@@ -102,13 +114,18 @@ impl Fetcher {
     }
 
     fn take_orders(&mut self) {
-        for (id, order) in std::mem::take(&mut *self.orders.changes.lock()) {
+        let changes = std::mem::take(&mut *self.orders.changes.lock());
+        if changes.is_empty() {
+            return;
+        }
+        for (id, order) in changes {
             self.followed.remove(&id);
             if let Some((partition, epoch)) = order {
                 let (turn, backoff) = (Turn::Paused(Instant::ORIGIN), Backoff::default());
                 self.followed.insert(id, Followed { partition, epoch, turn, backoff });
             }
         }
+        observe!(Fetching::of(self.link.lane(), self.followed.keys().copied().collect()));
     }
 
     /// The partitions to fetch now, and when the first of the others is back.
@@ -139,6 +156,8 @@ impl Fetcher {
     }
 
     async fn take_response(&mut self, response: FetchResponse) {
+        // A partition that has been taken away may be another fetcher's by now.
+        self.orders.changes.lock().keys().for_each(|id| drop(self.followed.remove(id)));
         for topic in response.responses {
             for reply in topic.partitions {
                 self.take_reply((topic.topic_id, reply.partition_index), reply).await;

@@ -43,6 +43,15 @@ impl Link {
         self.lane.0
     }
 
+    pub fn lane(&self) -> Lane {
+        self.lane
+    }
+
+    /// Lets its connection go on on another thread.
+    pub fn release(&mut self) {
+        self.client.iter_mut().for_each(Client::release);
+    }
+
     pub fn name_of(&self, id: PartitionId) -> String {
         name_of(&self.images.get(), id)
     }

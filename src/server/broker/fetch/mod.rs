@@ -1,7 +1,8 @@
 //! Fetchers: the tasks that copy partitions from their leaders.
 //!
-//! Each leader gets up to `num.replica.fetchers` of them, each with one connection and a fixed share of the
-//! partitions. A fetcher exists only while it has a partition.
+//! Each leader gets up to `num.replica.fetchers` of them, each with one connection and a share of the partitions.
+//! A fetcher exists only while it has a partition. When their number changes, every partition is dealt out again
+//! (KAFKA-13772).
 
 mod fetcher;
 mod link;
@@ -11,11 +12,12 @@ use std::sync::Arc;
 
 use fetcher::Fetcher;
 use klamm_config::NodeConfig;
+use klamm_hooks::{mutant, observe};
 use klamm_metadata::Image;
 use klamm_protocol::{LeaderEpoch, NodeId};
 use klamm_replication::PartitionId;
 use klamm_runtime::sync::{Mutex, Notify, Watch};
-use klamm_runtime::task::{Executor, Task};
+use klamm_runtime::task::{self, Task, Threads};
 use link::Link;
 
 use super::Partition;
@@ -25,6 +27,25 @@ use crate::control::Lifecycle;
 type Lane = (NodeId, usize);
 /// `None` takes a partition away.
 type Changes = BTreeMap<PartitionId, Option<(Arc<Partition>, LeaderEpoch)>>;
+
+/// For the simulator's checkers: the partitions that one fetcher copies from now on.
+#[derive(Clone, Debug)]
+pub struct Fetching {
+    pub leader: NodeId,
+    pub fetcher: usize,
+    pub partitions: Vec<PartitionId>,
+}
+
+impl Fetching {
+    /// Which of a leader's `fetchers` a partition belongs to.
+    pub fn share((topic, index): PartitionId, fetchers: usize) -> usize {
+        (topic.0.0 as usize).wrapping_add(index as usize) % fetchers
+    }
+
+    fn of((leader, fetcher): Lane, partitions: Vec<PartitionId>) -> Self {
+        Self { leader, fetcher, partitions }
+    }
+}
 
 /// What a fetcher has yet to hear: the latest change for each partition.
 #[derive(Default)]
@@ -59,10 +80,11 @@ pub(crate) struct Fetchers {
     config: Arc<NodeConfig>,
     images: Watch<Image>,
     lifecycle: Lifecycle,
-    threads: Vec<Executor>,
-    started: usize,
+    threads: Threads,
+    /// For each leader.
+    count: usize,
     lanes: BTreeMap<Lane, Assigned>,
-    placed: BTreeMap<PartitionId, (Lane, LeaderEpoch)>,
+    placed: BTreeMap<PartitionId, ((Lane, LeaderEpoch), Arc<Partition>)>,
 }
 
 impl Fetchers {
@@ -70,33 +92,43 @@ impl Fetchers {
         config: Arc<NodeConfig>,
         images: Watch<Image>,
         lifecycle: Lifecycle,
-        threads: Vec<Executor>,
+        threads: Threads,
     ) -> Self {
         Self {
+            count: config.replication.fetchers,
             config,
             images,
             lifecycle,
             threads,
-            started: 0,
             lanes: BTreeMap::new(),
             placed: BTreeMap::new(),
         }
     }
 
-    /// Says whom a partition follows, and in which epoch. It takes effect with [`Self::go`].
-    pub(super) fn assign(&mut self, partition: &Arc<Partition>, leader: Option<(NodeId, LeaderEpoch)>) {
-        let id @ (topic, index) = partition.id();
-        let share = (topic.0.0 as usize).wrapping_add(index as usize) % self.config.replication.fetchers;
-        let place = leader.map(|(leader, epoch)| ((leader, share), epoch));
-        if self.placed.get(&id) == place.as_ref() {
+    /// Sets the number of fetchers for each leader. It takes effect with [`Self::go`].
+    pub(super) fn resize(&mut self, count: usize) {
+        if std::mem::replace(&mut self.count, count) == count {
             return;
         }
-        if let Some(assigned) = self.placed.remove(&id).and_then(|(lane, _)| self.lanes.get_mut(&lane)) {
+        for (((leader, share), epoch), partition) in Vec::from_iter(self.placed.values().cloned()) {
+            let is_stranded = share >= count && mutant!("resize-strands-partitions");
+            self.assign(&partition, (!is_stranded).then_some((leader, epoch)));
+        }
+    }
+
+    /// Says whom a partition follows, and in which epoch. It takes effect with [`Self::go`].
+    pub(super) fn assign(&mut self, partition: &Arc<Partition>, leader: Option<(NodeId, LeaderEpoch)>) {
+        let id = partition.id();
+        let place = leader.map(|(leader, epoch)| ((leader, Fetching::share(id, self.count)), epoch));
+        if self.placed.get(&id).map(|(place, _)| *place) == place {
+            return;
+        }
+        if let Some(assigned) = self.placed.remove(&id).and_then(|((lane, _), _)| self.lanes.get_mut(&lane)) {
             assigned.partitions -= 1;
             assigned.unsent.insert(id, None);
         }
         if let Some((lane, epoch)) = place {
-            self.placed.insert(id, (lane, epoch));
+            self.placed.insert(id, ((lane, epoch), Arc::clone(partition)));
             let assigned = self.lanes.entry(lane).or_default();
             assigned.partitions += 1;
             assigned.unsent.insert(id, Some((Arc::clone(partition), epoch)));
@@ -105,7 +137,11 @@ impl Fetchers {
 
     /// Hands over all changes at once, so that a fetcher starts again once and not for each partition.
     pub(super) fn go(&mut self) {
-        self.lanes.retain(|_, assigned| assigned.partitions > 0);
+        for (lane, emptied) in self.lanes.extract_if(.., |_, assigned| assigned.partitions == 0) {
+            // It takes a moment to stop, and must take up nothing meanwhile.
+            emptied.running.iter().for_each(|running| running.orders.changes.lock().clear());
+            observe!(Fetching::of(lane, Vec::new()));
+        }
         for (&(leader, share), assigned) in
             self.lanes.iter_mut().filter(|(_, assigned)| !assigned.unsent.is_empty())
         {
@@ -117,10 +153,8 @@ impl Fetchers {
                     (leader, share),
                 );
                 let orders = Arc::new(Orders::default());
-                self.started += 1;
-                let thread = &self.threads[self.started % self.threads.len()];
                 let fetcher = Fetcher::new(link, self.config.replication.clone(), Arc::clone(&orders));
-                Running { _task: thread.spawn(fetcher.run()), orders }
+                Running { _task: task::spawn(self.threads.clone().host(fetcher)), orders }
             });
             running.orders.changes.lock().append(&mut assigned.unsent);
             running.orders.sent.notify_one();

@@ -54,6 +54,12 @@ impl Partition {
         state.log.cleaning_urgency(time::now(), state.grounds_to_purge().is_some())
     }
 
+    /// No tombstone or marker is removed until this is dropped. A replay that has read a record must come to
+    /// whatever ends it, however slow it is.
+    pub async fn hold_tombstones(&self) -> Arc<()> {
+        Arc::clone(&self.state.lock().await.replays)
+    }
+
     pub(in crate::broker) async fn unfinished_swap(&self) -> Option<Arc<Swap>> {
         self.state.lock().await.log.unfinished_swap()
     }
@@ -103,6 +109,9 @@ impl Partition {
 
 impl State {
     fn grounds_to_purge(&self) -> Option<Attendance> {
+        if Arc::strong_count(&self.replays) > 1 {
+            return None;
+        }
         let retention = millis(self.log.config().compaction?.delete_retention_ms);
         Some(self.roll.attendance).filter(|&attendance| match attendance {
             Attendance::Incomplete => false,

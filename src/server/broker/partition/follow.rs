@@ -9,7 +9,7 @@ use std::sync::Arc;
 use klamm_hooks::{mutant, observe, probe};
 use klamm_protocol::messages::FetchPartitionData;
 use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
-use klamm_replication::{Fact, Position, Realignment, realign, truncation_point};
+use klamm_replication::{CopyRefused, Fact, Position, Realignment, realign, truncation_point};
 use klamm_runtime::time;
 use tracing::{info, warn};
 
@@ -38,7 +38,7 @@ impl Partition {
         let partition = Arc::clone(self);
         unbroken(async move {
             let state = &mut *partition.state.lock().await;
-            state.check_following(position.epoch, position.log_end)?;
+            state.check_position(position)?;
             let outcome = match reply.diverging_epoch.end_offset.known() {
                 Some(leader_end) => {
                     if mutant!("diverging-reply-commits") {
@@ -66,7 +66,7 @@ impl Partition {
         let partition = Arc::clone(self);
         unbroken(async move {
             let state = &mut *partition.state.lock().await;
-            state.check_following(position.epoch, position.log_end)?;
+            state.check_position(position)?;
             let outcome = match realign(position.log_end, leader_start, leader_end) {
                 Realignment::TruncateTo(offset) => state.truncate(offset).await,
                 Realignment::RestartAt(offset) => state.restart(offset).await,
@@ -82,6 +82,14 @@ impl Partition {
 }
 
 impl State {
+    /// While a partition changes fetchers, the new one may cut the log and fill it again to the same end.
+    fn check_position(&self, position: Position) -> Result<(), Refusal> {
+        if self.log.last_record_epoch().is_some_and(|last| position.last_epoch.is_some_and(|it| it != last)) {
+            return Err(Refusal::new(ErrorCode::FENCED_LEADER_EPOCH, "the log has changed since it fetched"));
+        }
+        self.check_following(position.epoch, position.log_end)
+    }
+
     fn check_following(&self, epoch: LeaderEpoch, log_end: Offset) -> Result<(), Refusal> {
         if matches!(self.role, Role::Follower(followed) if followed == epoch)
             && self.log.end_offset() == log_end
@@ -110,6 +118,9 @@ impl State {
                     base: position.log_end,
                     end: self.log.end_offset()
                 }));
+            }
+            if outcome.as_ref().is_err_and(|error| error.refusal().code == ErrorCode::CORRUPT_MESSAGE) {
+                observe!(CopyRefused { partition: self.log.partition().clone(), offset: position.log_end });
             }
             if outcome.map_err(|error| self.report(&error))? == 0 {
                 return Err(Refusal::new(

@@ -64,6 +64,8 @@ struct State {
     next_sync: Option<(Instant, Task<()>)>,
     quiet_until: Instant,
     roll: Roll,
+    /// Each coordinator that is loading the log has a clone.
+    replays: Arc<()>,
 }
 
 enum Role {
@@ -88,6 +90,7 @@ impl Partition {
                 next_sync: None,
                 quiet_until: Instant::ORIGIN,
                 roll: Roll::default(),
+                replays: Arc::default(),
             }),
         })
     }

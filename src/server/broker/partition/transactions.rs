@@ -18,6 +18,8 @@ pub(crate) struct Pass {
     producer: Producer,
     /// The leader epoch and the log end then. `None` if the transaction was open already.
     asked_at: Option<(LeaderEpoch, Offset)>,
+    /// Of the producer's last marker. An earlier coordinator may not know that its transaction has ended.
+    pub coordinator_epoch: LeaderEpoch,
 }
 
 impl Pass {
@@ -33,13 +35,14 @@ impl Partition {
         let state = &mut *self.state.lock().await;
         let epoch =
             state.lead(None).map_err(|code| Refusal::new(code, "this broker is not the leader"))?.epoch();
+        let coordinator_epoch = LeaderEpoch(state.log.coordinator_epoch(producer.id));
         if state.transaction_of(producer)? == TransactionState::Open {
-            return Ok(Pass { producer, asked_at: None });
+            return Ok(Pass { producer, asked_at: None, coordinator_epoch });
         }
         if let Some(sequence) = first_sequence {
             state.log.expect_sequence(producer.id, producer.epoch, sequence, time::wall_ms());
         }
-        Ok(Pass { producer, asked_at: Some((epoch, state.log.end_offset())) })
+        Ok(Pass { producer, asked_at: Some((epoch, state.log.end_offset())), coordinator_epoch })
     }
 
     /// For a writer that also writes the partition's markers, and so knows that none comes before its append.

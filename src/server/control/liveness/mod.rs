@@ -85,7 +85,7 @@ async fn supervise(
     images: Watch<Image>,
     controller: ControllerHandle,
 ) {
-    let (leaderships, mut watches) = (controller.leadership(), BTreeMap::new());
+    let (leaderships, mut watches, mut before) = (controller.leadership(), BTreeMap::new(), images.get());
     loop {
         let (image, leadership) = (images.get(), leaderships.get());
         // A process cannot watch itself die, and its controller knows that its predecessors have.
@@ -94,8 +94,16 @@ async fn supervise(
             let mut lookout = shared.lookout.lock();
             let registered = others.map(|it| (Incarnation { broker: it.id, epoch: it.epoch }, it.fenced));
             lookout.follow(registered, time::instant());
+            for (old, new) in before.brokers().filter_map(|old| Some((old, image.broker(old.id)?))) {
+                if old.epoch == new.epoch && endpoint_of(old, &config) != endpoint_of(new, &config) {
+                    let who = Incarnation { broker: new.id, epoch: new.epoch };
+                    lookout.moved(who, time::instant());
+                    watches.remove(&who);
+                }
+            }
             (lookout.to_watch().collect(), lookout.to_fence().collect())
         };
+        before = Arc::clone(&image);
         watches.retain(|who, _| wanted.binary_search(who).is_ok());
         for who in wanted {
             if let Some(endpoint) = image.broker(who.broker).and_then(|broker| endpoint_of(broker, &config)) {

@@ -95,6 +95,13 @@ impl Lookout {
         }
     }
 
+    /// It has registered another endpoint, and may close the old one. What that one did proves nothing now.
+    pub fn moved(&mut self, who: Incarnation, now: Instant) {
+        if let Some(watched) = self.0.get_mut(&who).filter(|it| it.standing != Standing::Exempt) {
+            (watched.standing, watched.attempts, watched.trouble_since) = (Standing::Unheard, 0, now);
+        }
+    }
+
     /// Gives whether this heartbeat disproves a refusal.
     pub fn heard_from(&mut self, who: Incarnation) -> bool {
         let condemned = self.0.get_mut(&who).filter(|it| matches!(it.standing, Standing::Condemned(_)));

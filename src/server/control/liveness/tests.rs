@@ -154,3 +154,15 @@ fn a_voter_that_gets_no_heartbeats_still_learns_that_it_was_wrong() {
     voter.sees(FIRST, false);
     assert!(!voter.condemns() && !voter.watches(), "another controller has heard from it");
 }
+
+#[test]
+fn a_broker_that_has_moved_its_listener_is_condemned_only_by_the_new_one() {
+    let mut voter = Voter::cut_off();
+    voter.tries(Contact::Refused);
+    voter.lookout.moved(FIRST, voter.now);
+    voter.tries(Contact::Refused);
+    assert!(!voter.condemns());
+    voter.tries(accepted());
+    voter.tries(Contact::Refused);
+    assert!(voter.condemns());
+}

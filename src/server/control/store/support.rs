@@ -22,15 +22,11 @@ pub fn check_supported(image: &Image, path: &Path) -> Result<(), ControlError> {
 /// What the cluster asks for and Klamm would let pass. Credentials and tokens are not among it: without a
 /// SASL listener they let nobody in.
 pub fn unenforced(image: &Image) -> Option<String> {
-    let (what, tool) = if image.acls().next().is_some() {
-        (format!("ACLs ({})", image.acls().count()), "kafka-acls.sh --remove")
-    } else {
-        image.quotas().next()?;
-        (format!("client quotas ({})", image.quotas().count()), "kafka-configs.sh --alter --delete-config")
-    };
+    image.acls().next()?;
     Some(format!(
-        "the cluster has {what}, and this release of Klamm cannot enforce them. To run without them, \
-         remove them with `{tool}` while Kafka runs the cluster"
+        "the cluster has ACLs ({}), and this release of Klamm cannot enforce them. To run without them, \
+         remove them with `kafka-acls.sh --remove` while Kafka runs the cluster",
+        image.acls().count()
     ))
 }
 

@@ -2,9 +2,11 @@
 //! fails the test.
 
 mod clients;
+mod consumers;
 mod controller;
 mod quorum;
 mod quotas;
+mod settings;
 mod transactions;
 
 use klamm_protocol::messages::ApiVersionsRequest;
@@ -43,6 +45,7 @@ fn advertised(connection: &mut Connection) -> impl Iterator<Item = (ApiKey, i16)
 
 fn exercise_of(key: ApiKey) -> Exercise {
     let found = controller::exercise_of(key).or(quorum::exercise_of(key)).or(quotas::exercise_of(key));
+    let found = found.or(settings::exercise_of(key));
     found.unwrap_or_else(|| panic!("{key} is advertised and has no exercise"))
 }
 
@@ -52,7 +55,9 @@ fn every_version_that_a_broker_advertises_works() {
     let mut connection = cluster.connect();
     connection.await_coordinator();
     for (key, version) in advertised(&mut connection) {
-        let Some(exercise) = clients::exercise_of(key).or(transactions::exercise_of(key)) else {
+        let Some(exercise) =
+            clients::exercise_of(key).or(transactions::exercise_of(key)).or(consumers::exercise_of(key))
+        else {
             exercise_of(key)(&cluster, &mut connection, version);
             continue;
         };

@@ -1,0 +1,180 @@
+//! AlterConfigs and IncrementalAlterConfigs (KIP-133, KIP-226, KIP-339, KIP-412, KIP-919).
+//!
+//! The node that is asked sets its own log levels, vets what concerns its own settings, and encrypts passwords. The
+//! rest is the controller's to decide.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use klamm_config::{Change, Edit, ResourceKind, SecretsConfig};
+use klamm_controller::Alteration;
+use klamm_metadata::Image;
+use klamm_protocol::messages::*;
+use klamm_protocol::{ErrorCode, NodeId, Refusal};
+use klamm_runtime::time;
+
+use super::forward::{deadline_after, forward, wait_to_see};
+use super::{Call, ControllerApis};
+use crate::broker::Broker;
+use crate::settings::{Settings, loggers};
+
+/// Another client may overwrite a change before this broker has seen it, and then the wait is in vain.
+const MAX_WAIT_TO_SEE: Duration = Duration::from_secs(2);
+
+type Results = Vec<AlterConfigsResourceResponse>;
+
+pub(super) async fn incremental(
+    broker: Arc<Broker>,
+    call: Call,
+    request: IncrementalAlterConfigsRequest,
+) -> IncrementalAlterConfigsResponse {
+    let responses = on_broker(&broker, &call, request.into()).await;
+    IncrementalAlterConfigsResponse { responses, ..Default::default() }
+}
+
+pub(super) async fn whole(
+    broker: Arc<Broker>,
+    call: Call,
+    request: AlterConfigsRequest,
+) -> AlterConfigsResponse {
+    AlterConfigsResponse { responses: on_broker(&broker, &call, request.into()).await, ..Default::default() }
+}
+
+pub(super) async fn incremental_on_controller(
+    node: Arc<ControllerApis>,
+    _: Call,
+    request: IncrementalAlterConfigsRequest,
+) -> IncrementalAlterConfigsResponse {
+    IncrementalAlterConfigsResponse {
+        responses: on_controller(&node, request.into()).await,
+        ..Default::default()
+    }
+}
+
+pub(super) async fn whole_on_controller(
+    node: Arc<ControllerApis>,
+    _: Call,
+    request: AlterConfigsRequest,
+) -> AlterConfigsResponse {
+    AlterConfigsResponse { responses: on_controller(&node, request.into()).await, ..Default::default() }
+}
+
+/// It answers once this broker runs with the change.
+async fn on_broker(broker: &Broker, call: &Call, asked: Alteration) -> Results {
+    let (local, rest) = match sift(&broker.settings, &asked, |_, _| false).await {
+        Ok(sifted) => sifted,
+        Err(refusal) => return asked.refuse(&refusal),
+    };
+    if rest.resources.is_empty() {
+        return join(&asked, local, Ok(Vec::new()));
+    }
+    let (deadline, sent) = (deadline_after(0), Alteration { resources: rest.resources.clone(), ..rest });
+    let decided = if sent.replaces {
+        let request = AlterConfigsRequest::from(sent);
+        forward(broker, Some(call), &request, call.version, deadline).await.map(|it| it.responses)
+    } else {
+        let request = IncrementalAlterConfigsRequest::from(sent);
+        forward(broker, Some(call), &request, call.version, deadline).await.map(|it| it.responses)
+    };
+    let results = join(&asked, local, decided);
+    if !asked.validate_only {
+        let outcomes = by_resource(&results);
+        let mut made = Vec::from_iter(rest.changes().into_iter().flatten().flatten());
+        made.retain(|change| {
+            outcomes.get(&(change.kind as i8, change.name)).is_some_and(|it| it.error_code.is_ok())
+        });
+        let shows = |image: &Image, change: &Change<'_>| {
+            let stored = image.config(change.kind as i8, change.name);
+            change.applied_to(stored).is_ok_and(|after| after == *stored)
+        };
+        let deadline = time::instant() + MAX_WAIT_TO_SEE;
+        wait_to_see(broker, deadline, |image| made.iter().all(|change| shows(image, change))).await;
+    }
+    results
+}
+
+/// A controller takes changes for any node, but cannot encrypt for a broker, whose secret may be another.
+async fn on_controller(node: &ControllerApis, asked: Alteration) -> Results {
+    let (image, encrypts) = (node.images.get(), node.settings.file().secrets.encrypt);
+    let stands_in = |id, change: &Change<'_>| {
+        let mut set = change.edits.iter().filter(|(_, edit)| matches!(edit, Edit::Set(_)));
+        !(encrypts && image.broker(id).is_some() && set.any(|(key, _)| SecretsConfig::is_password(key)))
+    };
+    match sift(&node.settings, &asked, stands_in).await {
+        Ok((local, rest)) if rest.resources.is_empty() => join(&asked, local, Ok(Vec::new())),
+        Ok((local, rest)) => {
+            let decided =
+                node.controller.decide(move |controller, turn| controller.alter_configs(&rest, turn));
+            join(&asked, local, decided.await)
+        }
+        Err(refusal) => asked.refuse(&refusal),
+    }
+}
+
+/// Gives the outcome for each resource that this node settles, and the request for the others. `stands_in` says
+/// whether this node takes a change that is meant for another.
+async fn sift(
+    settings: &Settings,
+    asked: &Alteration,
+    stands_in: impl Fn(NodeId, &Change<'_>) -> bool,
+) -> Result<(Vec<Option<Result<(), Refusal>>>, Alteration), Refusal> {
+    let (mut local, mut resources, own) = (Vec::new(), Vec::new(), settings.file().node_id);
+    for (resource, change) in asked.resources.iter().zip(asked.changes()?) {
+        let onward = async {
+            let change = change?;
+            match (change.kind, change.node().filter(|&id| id != own)) {
+                (ResourceKind::Logger, None) => {
+                    return loggers::alter(&change, asked.validate_only).map(|()| None);
+                }
+                (ResourceKind::Broker, None) => settings.vet(&change).await?,
+                (ResourceKind::Broker, Some(id)) if stands_in(id, &change) => {}
+                (_, Some(id)) => {
+                    let message = format!("This is node {own}; send this change to node {id} itself.");
+                    return Err(Refusal::new(ErrorCode::INVALID_REQUEST, message));
+                }
+                (_, None) => {}
+            }
+            settings.seal(resource).map(Some)
+        };
+        local.push(match onward.await {
+            Ok(Some(resource)) => {
+                resources.push(resource);
+                None
+            }
+            outcome => Some(outcome.map(drop)),
+        });
+    }
+    Ok((local, Alteration { resources, ..*asked }))
+}
+
+/// The results in the order of the request, which a controller of Kafka's does not keep.
+fn join(
+    asked: &Alteration,
+    local: Vec<Option<Result<(), Refusal>>>,
+    decided: Result<Results, Refusal>,
+) -> Results {
+    let decided = decided.as_deref().map(by_resource);
+    let outcomes = asked.resources.iter().zip(local).map(|(resource, local)| {
+        local.unwrap_or_else(|| {
+            let decided = decided.as_ref().map_err(|&refusal| refusal.clone())?;
+            match decided.get(&(resource.resource_type, resource.resource_name.as_str())) {
+                Some(result) if result.error_code.is_ok() => Ok(()),
+                Some(result) => {
+                    Err(Refusal::new(result.error_code, result.error_message.clone().unwrap_or_default()))
+                }
+                None => Err(Refusal::new(
+                    ErrorCode::UNKNOWN_SERVER_ERROR,
+                    "The controller left this resource out.",
+                )),
+            }
+        })
+    });
+    asked.answer(outcomes.collect())
+}
+
+fn by_resource(
+    results: &[AlterConfigsResourceResponse],
+) -> BTreeMap<(i8, &str), &AlterConfigsResourceResponse> {
+    results.iter().map(|result| ((result.resource_type, result.resource_name.as_str()), result)).collect()
+}

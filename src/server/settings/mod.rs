@@ -1,0 +1,222 @@
+//! The configuration that a node runs with: its file, under the overrides in the metadata that it has applied.
+//!
+//! Invariants:
+//! - One task adopts images: the applier on a broker, and [`Settings::follow`] on any other node.
+//! - A configuration is made whole from the file and an image, and never from the one before it (KAFKA-9254).
+//! - Components hear of a configuration before DescribeConfigs reports it.
+//! - No value is logged, only names.
+
+pub(crate) mod loggers;
+mod proposals;
+mod supply;
+mod vault;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use klamm_config::{ConfigError, NodeConfig, ResourceKind, Scope, Stored, Supplied, abridge};
+use klamm_controller::SET;
+use klamm_hooks::observe;
+use klamm_metadata::{Image, Overrides};
+use klamm_protocol::Refusal;
+use klamm_protocol::messages::{
+    IncrementalAlterConfigsRequest, IncrementalAlterConfigsResource, IncrementalAlterableConfig,
+};
+use klamm_runtime::fs::Disk;
+use klamm_runtime::sync::Watch;
+use klamm_runtime::time;
+use supply::Supplier;
+pub(crate) use supply::load_policy;
+pub use supply::resolve_variables;
+use tracing::{info, warn};
+use vault::Vault;
+
+use crate::api::forward::ask_through;
+use crate::control::{Control, ControllerChannel};
+
+/// How long a start waits for the controller to store its passwords again.
+const RESEAL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// For the simulator's checkers: a node has applied `image`, and reports `config` from now on.
+#[derive(Clone)]
+pub struct Configured {
+    pub image: Arc<Image>,
+    pub config: Arc<NodeConfig>,
+}
+
+impl std::fmt::Debug for Configured {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Configured").field(&self.image.offset()).finish()
+    }
+}
+
+/// Clones share one configuration, which is read without a lock.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    /// The configuration without the overrides of the metadata log.
+    file: Arc<NodeConfig>,
+    configs: Watch<NodeConfig>,
+    basis: Watch<Basis>,
+    vault: Arc<Vault>,
+    disk: Disk,
+}
+
+/// What the current configuration was made from.
+#[derive(Default)]
+struct Basis {
+    /// The cluster's overrides and this node's, as they are stored.
+    overrides: [Overrides; 2],
+    supplied: Supplied,
+    /// The first override that could not be read.
+    fault: Option<ConfigError>,
+}
+
+impl Settings {
+    pub fn new(file: Arc<NodeConfig>, cluster_id: &str, disk: Disk) -> Self {
+        let (configs, vault) = (Watch::new(NodeConfig::clone(&file)), Vault::new(&file.secrets, cluster_id));
+        Self { file, configs, basis: Watch::default(), vault: Arc::new(vault), disk }
+    }
+
+    pub fn file(&self) -> &Arc<NodeConfig> {
+        &self.file
+    }
+
+    pub fn current(&self) -> Arc<NodeConfig> {
+        self.configs.get()
+    }
+
+    /// The current configuration, as soon as it is not the one that was `seen`.
+    pub async fn changed_since(&self, seen: &Arc<NodeConfig>) -> Arc<NodeConfig> {
+        self.configs.changed_since(seen).await
+    }
+
+    pub fn configs(&self) -> Watch<NodeConfig> {
+        self.configs.clone()
+    }
+
+    /// Adopts the first image that is up to date. An override that cannot be read stops the start: running without
+    /// it could delete records or drop protection.
+    pub async fn start(&self, image: &Image, channel: &ControllerChannel) -> Result<(), ConfigError> {
+        self.adopt(image).await;
+        if let Some(fault) = &self.basis.get().fault {
+            return Err(fault.clone());
+        }
+        if let Err(refusal) = self.reseal(image, channel).await {
+            warn!(
+                "this node's passwords are still stored as before, so keep both password.encoder secrets until \
+                 the next start: {}",
+                refusal.message
+            );
+        }
+        Ok(())
+    }
+
+    /// Puts the overrides of `image` in force. While they stay the same, so does the configuration.
+    pub async fn adopt(&self, image: &Image) -> Arc<NodeConfig> {
+        let (before, overrides) =
+            (self.basis.get(), [None, Some(self.file.node_id)].map(|id| image.broker_config(id)));
+        if before.overrides.each_ref() == overrides {
+            return self.current();
+        }
+        let (mut stored, mut faults) =
+            (Stored { cluster: overrides[0].clone(), ..Stored::default() }, Vec::new());
+        for (name, text) in overrides[1] {
+            match self.vault.open(name, text) {
+                Some(opened) => drop(stored.broker.insert(name.clone(), opened.text)),
+                None => faults.push(self.wrong_secret(name)),
+            }
+        }
+        let (mut supplier, mut supplied) = (Supplier::new(self.disk.clone()), Supplied::new());
+        for need in self.file.needs(&stored) {
+            let value = supplier.value(&need).await.map_err(|why| {
+                let reason = format!("the override of {} cannot be read: {why}", need.name.escape_debug());
+                faults.push(self.file.error("config.providers", reason));
+            });
+            // A file that has gone missing does not undo what was read from it.
+            let value = value.ok().or_else(|| before.supplied.get(&need.written).cloned());
+            supplied.extend(value.map(|value| (need.written, value)));
+        }
+        if !faults.is_empty() {
+            warn!("{}", abridge(&faults));
+        }
+        let config = self.file.with_stored(&stored, supplied.clone());
+        for (scope, (old, new)) in
+            [Scope::Cluster, Scope::Node].into_iter().zip(before.overrides.iter().zip(overrides))
+        {
+            report(&config, scope, old, new);
+        }
+        let fault = faults.into_iter().next();
+        self.basis.set(Basis { overrides: overrides.map(Overrides::clone), supplied, fault });
+        self.configs.set(config);
+        self.current()
+    }
+
+    /// Adopts each image, on a node that is no broker. It ends only if the node cannot start.
+    pub async fn follow(&self, control: &Control, channel: &ControllerChannel) -> ConfigError {
+        let images = control.images();
+        let (mut image, mut has_started) = (images.get(), false);
+        loop {
+            let config = self.adopt(&image).await;
+            observe!(Configured { image: Arc::clone(&image), config: Arc::clone(&config) });
+            if !has_started && control.is_registered_in(&image) {
+                has_started = true;
+                if let Err(error) = self.start(&image, channel).await {
+                    return error;
+                }
+            }
+            image = images.changed_since(&image).await;
+        }
+    }
+
+    fn wrong_secret(&self, name: &str) -> ConfigError {
+        let reason = format!(
+            "this node's override of {} is encrypted under another secret; give that one here, or as \
+             password.encoder.old.secret",
+            name.escape_debug()
+        );
+        self.file.error("password.encoder.secret", reason)
+    }
+
+    /// Has those of this node's passwords stored again that are under the old secret, or that should be encrypted
+    /// and are not, or the reverse.
+    async fn reseal(&self, image: &Image, channel: &ControllerChannel) -> Result<(), Refusal> {
+        let id = self.file.node_id;
+        let stale = image.broker_config(Some(id)).iter().filter_map(|(name, stored)| {
+            let value = Some(self.vault.open(name, stored).filter(|opened| !opened.is_current)?.text);
+            Some(IncrementalAlterableConfig { name: name.clone(), config_operation: SET, value })
+        });
+        let resource = self.seal(&IncrementalAlterConfigsResource {
+            resource_type: ResourceKind::Broker as i8,
+            resource_name: id.to_string(),
+            configs: stale.collect(),
+        })?;
+        let count @ 1.. = resource.configs.len() else { return Ok(()) };
+        let request = IncrementalAlterConfigsRequest { resources: vec![resource], validate_only: false };
+        let answer = ask_through(channel, None, &request, 1, time::instant() + RESEAL_TIMEOUT).await?;
+        if let Some(refused) = answer.response.responses.into_iter().find(|it| it.error_code.is_error()) {
+            return Err(Refusal::new(refused.error_code, refused.error_message.unwrap_or_default()));
+        }
+        let form = if self.file.secrets.encrypt { "under password.encoder.secret" } else { "in clear" };
+        info!("{count} password(s) of this node are now stored {form}");
+        Ok(())
+    }
+}
+
+/// Logs what has changed in one layer, and which of the new values have no effect.
+fn report(config: &NodeConfig, scope: Scope, old: &Overrides, new: &Overrides) {
+    let whose = if scope == Scope::Node { "this node's overrides" } else { "the cluster's defaults" };
+    let set = Vec::from_iter(new.keys().filter(|&name| old.get(name) != new.get(name)));
+    let removed = old.keys().filter(|&name| !new.contains_key(name));
+    if old != new {
+        info!(
+            "applying {whose}: {}",
+            abridge(set.iter().copied().chain(removed).map(|it| it.escape_debug()))
+        );
+    }
+    if let ignored @ [_, ..] = &config.ignored_overrides(scope, set)[..] {
+        warn!(
+            "Klamm does not act on these of {whose}: {}",
+            abridge(ignored.iter().map(|it| it.escape_debug()))
+        );
+    }
+}
