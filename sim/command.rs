@@ -1,6 +1,6 @@
 //! The command line.
 
-#![allow(clippy::disallowed_methods)]
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::campaign::Campaign;
 use crate::mutants::{Mutation, Trial};
@@ -52,10 +53,10 @@ enum Command {
 #[derive(clap::Args)]
 struct Output {
     /// Writes the plan and every event to this file.
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(writable))]
     trace: Option<PathBuf>,
     /// Draws the run on a web page that needs no other file.
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(writable))]
     html: Option<PathBuf>,
     /// Prints the report as one JSON object.
     #[arg(long)]
@@ -129,6 +130,17 @@ fn run(Script { plan, mutation }: Script, source: &Source, output: Output) -> bo
         }
     }
     report.violation.is_none()
+}
+
+/// Finds out before the run that its output could not be kept. It leaves the path as it was.
+fn writable(path: PathBuf) -> std::io::Result<PathBuf> {
+    match std::fs::symlink_metadata(&path) {
+        Err(_) => std::fs::write(&path, "").and_then(|()| std::fs::remove_file(&path))?,
+        // To open and close a pipe would end its reader's input.
+        Ok(_) if !path.is_file() && !path.is_dir() => {}
+        Ok(_) => drop(std::fs::OpenOptions::new().append(true).open(&path)?),
+    }
+    Ok(path)
 }
 
 pub fn seed_range(text: &str) -> Result<Range<u64>, &'static str> {

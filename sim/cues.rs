@@ -7,7 +7,6 @@ use klamm_protocol::NodeId;
 use klamm_runtime::sync::oneshot;
 use klamm_runtime::time;
 
-use crate::oversight::Moment;
 use crate::plan::{Cue, Danger};
 
 #[derive(Default)]
@@ -29,25 +28,6 @@ impl Cues {
         };
         for (_, waiter) in self.0.borrow_mut().extract_if(.., is_due) {
             let _ = waiter.send(node);
-        }
-    }
-}
-
-impl From<Moment> for Danger {
-    fn from(moment: Moment) -> Self {
-        match moment {
-            Moment::Voted => Self::Voted,
-            Moment::QuorumWon => Self::QuorumWon,
-            Moment::ControllerActive => Self::ControllerActive,
-            Moment::Snapshot => Self::Snapshot,
-            Moment::Registered => Self::Registered,
-            Moment::Fenced => Self::Fenced,
-            Moment::Elected => Self::Elected,
-            Moment::Leads => Self::Leads,
-            Moment::IsrProposed => Self::IsrChange,
-            Moment::Joining => Self::Joining,
-            Moment::BelowMinIsr => Self::BelowMinIsr,
-            Moment::Truncated => Self::Truncated,
         }
     }
 }

@@ -10,11 +10,16 @@
 // The trace and the timeline belong to the thread, which is the whole simulation. Clippy heeds this only here.
 #![allow(clippy::disallowed_macros)]
 
+// First, so that its macros serve all the others.
+#[macro_use]
+mod stdout;
+
 mod audit;
 mod campaign;
 mod client;
 mod cluster;
 mod command;
+mod configs;
 mod cues;
 mod ending;
 mod ghost;

@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use klamm_protocol::{LeaderEpoch, TopicId, TopicPartition};
-use klamm_replication::Fact;
-use klamm_runtime::sim::{self, DiskEvent, Host, Rng};
+use klamm_replication::{CopyRefused, Fact};
+use klamm_runtime::sim::{self, DiskEvent, Host, Rng, ThreadBlocked};
 
 use crate::audit::METADATA_TOPIC;
 use crate::cluster::{Node, Phase};
-use crate::ghost::{LogId, Role, Verdict};
+use crate::ghost::{LogId, Role, Verdict, require};
+use crate::oversight::Cue;
 use crate::plan::Danger;
 use crate::simulation::Simulation;
 use crate::timeline::{self, What};
@@ -19,6 +20,8 @@ use crate::trace;
 
 /// A buggify site is on in one run of this many, and then fires on one visit of this many.
 const BUGGIFY_ODDS: u32 = 4;
+/// It sends the heartbeats and runs the quorum, so a stalled data disk must not hold it up.
+const CONTROL_THREAD: &str = "control";
 
 struct Hooks {
     simulation: Rc<Simulation>,
@@ -59,6 +62,7 @@ impl klamm_hooks::Listener for Hooks {
         trace::detail(format_args!("{event:?}"));
         timeline::observed(node.id(), event, &self.simulation.oversight.borrow());
         let verdict = self.simulation.state_changed(node, event);
+        let verdict = verdict.and_then(|()| self.simulation.follow_settings(node, event));
         timeline::committed(&self.simulation.oversight.borrow());
         self.simulation.judge(verdict);
     }
@@ -71,7 +75,19 @@ impl Simulation {
         self.oversight.borrow_mut().observe(node.id(), event)?;
         self.pass_on_findings();
         if let Some(event) = any.downcast_ref() {
-            self.replica_changed(node, event)
+            self.replica_changed(node, event)?;
+            self.check_rot_is_named(node, any)
+        } else if any.is::<CopyRefused>() {
+            self.check_rot_is_named(node, any)
+        } else if let Some(ThreadBlocked(thread)) = any.downcast_ref() {
+            trace::count_fault("threads blocked in a write", 1);
+            require!(
+                "X1",
+                **thread != *CONTROL_THREAD,
+                "node {} writes to a disk on its {thread} thread",
+                node.id()
+            );
+            Ok(())
         } else if let Some(event) = any.downcast_ref() {
             self.quorum_changed(node, event)
         } else {
@@ -79,17 +95,24 @@ impl Simulation {
         }
     }
 
+    fn follow_settings(&self, node: &Node, event: &dyn klamm_hooks::Event) -> Verdict {
+        let mut configs = self.configs.borrow_mut();
+        for (last, records) in self.oversight.borrow_mut().take_committed() {
+            configs.committed(last, &records)?;
+        }
+        configs.observe(node.id(), event, &mut self.ghost())
+    }
+
     fn pass_on_findings(&self) {
         let mut oversight = self.oversight.borrow_mut();
-        for cue in oversight.take_cues() {
-            let danger = cue.moment.into();
+        for Cue { danger, node } in oversight.take_cues() {
             match danger {
                 Danger::QuorumWon => trace::count_work("controllers elected", 1),
                 Danger::Elected => trace::count_work("partition leaders elected", 1),
                 Danger::Fenced => trace::count_work("brokers fenced", 1),
                 _ => {}
             }
-            self.cues.signal(danger, cue.node);
+            self.cues.signal(danger, node);
         }
         for loss in oversight.take_losses() {
             trace::event(format_args!("certified: {loss}"));
@@ -111,7 +134,11 @@ impl Simulation {
             _ => return Ok(()),
         }
         sim::record(event.log_start);
-        self.ghost().hear(node.id(), &log, &event.fact)
+        self.ghost().hear(node.id(), &log, &event.fact)?;
+        if self.ghost().txns.take_news_of_decision() {
+            self.cues.signal(Danger::Prepared, node.id());
+        }
+        Ok(())
     }
 
     fn quorum_changed(&self, node: &Node, event: &klamm_raft::Event) -> Verdict {
@@ -149,12 +176,25 @@ impl Simulation {
                 trace::detail(format_args!("disk: Written({path:?}, {} bytes at {position})", bytes.len()));
                 if path.extension().is_some_and(|extension| extension == "log") {
                     self.cues.signal(Danger::Unsynced, node.id());
+                    if self.nodes.iter().any(Node::was_ever_rotten) {
+                        node.check_stored(path, bytes)?;
+                    }
                 }
             }
             other => trace::detail(format_args!("disk: {other:?}")),
         }
         if matches!(event, DiskEvent::Created(_) | DiskEvent::Renamed { .. } | DiskEvent::Removed(_)) {
             self.cues.signal(Danger::NameChange, node.id());
+        }
+        if matches!(event, DiskEvent::Created(path) if path.extension().is_some_and(|it| it == "log")) {
+            self.cues.signal(Danger::Rolled, node.id());
+        }
+        if let DiskEvent::Renamed { from, to } = event
+            && [from, to]
+                .iter()
+                .any(|path| path.extension().is_some_and(|it| it == "swap" || it == "deleted"))
+        {
+            self.cues.signal(Danger::Swapping, node.id());
         }
         match self.phase(node) {
             Phase::Starting => self.cues.signal(Danger::Recovery, node.id()),

@@ -1,6 +1,6 @@
 //! One run, from formatting the nodes to the verdict.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,11 +8,12 @@ use std::sync::Arc;
 use klamm_runtime::sync::{Latch, Mutex};
 use klamm_runtime::{select, sim, time};
 
-use crate::cluster::Node;
+use crate::cluster::{Node, Voters};
+use crate::configs::Configs;
 use crate::cues::Cues;
 use crate::ghost::{Durability, Ghost, Verdict, Violation};
 use crate::oversight::{Oversight, Rules};
-use crate::plan::Plan;
+use crate::plan::{PRODUCER_EXPIRY, Plan};
 use crate::report::Report;
 use crate::timeline::{self, What};
 use crate::{observer, trace, workload};
@@ -23,7 +24,9 @@ pub struct Simulation {
     pub nodes: Vec<Node>,
     pub ghost: RefCell<Ghost>,
     pub oversight: RefCell<Oversight>,
+    pub configs: RefCell<Configs>,
     pub cues: Cues,
+    pub voters: Cell<Voters>,
     /// The steps are over, and the clients behave.
     pub healed: Latch,
     violation: RefCell<Option<Violation>>,
@@ -67,7 +70,8 @@ async fn simulate(plan: Plan) -> Verdict {
 impl Simulation {
     fn new(plan: Plan) -> Self {
         let (cluster, durability) = (&plan.cluster, plan.profile.durability());
-        let topics = plan.topics.iter().map(|topic| (topic.name.clone(), topic.rules(cluster)));
+        let topics = plan.topics.iter().map(|topic| (topic.name.clone(), plan.rules(topic)));
+        let files = cluster.nodes.iter().map(|node| (node.id, cluster.file(node).into_iter().collect()));
         let rules = Rules {
             voters: cluster.voters().map(|node| node.id).collect(),
             min_isr: cluster.get("min.insync.replicas", 1),
@@ -78,7 +82,9 @@ impl Simulation {
             nodes: cluster.nodes.iter().map(Node::new).collect(),
             ghost: RefCell::new(Ghost::new(topics.collect(), durability)),
             oversight: RefCell::new(Oversight::new(rules)),
+            configs: RefCell::new(Configs::new(files)),
             cues: Cues::default(),
+            voters: Cell::default(),
             healed: Latch::new(),
             violation: RefCell::new(None),
             failed: Latch::new(),
@@ -104,6 +110,8 @@ impl Simulation {
 
     async fn story(self: &Rc<Self>) -> Verdict {
         sim::set_conditions(self.plan.hardware);
+        self.ghost().producer_expiry_ms =
+            Some(self.plan.cluster.get(PRODUCER_EXPIRY, 0)).filter(|&ms| ms > 0);
         self.start_cluster().await?;
         let clients = workload::start(self);
         self.plan.steps.iter().for_each(|step| self.schedule(step.clone()));

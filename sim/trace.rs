@@ -30,6 +30,8 @@ struct Trace {
     first_error: Option<String>,
     /// The hosts whose nodes have a reason to log errors.
     excused: BTreeSet<Host>,
+    /// The warnings and errors that those have logged.
+    complaints: Vec<String>,
 }
 
 /// Listens to the nodes' logs from now on. The text is kept only if it has a `preface`.
@@ -92,6 +94,11 @@ pub fn excuse_errors(host: Host, is_excused: bool) {
     );
 }
 
+/// What the nodes that have an excuse have logged as warnings and errors, since the last call.
+pub fn take_complaints() -> Vec<String> {
+    TRACE.with_borrow_mut(|trace| std::mem::take(&mut trace.complaints))
+}
+
 /// The first line that a node logged as an error without an excuse.
 pub fn first_error() -> Option<String> {
     TRACE.with_borrow(|trace| trace.first_error.clone())
@@ -132,6 +139,12 @@ impl tracing::Subscriber for LogLines {
     fn event(&self, logged: &tracing::Event<'_>) {
         let (metadata, line) = (logged.metadata(), Line(logged));
         timeline::here(|| What::Logged(*metadata.level(), line.to_string()));
+        if *metadata.level() <= Level::WARN {
+            TRACE.with_borrow_mut(|trace| {
+                let is_excused = Host::current().is_some_and(|host| trace.excused.contains(&host));
+                trace.complaints.extend(is_excused.then(|| line.to_string()));
+            });
+        }
         if *metadata.level() != Level::ERROR {
             sim::record(metadata.line());
             return detail(format_args!("{line}"));

@@ -5,7 +5,7 @@ use klamm_protocol::batch::BatchHeader;
 use klamm_protocol::{LeaderEpoch, Offset, ProducerId};
 
 use super::folder::Segment;
-use crate::ghost::{Entries, Replica, Verdict, require};
+use crate::ghost::{Entries, Entry, Replica, Verdict, require};
 
 /// Each entry names the last offset of the batch at its position, and they are in order.
 pub fn check_offset_index(log: &str, segment: &Segment, mut index: Bytes) -> Verdict {
@@ -68,7 +68,12 @@ pub fn check_epochs(replica: &Replica, kept_from: Offset, starts: &[(LeaderEpoch
 }
 
 /// A snapshot holds each producer's last batch below its offset.
-pub fn check_producers(replica: &Replica, kept_from: Offset, at: Offset, mut snapshot: Bytes) -> Verdict {
+pub fn check_producers(
+    replica: &Replica,
+    (kept_from, must_remember): (Offset, impl Fn(&Entry) -> bool),
+    at: Offset,
+    mut snapshot: Bytes,
+) -> Verdict {
     const HEADER: usize = 10;
     const ENTRY: usize = 46;
 
@@ -92,7 +97,8 @@ pub fn check_producers(replica: &Replica, kept_from: Offset, at: Offset, mut sna
             seen.push(producer);
             let expected = (producer, header.producer_epoch.0, header.last_sequence(), header.last_offset());
             let found = stored.iter().find(|stored| stored.0 == producer);
-            let agrees = found == Some(&expected) || entry.base() < kept_from;
+            // What a marker leaves is checked with the transactions.
+            let agrees = found == Some(&expected) || !must_remember(entry) || header.is_control();
             require!("D2", agrees, "the producer snapshot of {log} at {at} has {found:?} for {expected:?}");
         }
     }

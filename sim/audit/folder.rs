@@ -1,5 +1,6 @@
 //! Reading a partition's folder off the simulated disk, with none of the `log` crate's code.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -7,6 +8,7 @@ use klamm_protocol::batch::{self, RecordBatch};
 use klamm_protocol::{Offset, TopicId, TopicPartition};
 use klamm_runtime::sim::Host;
 
+use super::compaction::swapped;
 use crate::ghost::LogId;
 
 pub const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
@@ -52,13 +54,35 @@ impl Folder {
         self.path.join(format!("{:020}.{extension}", offset.0))
     }
 
-    /// The offsets that name its files of one kind, in order.
+    pub fn names(&self) -> Vec<String> {
+        self.host.list(&self.path).into_iter().map(|entry| entry.name).collect()
+    }
+
+    /// The offsets whose segments a cleaner's `.swap` file stands for.
+    pub fn swap(&self) -> Option<Range<Offset>> {
+        self.swap_among(&self.names())
+    }
+
+    fn swap_among(&self, names: &[String]) -> Option<Range<Offset>> {
+        swapped(names, |name| Some(self.host.inspect(&self.path.join(name))?.bytes))
+    }
+
+    /// The offsets that name its files of one kind, in order. The segments are those that a recovery would keep.
     pub fn offsets(&self, extension: &str) -> Vec<Offset> {
-        self.host
-            .list(&self.path)
-            .iter()
-            .filter_map(|entry| offset_in(Path::new(&entry.name), extension))
-            .collect()
+        let names = self.names();
+        let mut offsets =
+            Vec::from_iter(names.iter().filter_map(|name| offset_in(Path::new(name), extension)));
+        if let Some(covered) = self.swap_among(&names).filter(|_| extension == "log") {
+            offsets.retain(|base| !covered.contains(base));
+            offsets.insert(offsets.partition_point(|&base| base < covered.start), covered.start);
+        }
+        offsets
+    }
+
+    fn segment_path(&self, base: Offset) -> PathBuf {
+        let swap = self.file(base, "log.swap");
+        let is_swapped = self.host.synced_len(&swap) > 0 && self.swap().is_some();
+        if is_swapped { swap } else { self.file(base, "log") }
     }
 
     pub fn read(&self, offset: Offset, extension: &str) -> Option<Bytes> {
@@ -66,22 +90,40 @@ impl Folder {
     }
 
     pub fn durable_len(&self, base: Offset) -> usize {
-        let path = self.file(base, "log");
-        if self.host.is_name_durable(&path) { self.host.synced_len(&path) } else { 0 }
+        let path = self.segment_path(base);
+        // A cleaned segment that loses its name gets the one before, or the segments that it was made from.
+        let is_named = self.host.is_name_durable(&path) || self.is_being_swapped(base);
+        if is_named { self.host.synced_len(&path) } else { 0 }
+    }
+
+    fn is_being_swapped(&self, base: Offset) -> bool {
+        self.host.is_name_durable(&self.path) && !self.host.is_name_durable(&self.file(base, "log.swap"))
     }
 
     /// Below this offset, a recovery trusts what it finds.
     pub fn recovery_point(&self) -> Offset {
+        self.entry_in(RECOVERY_POINTS)
+    }
+
+    /// Below this offset, a cleaner takes each key to be there once.
+    pub fn cleaned(&self) -> Offset {
+        self.entry_in("cleaner-offset-checkpoint")
+    }
+
+    fn entry_in(&self, file: &str) -> Offset {
         let TopicPartition { topic, partition } = &self.log.partition;
-        let entries = checkpoint(self.host, &self.path.with_file_name(RECOVERY_POINTS));
+        let entries = checkpoint(self.host, &self.path.with_file_name(file));
         let own = entries.iter().find(|entry| entry.starts_with(&[topic.to_string(), partition.to_string()]));
         Offset(own.and_then(|entry| entry.get(2)?.parse().ok()).unwrap_or(0))
     }
 
     pub fn segments(&self) -> Vec<Segment> {
-        let read =
-            |base| Segment::parse(base, &self.read(base, "log").unwrap_or_default(), self.durable_len(base));
-        self.offsets("log").into_iter().map(read).collect()
+        self.offsets("log").into_iter().map(|base| self.segment(base)).collect()
+    }
+
+    pub fn segment(&self, base: Offset) -> Segment {
+        let bytes = self.host.inspect(&self.segment_path(base)).map(|file| file.bytes);
+        Segment::parse(base, &bytes.unwrap_or_default(), self.durable_len(base))
     }
 }
 

@@ -1,19 +1,22 @@
-//! The checks of a node's disk, D1-D4: at each change, after each recovery and after each clean stop.
+//! The checks of a node's disk, D1-D5: at each change, after each recovery and after each clean stop.
 //!
 //! This is also how the ghost learns of appends, cuts and deletions, at the moment they happen.
 
+mod compaction;
 mod derived;
 mod folder;
 #[cfg(test)]
 mod tests;
+mod transactions;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-pub use folder::METADATA_TOPIC;
-use folder::{Folder, RECOVERY_POINTS, Segment, checkpoint, offset_in};
+pub use compaction::{Duty, is_swap, swapped};
+pub use folder::{Folder, METADATA_TOPIC};
+use folder::{RECOVERY_POINTS, Segment, checkpoint, offset_in};
 use klamm_protocol::{LeaderEpoch, NodeId, Offset};
 use klamm_runtime::sim::{DiskEvent, Host};
 
@@ -28,7 +31,7 @@ pub struct Audit<'a> {
     pub ghost: &'a RefCell<Ghost>,
     /// A call to the disk has failed, after which the node may take back what it had written.
     pub has_failed: bool,
-    /// Offset indexes that the node is not to blame for. It has to give the right answers in spite of them.
+    /// Indexes that the node is not to blame for. It has to give the right answers in spite of them.
     pub garbled: &'a RefCell<BTreeSet<PathBuf>>,
 }
 
@@ -38,6 +41,12 @@ impl Audit<'_> {
         match event {
             DiskEvent::Written { path, position, bytes } => self.written(path, *position, bytes),
             DiskEvent::Created(path) => self.appeared(path),
+            DiskEvent::Renamed { to, .. } if is_swap(to) => {
+                let folder = to.parent().and_then(|path| Folder::at(self.host, path));
+                folder.map_or(Ok(()), |folder| self.swap_begun(&folder))
+            }
+            // It has counted as the segment ever since it got that suffix.
+            DiskEvent::Renamed { from, .. } if is_swap(from) => Ok(()),
             DiskEvent::Renamed { from, to } => self.disappeared(from).and_then(|()| self.appeared(to)),
             DiskEvent::Removed(path) => self.disappeared(path),
             DiskEvent::Truncated(path) => self.truncated(path),
@@ -63,7 +72,7 @@ impl Audit<'_> {
         );
         for (at, batch) in Segment::parse(segment, bytes, 0).batches {
             let place = Place { segment, end: position + at + batch.size() };
-            self.ghost.borrow_mut().appended(&folder.log, self.spec.id, batch, place)?;
+            self.ghost.borrow_mut().stored(&folder.log, self.spec.id, batch, place)?;
         }
         Ok(())
     }
@@ -91,6 +100,9 @@ impl Audit<'_> {
 
     fn disappeared(&self, path: &Path) -> Verdict {
         let Some((folder, base)) = self.segment_at(path) else { return Ok(()) };
+        if self.is_swapped_out(&folder, base)? {
+            return Ok(());
+        }
         if folder.offsets("log").last().is_none_or(|&last| last < base) {
             return self.cut(&folder, base);
         }
@@ -270,7 +282,8 @@ fn durable_end(segments: &[Segment], start: Offset) -> Offset {
     let mut end = start;
     for segment in segments {
         for (position, batch) in &segment.batches {
-            if batch.header().base_offset <= end && position + batch.size() <= segment.durable_len {
+            // A gap inside a segment is a cleaner's.
+            if segment.base <= end && position + batch.size() <= segment.durable_len {
                 end = end.max(batch.header().next_offset());
             }
         }
@@ -302,8 +315,11 @@ fn check_folder(
     garbled: &BTreeSet<PathBuf>,
 ) -> Verdict {
     check_segments(segments, history, node)?;
-    let (start, replica) = (history.deletable_below(), &*history.replica(node));
+    let (start, replica) = (history.deletable_below(), history.replicas().find(|(id, _)| *id == node));
+    let (_, replica) = replica.expect("its segments have just been checked");
     let (name, end) = (&replica.name, replica.end());
+    let transactions = transactions::Transactions::of(segments, start..end);
+    compaction::check_cleaned(folder, segments, start)?;
     // The indexes of the other segments may be in the node's memory, and a crash rebuilds them.
     let trusted_below = if is_closed { end } else { folder.recovery_point().min(end - 1) };
     for segment in segments.iter().filter(|segment| segment.end() > start && segment.end() <= trusted_below) {
@@ -311,7 +327,10 @@ fn check_folder(
         if !garbled.contains(&folder.file(segment.base, "index")) {
             derived::check_offset_index(name, segment, index("index"))?;
         }
-        derived::check_time_index(name, segment, index("timeindex"))?;
+        if !garbled.contains(&folder.file(segment.base, "timeindex")) {
+            derived::check_time_index(name, segment, index("timeindex"))?;
+            transactions.check_index(name, segment.base, start, index("txnindex"))?;
+        }
     }
     if is_closed {
         let starts: Vec<_> = (checkpoint(folder.host, &folder.path.join("leader-epoch-checkpoint")).iter())
@@ -319,34 +338,36 @@ fn check_folder(
                 Some((LeaderEpoch(entry.first()?.parse().ok()?), Offset(entry.get(1)?.parse().ok()?)))
             })
             .collect();
-        derived::check_epochs(replica, start, &starts)?;
+        // A follower that starts afresh in a gap never sees the epochs of what is gone.
+        let first = segments.iter().find_map(|it| Some(it.batches.first()?.1.header().base_offset));
+        derived::check_epochs(replica, first.map_or(start, |first| first.max(start)), &starts)?;
         if let Some(&at) = folder.offsets("snapshot").last() {
-            derived::check_producers(replica, start, at, folder.read(at, "snapshot").unwrap_or_default())?;
+            let snapshot = folder.read(at, "snapshot").unwrap_or_default();
+            derived::check_producers(
+                replica,
+                (start, |entry| history.must_remember(entry) && !history.is_gone_from(node, entry)),
+                at,
+                snapshot.clone(),
+            )?;
+            transactions::Transactions::of(segments, start..at).check_snapshot(name, snapshot)?;
         }
     }
     Ok(())
 }
 
-/// D1: the segments hold a prefix of what was written, with nothing missing and nothing torn.
+/// D1: the segments hold a prefix of what was written, with nothing torn, and nothing missing but by compaction.
 fn check_segments(segments: &[Segment], history: &mut History, node: NodeId) -> Verdict {
     history.ends_at(node, segments.last().map_or(Offset(0), Segment::end))?;
     let (start, replica) = (history.deletable_below(), history.replica(node));
-    let (log, mut expected) = (&replica.name, replica.held().onwards(start).iter().map(|entry| &entry.batch));
-    for (index, segment) in segments.iter().enumerate() {
-        let is_deleted = segments.get(index + 1).is_some_and(|next| next.base <= start);
+    let (log, end) = (&replica.name, replica.end());
+    let first = segments.iter().rposition(|segment| segment.base <= start).unwrap_or(0);
+    for segment in &segments[first..] {
         let (base, sound) = (segment.base, segment.sound_len());
-        require!("D1", is_deleted || sound == segment.len, "{log} at {base} is torn after {sound} bytes");
-        for (_, batch) in segment.batches.iter().filter(|(_, batch)| batch.header().next_offset() > start) {
-            let (offset, due) = (batch.header().base_offset, expected.next());
-            let due_offset = due.map(|due| due.header().base_offset);
-            require!(
-                "D1",
-                due == Some(batch),
-                "{log} has a batch at {offset} in place of the one written at {due_offset:?}"
-            );
-        }
+        require!("D1", sound == segment.len, "{log} at {base} is torn after {sound} bytes");
     }
-    let missing = expected.next().map(|batch| batch.header().base_offset);
+    let base = segments.first().map_or(end, |first| first.base);
+    let missing =
+        replica.held().onwards(start).first().filter(|held| held.end() <= base).map(|held| held.base());
     require!("D1", missing.is_none(), "{log} lacks the batch at {missing:?}");
-    Ok(())
+    compaction::reconcile(segments, end, history, node)
 }

@@ -77,7 +77,12 @@ fn epochs_and_producer_snapshots_agree_with_the_log() {
                 .concat(),
             );
         }
-        derived::check_producers(replica, Offset(0), Offset(2), bytes.into())
+        derived::check_producers(
+            replica,
+            (Offset(0), |entry| entry.base() >= Offset(0)),
+            Offset(2),
+            bytes.into(),
+        )
     };
     snapshot(&[(5, 1)]).unwrap();
     for wrong in [&[][..], &[(5, 3)], &[(5, 1), (6, 1)]] {

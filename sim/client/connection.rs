@@ -12,7 +12,6 @@ use klamm_runtime::{select, time};
 
 use super::{Attempt, Setback};
 use crate::ghost::{Moment, Violation, require};
-use crate::plan::CLIENT_PORT;
 
 const READ_SIZE: usize = 16 << 10;
 const SLOW_READ_SIZE: usize = 300;
@@ -37,9 +36,9 @@ struct InFlight {
 }
 
 impl Connection {
-    pub async fn open(host: &str, timeout: Duration) -> io::Result<Self> {
+    pub async fn open(host: &str, port: u16, timeout: Duration) -> io::Result<Self> {
         Ok(Self {
-            stream: TcpStream::connect(host, CLIENT_PORT).await?,
+            stream: TcpStream::connect(host, port).await?,
             inbox: BytesMut::new(),
             in_flight: VecDeque::new(),
             requests_sent: 0,

@@ -7,6 +7,7 @@ mod routes;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -53,6 +54,8 @@ pub struct Client {
     pub simulation: Rc<Simulation>,
     pub name: String,
     pub rng: Rng,
+    /// Where it opens new connections.
+    pub port: u16,
     /// It never misbehaves.
     pub is_steady: bool,
     /// The partitions as it last heard of them.
@@ -72,6 +75,7 @@ impl Client {
             simulation: Rc::clone(simulation),
             name: name.to_owned(),
             rng: Rng::stream(simulation.plan.seed, name),
+            port: crate::plan::CLIENT_PORT,
             is_steady: false,
             routes: Vec::new(),
             is_lost: true,
@@ -123,7 +127,8 @@ impl Client {
             return Ok(());
         }
         let host = self.simulation.node(id).ok_or(Setback::Retry)?.spec.host();
-        let opened = time::timeout(CONNECT_TIMEOUT, Connection::open(&host, 2 * CONNECT_TIMEOUT)).await;
+        let opened =
+            time::timeout(CONNECT_TIMEOUT, Connection::open(&host, self.port, 2 * CONNECT_TIMEOUT)).await;
         let Ok(Ok(connection)) = opened else {
             self.problem = Some((id, ApiKey::API_VERSIONS, None));
             return Err(Setback::Retry);
@@ -169,6 +174,20 @@ impl Client {
         self.connection().versions.insert(R::KEY, version);
     }
 
+    /// Speaks the version nearest to its own among these.
+    pub fn keep_version_in<R: Request>(&mut self, versions: RangeInclusive<i16>) {
+        let version = self.version::<R>().clamp(*versions.start(), *versions.end());
+        self.use_version::<R>(version);
+    }
+
+    /// Gives its present connection up without closing it, to a client that can send what was on its way.
+    pub fn leave_connection(&mut self) -> Self {
+        let rng = Rng::stream(self.rng.u64(), "left behind");
+        let mut heir = Self { rng, node: self.node, ..Self::new(&self.simulation, &self.name) };
+        heir.connections.extend(self.connections.remove_entry(&self.node));
+        heir
+    }
+
     pub async fn send<R: Request>(&mut self, request: &R, expects_reply: bool) -> Attempt {
         let asked = self.simulation.ghost().now();
         let (name, node, timeout) = (self.name.clone(), self.node, self.connection().timeout);
@@ -184,6 +203,10 @@ impl Client {
         let outcome = time::timeout(self.connection().timeout, self.connection().receive::<R>()).await;
         let (response, asked) = self.settle::<R, _>(outcome.ok(), false)?;
         trace::detail(format_args!("{} gets {response:?}", self.name));
+        if self.simulation.node(self.node).is_some_and(|node| node.has_served_rot(&response)) {
+            trace::count_work("rotten batches that a consumer has turned down", 1);
+            return Err(Setback::Retry);
+        }
         Ok((response, asked))
     }
 
@@ -220,7 +243,10 @@ impl Client {
 
     /// Whether this tells of a disk that has really failed.
     pub fn is_disk_error(&self, code: ErrorCode) -> bool {
-        let was_sick = self.simulation.node(self.node).is_some_and(|node| node.was_ever_sick.get());
-        code == ErrorCode::KAFKA_STORAGE_ERROR && was_sick
+        self.simulation.node(self.node).is_some_and(|node| match code {
+            ErrorCode::KAFKA_STORAGE_ERROR => node.was_ever_sick.get(),
+            ErrorCode::CORRUPT_MESSAGE => node.was_ever_rotten(),
+            _ => false,
+        })
     }
 }

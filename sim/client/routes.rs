@@ -106,6 +106,14 @@ impl Client {
         Ok(log)
     }
 
+    pub async fn connect_to_leader_of(&mut self, log: &LogId) -> Attempt<NodeId> {
+        if self.is_lost {
+            self.refresh().await?;
+        }
+        let leader = self.route(log).and_then(|route| route.leader).ok_or(Setback::Retry)?;
+        self.connect_to(leader).await.map(|()| leader)
+    }
+
     /// The partitions that the node at the other end leads.
     pub fn partitions_here(&self) -> Vec<LogId> {
         self.routes

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use klamm_protocol::NodeId;
-use klamm_runtime::sim::{self, Blockage, Obstacle};
+use klamm_runtime::sim::{self, Blockage, DiskCalls, Obstacle};
 use klamm_runtime::sync::Latch;
 use klamm_runtime::task::Task;
 use klamm_runtime::{select, time};
@@ -28,7 +28,7 @@ pub struct Term {
 }
 
 impl Term {
-    async fn lapse(&self) -> Verdict {
+    pub(super) async fn lapse(&self) -> Verdict {
         select! {
             () = self.end.wait() => Ok(()),
             () = time::sleep(self.longest) => Ok(()),
@@ -100,17 +100,20 @@ impl Simulation {
             Action::Kill | Action::KillInWrite | Action::LosePower | Action::Wipe => {
                 return self.crash(node, action, term).await;
             }
+            Action::WipeVoter => return self.replace_voter(node, term).await,
+            Action::Corrupt { ref partition, back } => {
+                return self.corrupt(node, partition, back, term).await;
+            }
+            Action::SkipOffsets { ref partition, to } => return self.skip_offsets(partition, to).await,
             Action::Pause => {
                 let Some(process) = node.process() else { return Ok(()) };
                 trace::count_fault("pauses", 1);
                 process.pause();
                 timeline::on(node.id(), What::Life(Life::Paused));
-                node.pauses.update(|pauses| pauses + 1);
                 // A node that is killed meanwhile stays out for as long as the pause would have kept it.
-                node.holds.update(|holds| holds + 1);
+                let shares = (node.pauses.join(), node.holds.join());
                 term.lapse().await?;
-                node.holds.update(|holds| holds - 1);
-                node.pauses.update(|pauses| pauses - 1);
+                drop(shares);
                 if let Some(process) = node.process().filter(|_| !node.is_paused()) {
                     process.resume();
                     timeline::on(node.id(), What::Life(Life::Resumed));
@@ -135,23 +138,31 @@ impl Simulation {
             Action::HalfOpen { one_in } => {
                 trace::count_fault("connections left half open", node.host.half_close_connections(one_in));
             }
-            Action::StallDisk { data_only } => {
+            Action::StallDisk { .. } | Action::StallWrites => {
                 trace::count_fault("disk stalls", 1);
                 // A job that has begun to wait cannot be woken, so a stall must not outlast the steps.
                 let span = term.longest.min(self.plan.length.saturating_sub(sim::elapsed()));
-                node.host.stall_pools(span, if data_only { |pool| pool != METADATA_POOL } else { |_| true });
+                let is_total = *action == Action::StallDisk { data_only: false };
+                node.host.stall_pools(span, if is_total { |_| true } else { |pool| pool != METADATA_POOL });
+                if *action == Action::StallWrites {
+                    node.host.stall_writes(span);
+                }
             }
             Action::FailDisk { calls, count } => {
                 trace::count_fault("spells of disk errors", 1);
                 node.host.fail_disk(calls, count);
                 node.set_sick(true);
-                node.failures.update(|failures| failures + 1);
+                let failure = node.failures.join();
                 term.lapse().await?;
-                node.failures.update(|failures| failures - 1);
+                drop(failure);
                 node.host.fail_disk(calls, 0);
-                node.tell_to_stop();
-                return self.hold_down(node, async { Ok(()) }).await;
+                // A read that has failed has changed nothing, so the node has to get over it by itself.
+                if calls != DiskCalls::Reads {
+                    node.tell_to_stop();
+                    return self.hold_down(node, async { Ok(()) }).await;
+                }
             }
+            _ if !self.admit_request(action) => {}
             Action::WriteBack => node.host.write_back(),
             Action::RemoveDerivedFiles { .. } | Action::RemovePartition { .. } | Action::GarbleIndexes
                 if self.phase(node) != Phase::Down => {}
@@ -167,7 +178,11 @@ impl Simulation {
                 self.ghost().clock_reads(node.host.wall_ms());
                 node.host.adjust_clock(jump_ms, drift_ppm);
             }
-            Action::Unregister | Action::AddVoter | Action::RemoveVoter | Action::SetFeature { .. } => {
+            Action::Unregister
+            | Action::AddVoter
+            | Action::RemoveVoter
+            | Action::SetFeature { .. }
+            | Action::Alter(_) => {
                 return select! {
                     () = term.end.wait() => Ok(()),
                     verdict = workload::administer(self, node, action) => verdict,
@@ -187,24 +202,14 @@ impl Simulation {
             Phase::Running | Phase::Down => {}
         }
         match (action, node.process()) {
-            (Action::LosePower | Action::Wipe, process) => {
-                trace::count_fault("power losses", 1);
-                self.audit(node).before_power_loss()?;
-                let damage = node.host.lose_power();
-                // A process that has just ended by itself has an outcome, which its supervisor is about to judge.
-                process.map_or(Ok(()), |_| self.bury(node, None))?;
-                self.oversight.borrow_mut().lost_power(node.id());
-                trace::count_fault("files torn or cut by a power loss", damage.files);
-                trace::count_fault("directory changes undone by a power loss", damage.name_changes);
-            }
+            (Action::LosePower | Action::Wipe, _) => self.cut_power(node)?,
             (_, None) => return Ok(()),
             (Action::KillInWrite, Some(process)) => {
                 trace::count_fault("kills in a write", 1);
                 process.kill_in_next_write();
                 // Held from now on, or the end of another fault could start it before this one sees it die.
-                node.holds.update(|holds| holds + 1);
+                let _hold = node.holds.join();
                 let _ = time::timeout(LONGEST_WAIT_FOR_WRITE, process.ended()).await;
-                node.holds.update(|holds| holds - 1);
                 process.kill();
             }
             (_, Some(process)) => {
@@ -216,10 +221,22 @@ impl Simulation {
         let outage = async {
             if *action == Action::Wipe && !node.is_serviced.get() {
                 trace::count_fault("wipes", 1);
-                self.wipe(node).await?;
+                self.wipe(node, node.spec.is_controller).await?;
             }
             term.lapse().await
         };
         self.hold_down(node, outage).await
+    }
+
+    pub(super) fn cut_power(&self, node: &Node) -> Verdict {
+        trace::count_fault("power losses", 1);
+        self.audit(node).before_power_loss()?;
+        let (process, damage) = (node.process(), node.host.lose_power());
+        // A process that has just ended by itself has an outcome, which its supervisor is about to judge.
+        process.map_or(Ok(()), |_| self.bury(node, None))?;
+        self.oversight.borrow_mut().lost_power(node.id());
+        trace::count_fault("files torn or cut by a power loss", damage.files);
+        trace::count_fault("directory changes undone by a power loss", damage.name_changes);
+        Ok(())
     }
 }

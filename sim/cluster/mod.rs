@@ -2,8 +2,12 @@
 //!
 //! A node is started whenever its process has ended and no fault holds it down.
 
+mod count;
 mod faults;
 mod operator;
+mod replacement;
+mod rot;
+mod skip;
 mod targets;
 
 use std::cell::{Cell, RefCell};
@@ -12,14 +16,17 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+use count::Count;
 pub use faults::Term;
 use klamm_config::{NodeConfig, StaticConfig};
-use klamm_protocol::{LeaderEpoch, NodeId};
+use klamm_protocol::{DirectoryId, LeaderEpoch, NodeId, Offset};
 use klamm_raft::RoleName;
 use klamm_runtime::sim::{self, Host, Process};
 use klamm_runtime::sync::{Latch, oneshot};
 use klamm_runtime::{select, time};
 pub use operator::CLUSTER_ID;
+pub use replacement::Voters;
+use rot::Rot;
 
 use crate::audit::Audit;
 use crate::ghost::{Verdict, Violation, require};
@@ -40,9 +47,9 @@ pub struct Node {
     /// `None` once the end of its process has been dealt with.
     running: RefCell<Option<Running>>,
     /// How many faults keep it from being started, how many keep it paused, and how many make its disk fail.
-    holds: Cell<u32>,
-    pauses: Cell<u32>,
-    failures: Cell<u32>,
+    holds: Count,
+    pauses: Count,
+    failures: Count,
     /// An operator is at work on its disk, and no fault strikes meanwhile.
     is_serviced: Cell<bool>,
     /// The present process may have met with a failing disk.
@@ -50,8 +57,13 @@ pub struct Node {
     pub was_ever_sick: Cell<bool>,
     /// A request to unregister it has been sent, and can take effect at any time.
     pub may_be_expelled: Cell<bool>,
-    /// The offset indexes that a fault has garbled.
+    /// The indexes that a fault has garbled, or whose segment it has.
     garbled: RefCell<BTreeSet<PathBuf>>,
+    /// The batch that is rotten on it now, and the offsets of all that ever were.
+    rot: RefCell<Option<Rot>>,
+    rotted: RefCell<BTreeSet<Offset>>,
+    /// The metadata directory that it has lost, for as long as that is among the voters.
+    pub lost_directory: Cell<Option<DirectoryId>>,
 }
 
 #[derive(Clone)]
@@ -77,14 +89,17 @@ impl Node {
             host: Host::add(&spec.host()),
             seat: Cell::default(),
             running: RefCell::default(),
-            holds: Cell::default(),
-            pauses: Cell::default(),
-            failures: Cell::default(),
+            holds: Count::default(),
+            pauses: Count::default(),
+            failures: Count::default(),
             is_serviced: Cell::default(),
             is_sick: Cell::default(),
             was_ever_sick: Cell::default(),
             may_be_expelled: Cell::default(),
             garbled: RefCell::default(),
+            rot: RefCell::default(),
+            rotted: RefCell::default(),
+            lost_directory: Cell::default(),
         }
     }
 
@@ -101,7 +116,7 @@ impl Node {
     }
 
     pub fn is_paused(&self) -> bool {
-        self.pauses.get() > 0
+        self.pauses.is_any()
     }
 
     fn tell_to_stop(&self) {
@@ -114,7 +129,7 @@ impl Node {
     fn set_sick(&self, is_sick: bool) {
         self.is_sick.set(is_sick);
         self.was_ever_sick.set(self.was_ever_sick.get() || is_sick);
-        trace::excuse_errors(self.host, is_sick);
+        trace::excuse_errors(self.host, is_sick || self.has_rot());
     }
 
     /// L4: it does not take for ever to end, once it has been told to.
@@ -161,7 +176,7 @@ impl Simulation {
     pub async fn start_cluster(self: &Rc<Self>) -> Verdict {
         for (index, node) in self.nodes.iter().enumerate() {
             timeline::add_node(node.id(), node.host);
-            self.format(node).await?;
+            self.format(node, node.spec.is_voter).await?;
             let directories = node.spec.log_dirs.iter().chain([&node.spec.metadata_dir]).cloned().collect();
             self.oversight.borrow_mut().add_node(node.id(), node.host, directories);
             let simulation = Rc::clone(self);
@@ -177,7 +192,7 @@ impl Simulation {
     pub async fn stop_nodes(&self, wanted: impl Fn(&NodeSpec) -> bool) -> Verdict {
         let nodes = || self.nodes.iter().filter(|node| wanted(&node.spec));
         for node in nodes() {
-            node.holds.update(|holds| holds + 1);
+            std::mem::forget(node.holds.join());
             node.tell_to_stop();
         }
         for node in nodes() {
@@ -188,24 +203,26 @@ impl Simulation {
 
     /// Keeps a node from being started until its process has ended and `time` has passed after that.
     async fn hold_down(self: &Rc<Self>, node: &Node, time: impl Future<Output = Verdict>) -> Verdict {
-        node.holds.update(|holds| holds + 1);
+        let hold = node.holds.join();
         node.ended().await?;
         time.await?;
-        node.holds.update(|holds| holds - 1);
+        drop(hold);
         self.revive(node);
         Ok(())
     }
 
     fn revive(self: &Rc<Self>, node: &Node) {
-        if node.holds.get() > 0 || node.running().is_some() {
+        if node.holds.is_any() || node.running().is_some() {
             return;
         }
         let (id, config, stop) = (node.id(), self.config(node), Latch::new());
         trace::event(format_args!("node {id} starts"));
         timeline::on(id, What::Life(Life::Started));
+        self.foresee_recovery(node);
         self.ghost().node_starts(id);
         self.oversight.borrow_mut().started(id);
-        node.set_sick(node.failures.get() > 0);
+        self.configs.borrow_mut().node_starts(id);
+        node.set_sick(node.failures.is_any());
         node.host.power_on();
         let (done, mut outcome) = oneshot::channel();
         let process = node.host.start({
@@ -243,7 +260,11 @@ impl Simulation {
                 require!("X1", running.stop.is_set(), "node {id} stopped without being told to");
                 trace::event(format_args!("node {id} has stopped"));
                 trace::count_fault("clean stops", 1);
-                if node.is_sick.get() { Ok(()) } else { self.audit(node).after_clean_stop() }
+                if node.is_sick.get() || node.has_rot() {
+                    Ok(())
+                } else {
+                    self.audit(node).after_clean_stop()
+                }
             }
             Some(Err(error)) => {
                 self.oversight.borrow_mut().killed(id);

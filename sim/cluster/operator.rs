@@ -1,11 +1,13 @@
 //! What an operator does to the disks of a node that is not running.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use klamm_protocol::{DirectoryId, NodeId, TopicId, Uuid};
 use klamm_runtime::fs::Disk;
 use klamm_runtime::sim::{DiskCalls, Rng};
 use klamm_runtime::sync::oneshot;
+use klamm_runtime::time;
 use klamm_server::storage::{self, FirstVoters, FormatOptions, InitialController};
 
 use super::Node;
@@ -20,7 +22,7 @@ const SPARED: [&str; 3] = ["__cluster_metadata-0", "meta.properties", "bootstrap
 
 impl Node {
     /// Runs a command on the node's machine, whose disk behaves from then on.
-    async fn service<E: ToString>(
+    pub(super) async fn service<E: ToString>(
         &self,
         command: impl Future<Output = Result<(), E>> + Send + 'static,
     ) -> Verdict {
@@ -35,6 +37,17 @@ impl Node {
             .map_err(|error| Violation::new("X1", format!("a command fails on node {}: {error}", self.id())))
     }
 
+    /// Removes each path durably. It comes with whether it is a directory.
+    pub(super) async fn remove(&self, paths: Vec<(PathBuf, bool)>) -> Verdict {
+        self.service(remove(paths)).await
+    }
+
+    pub(super) async fn until_not_serviced(&self) {
+        while self.is_serviced.get() {
+            time::sleep(Duration::from_millis(1)).await;
+        }
+    }
+
     /// The id of its metadata directory, by which a dynamic quorum knows it.
     pub fn directory_id(&self) -> Option<DirectoryId> {
         let file = self.host.inspect(&self.spec.metadata_dir.join("meta.properties"))?;
@@ -44,9 +57,9 @@ impl Node {
 }
 
 impl Simulation {
-    pub(super) async fn format(&self, node: &Node) -> Verdict {
+    pub(super) async fn format(&self, node: &Node, is_first_voter: bool) -> Verdict {
         let cluster = &self.plan.cluster;
-        let voters = match (cluster.dynamic_quorum, node.spec.is_voter) {
+        let voters = match (cluster.dynamic_quorum, is_first_voter) {
             (false, _) => FirstVoters::Unstated,
             (true, false) => FirstVoters::Joining,
             (true, true) if cluster.voters().count() == 1 => FirstVoters::Standalone,
@@ -54,38 +67,42 @@ impl Simulation {
                 FirstVoters::Listed(cluster.voters().map(|it| first_voter(it.id, &it.host())).collect())
             }
         };
+        let transactions =
+            cluster.transaction_version.map(|level| (klamm_metadata::TRANSACTION_VERSION.to_owned(), level));
         let features = [
             (klamm_metadata::METADATA_VERSION.to_owned(), cluster.metadata_version),
             (klamm_metadata::ELR_VERSION.to_owned(), cluster.has_elr.into()),
+            (klamm_metadata::GROUP_VERSION.to_owned(), 1),
         ];
-        let (cluster_id, features) = (CLUSTER_ID.to_owned(), features.into());
+        let (cluster_id, features) =
+            (CLUSTER_ID.to_owned(), features.into_iter().chain(transactions).collect());
         let options =
             FormatOptions { cluster_id, voters, features, ignore_formatted: true, ..Default::default() };
         let config = self.config(node);
         node.service(async move { storage::format(&Disk::inline(), &config, &options).await.map(drop) }).await
     }
 
-    pub(super) async fn wipe(&self, node: &Node) -> Verdict {
+    pub(super) async fn wipe(&self, node: &Node, spares_metadata: bool) -> Verdict {
         let (spec, mut doomed) = (&node.spec, Vec::new());
         for directory in spec.log_dirs.iter().chain([&spec.metadata_dir]) {
             let is_spared =
-                |name: &str| spec.is_controller && *directory == spec.metadata_dir && SPARED.contains(&name);
+                |name: &str| spares_metadata && *directory == spec.metadata_dir && SPARED.contains(&name);
             let entries = node.host.list(directory).into_iter().filter(|entry| !is_spared(&entry.name));
             doomed.extend(entries.map(|entry| (directory.join(&entry.name), entry.is_dir)));
         }
         doomed.sort();
         doomed.dedup();
-        node.service(remove(doomed)).await?;
-        self.ghost().wiped(spec.id, |log| spec.is_controller && log.topic_id == TopicId::METADATA);
+        node.remove(doomed).await?;
+        self.ghost().wiped(spec.id, |log| spares_metadata && log.topic_id == TopicId::METADATA);
         self.oversight.borrow_mut().wiped(spec.id);
-        self.format(node).await
+        self.format(node, spec.is_voter && spares_metadata).await
     }
 
     pub(super) async fn remove_derived_files(&self, node: &Node, every: usize) -> Verdict {
         let doomed: Vec<_> =
             self.audit(node).derived_files().into_iter().step_by(every).map(|path| (path, false)).collect();
         trace::count_fault("indexes and snapshots removed", doomed.len());
-        node.service(remove(doomed)).await
+        node.remove(doomed).await
     }
 
     pub(super) async fn remove_partition(&self, node: &Node, nth: usize) -> Verdict {
@@ -93,7 +110,7 @@ impl Simulation {
             return Ok(());
         };
         trace::count_fault("partitions' folders removed", 1);
-        node.service(remove(vec![(path, true)])).await?;
+        node.remove(vec![(path, true)]).await?;
         self.ghost().wiped(node.id(), |log| *log != doomed);
         self.oversight.borrow_mut().wiped(node.id());
         Ok(())
@@ -131,7 +148,6 @@ fn first_voter(id: NodeId, host: &str) -> InitialController {
     InitialController { id, address, directory }
 }
 
-/// Removes each path durably. It comes with whether it is a directory.
 async fn remove(paths: Vec<(PathBuf, bool)>) -> std::io::Result<()> {
     let disk = Disk::inline();
     for (path, is_dir) in paths {

@@ -3,7 +3,9 @@
 //! If the plan has frozen faults, the rest of the cluster first has to get on in spite of them. Then all
 //! is healed, the clients have to get through, and with the clients gone each replica is read to its end.
 
+mod compaction;
 mod progress;
+mod settings;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -44,16 +46,23 @@ impl Simulation {
             join(frozen).await;
         }
         let healed = self.ghost().now();
+        self.eventually(|| self.check_voter_is_replaced()).await?;
         self.check_core(&Outcasts::default()).await?;
         self.eventually(|| self.ghost().check_writes_resumed(healed)).await?;
+        self.eventually(|| self.ghost().txns.check_resumed(healed)).await?;
         self.eventually(|| self.ghost().groups.check_settled(healed)).await?;
+        self.eventually(|| self.ghost().check_subscribers_settled(healed)).await?;
+
+        self.check_settings().await?;
 
         drop(clients);
         timeline::stage(crate::narrative::CLIENTS_LEAVE);
+        self.eventually(|| self.ghost().txns.check_ended()).await?;
         let quiet = self.ghost().now();
         self.insist("L8", "final-reader", async |client| workload::read_everything(client, quiet).await)
             .await?;
         for node in &self.nodes {
+            self.await_compaction(node).await?;
             self.await_deletions(node).await?;
             self.eventually(|| self.check_idle(node)).await?;
         }
@@ -65,7 +74,8 @@ impl Simulation {
     /// Strikes with the frozen faults that leave a majority of the voters, and a broker, unharmed.
     fn freeze(self: &Rc<Self>, thaw: &Latch) -> (Vec<Task<()>>, Outcasts) {
         let (mut strikes, mut outcasts) = (Vec::new(), Outcasts::default());
-        let changes_voters = |action: &Action| matches!(action, Action::AddVoter | Action::RemoveVoter);
+        let changes_voters =
+            |action: &Action| matches!(action, Action::AddVoter | Action::RemoveVoter | Action::WipeVoter);
         let voters_vary = self.plan.steps.iter().any(|step| changes_voters(&step.fault.action));
         // The budget shows a crash only once it has struck, so it can vouch for one of these and no more.
         let mut has_drawn = false;
@@ -142,7 +152,10 @@ impl Simulation {
     async fn await_deletions(&self, node: &Node) -> Verdict {
         let due = time::instant() + self.plan.cluster.deletion_delay() + GENEROUS_TIMEOUT;
         loop {
-            match self.eventually(|| self.audit(node).deletions_finished()).await {
+            match self
+                .eventually(|| self.audit(node).deletions_finished().and(self.check_retention(node)))
+                .await
+            {
                 Err(_) if time::instant() < due => {}
                 verdict => return verdict,
             }
@@ -189,6 +202,7 @@ impl Simulation {
         let most = self.nodes.iter().map(|peer| with(peer.host)).max().unwrap_or(0);
         // Each of the two may fetch from the other, with a connection for each fetcher.
         let fetchers = self.nodes.iter().map(|it| it.spec.fetchers(&self.plan.cluster)).max().unwrap_or(0);
+        let fetchers = fetchers.max(self.plan.highest(crate::configs::keys::FETCHERS));
         let allowed = MOST_CONNECTIONS_PER_NODE + 2 * fetchers.saturating_sub(2);
         require!("X1", most <= allowed, "node {id} has {most} connections with one other");
         let limit = klamm_runtime::process::raise_open_file_limit();

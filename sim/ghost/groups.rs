@@ -18,6 +18,8 @@ pub struct Assignment {
     pub members: usize,
     /// Tells the proposals for one generation apart.
     pub proposal: u64,
+    /// When the leader made it, in milliseconds of the run.
+    pub at: u64,
 }
 
 #[derive(Default)]

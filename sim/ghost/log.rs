@@ -12,6 +12,8 @@ use std::rc::Rc;
 use klamm_protocol::{LeaderEpoch, NodeId, Offset, TopicPartition};
 use klamm_replication::Fact;
 
+use super::compaction::Compaction;
+use super::lapses::Lapses;
 use super::{Durability, Entries, Entry, Moment, Replica, Role, Verdict, require};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,8 +23,11 @@ pub struct Retention {
 }
 
 pub struct History {
-    name: TopicPartition,
+    pub(super) name: TopicPartition,
     pub retention: Retention,
+    pub lapses: Lapses,
+    /// `None` unless the log may be compacted, and has been written to.
+    pub(super) compaction: Option<Compaction>,
     durability: Durability,
     pub(super) written: BTreeMap<(LeaderEpoch, Offset), Rc<Entry>>,
     committed: Vec<Rc<Entry>>,
@@ -43,6 +48,8 @@ impl History {
         Self {
             name,
             retention,
+            lapses: Lapses::default(),
+            compaction: None,
             durability,
             written: BTreeMap::new(),
             committed: Vec::new(),
@@ -85,9 +92,13 @@ impl History {
         self.replicas.iter().map(|(&node, replica)| (node, replica))
     }
 
-    /// Whether a node that has this batch must keep it, and so must know its producer.
+    /// Whether a node that has this batch must keep it.
     pub fn must_keep(&self, entry: &Entry) -> bool {
         entry.base() >= self.deletable_below
+    }
+
+    pub(super) fn has_forked(&self) -> bool {
+        self.fork.is_some()
     }
 
     pub(super) fn has_forked_since(&self, moment: Moment) -> bool {
@@ -103,10 +114,22 @@ impl History {
 
     /// Each committed record's offset and timestamp, from the first that must be kept up to `end`.
     pub fn kept_records(&self, end: Offset) -> impl Iterator<Item = (Offset, i64)> {
-        let records = self.committed.onwards(self.deletable_below).iter().flat_map(|entry| {
-            entry.timestamps.iter().zip(0..).map(|(&timestamp, index)| (entry.base() + index, timestamp))
-        });
+        let records = self
+            .committed
+            .onwards(self.deletable_below)
+            .iter()
+            .filter(|entry| !self.lapses.is_rotten(entry))
+            .flat_map(|entry| {
+                let records =
+                    entry.timestamps.iter().zip(0..).map(|(&time, index)| (entry.base() + index, time));
+                records.filter(|&(offset, _)| !self.may_lack(entry, offset))
+            });
         records.filter(move |(offset, _)| (self.deletable_below..end).contains(offset))
+    }
+
+    /// Every replica is about to be replaced by an empty one at `offset`.
+    pub fn skip_to(&mut self, offset: Offset) {
+        (self.end, self.furthest_end, self.deletable_below) = (offset, offset, offset);
     }
 
     pub fn allow_deletion_below(&mut self, offset: Offset) {
@@ -115,6 +138,7 @@ impl History {
 
     /// Allows the deletion of the oldest committed batches, while on some replica each is too old or the rest too big.
     pub(super) fn age(&mut self, wall_ms: i64) {
+        self.compaction.iter_mut().for_each(|compaction| compaction.wall_ms = wall_ms);
         let Retention { ms, bytes } = self.retention;
         if ms.is_none() && bytes.is_none() {
             return;

@@ -4,19 +4,26 @@
 //! watermark, of each request and reply as a client sees them, and of each fault. It never asks a node.
 //! It is plain synchronous code, so its tests hand it bad histories.
 
+mod compaction;
 mod entry;
 mod groups;
+mod keys;
+mod lapses;
 mod log;
 mod reads;
 mod replica;
+mod retention;
+mod subscriptions;
 #[cfg(test)]
 pub mod tests;
 mod topics;
+mod txn;
 mod writes;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+pub use compaction::Remains;
 pub use entry::{Entries, Entry};
 pub use groups::{Assignment, Groups};
 use klamm_protocol::batch::RecordBatch;
@@ -25,7 +32,9 @@ pub use log::{History, Retention};
 pub use reads::{Fetched, Promise};
 pub use replica::{Held, Place, Replica, Role};
 use serde::{Deserialize, Serialize};
+pub use subscriptions::{Belief, Commit, Doubt, LONG_AGO_MS, Partitions, partitions};
 pub use topics::{Fate, TopicRules, Topics};
+pub use txn::{Identity, Marker, Outcome, Stretch, TxnId};
 pub use writes::{Batch, BatchId, Sequence};
 
 /// A broken invariant, under the name that it has in `docs/simulation.md`.
@@ -101,6 +110,8 @@ impl fmt::Display for LogId {
 pub struct Ghost {
     pub topics: Topics,
     pub groups: Groups,
+    pub subscriptions: subscriptions::Subscriptions,
+    pub txns: txn::Transactions,
     pub logs: BTreeMap<LogId, History>,
     writes: writes::Writes,
     now: Moment,
@@ -109,6 +120,8 @@ pub struct Ghost {
     starts: BTreeMap<NodeId, Moment>,
     /// The furthest that any node's wall clock has got.
     latest_wall_ms: i64,
+    /// `None` if it is longer than any run.
+    pub producer_expiry_ms: Option<i64>,
 }
 
 impl Ghost {
@@ -116,12 +129,15 @@ impl Ghost {
         Self {
             topics: Topics::new(topics),
             groups: Groups::default(),
+            subscriptions: subscriptions::Subscriptions::default(),
+            txns: txn::Transactions::default(),
             logs: BTreeMap::new(),
             writes: writes::Writes::default(),
             now: Moment::default(),
             durability,
             starts: BTreeMap::new(),
             latest_wall_ms: 0,
+            producer_expiry_ms: None,
         }
     }
 
@@ -169,10 +185,12 @@ impl Ghost {
         let (before, now) = (self.now(), self.now());
         let history = self.log(log);
         history.hear(node, fact, now)?;
-        if history.has_forked_since(before) && *log.partition.topic == *groups::OFFSETS_TOPIC {
+        let has_forked = history.has_forked_since(before);
+        if has_forked && *log.partition.topic == *groups::OFFSETS_TOPIC {
             self.now.group_losses += 1;
         }
-        Ok(())
+        self.follow_groups(log)?;
+        self.follow_transactions(log, has_forked)
     }
 
     /// A log's history, with all that retention may have deleted by now.
@@ -184,6 +202,7 @@ impl Ghost {
         }
         let log = self.logs.get_mut(id).expect("it was just added");
         log.age(self.latest_wall_ms);
+        log.lapses.note_time(self.latest_wall_ms, self.producer_expiry_ms);
         log
     }
 

@@ -79,7 +79,7 @@ impl Ghost {
         if !self.binds(promise) {
             return Ok(offset);
         }
-        let (mut next, mut expected) = (offset, self.logs[log].committed().onwards(offset).iter());
+        let mut next = offset;
         for batch in batch::batches(records.clone()) {
             let batch = match batch {
                 Ok(batch) => batch,
@@ -91,7 +91,7 @@ impl Ghost {
             let (base, end) = (batch.header().base_offset, batch.header().next_offset());
             require!(
                 "C3",
-                (base..end).contains(&next),
+                next < end && (base <= next || self.logs[log].may_be_compacted()),
                 "{log} serves offsets {base}..{end} where {next} is due"
             );
             require!(
@@ -99,7 +99,7 @@ impl Ghost {
                 end <= *high_watermark,
                 "{log} serves up to {end}, beyond its end {high_watermark}"
             );
-            if expected.next().is_none_or(|entry| entry.batch != batch) {
+            if !self.log(log).serves(next, &batch)? {
                 let is_stale = self.is_of_another_life(log, &batch);
                 require!(
                     "M6",
@@ -120,7 +120,8 @@ impl Ghost {
     /// C3: however small the limits, a fetch gives a batch if one of its partitions has one.
     pub fn fetched_nothing(&mut self, promise: &Promise, offset: Offset) -> Verdict {
         let Promise { log, readable, .. } = promise;
-        let has_more = self.binds(promise) && offset < *readable;
+        let has_more =
+            self.binds(promise) && offset < *readable && !self.log(log).may_be_blank(offset..*readable);
         require!("C3", !has_more, "a fetch gives nothing, although {log} has {offset}..{readable}");
         Ok(())
     }

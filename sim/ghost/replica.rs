@@ -1,7 +1,8 @@
 //! One node's copy of a log, as its disk has been seen to change.
 //!
 //! A batch leaves it only by a cut that the node may make, or through a power loss that came before it
-//! was synced. Retention does not remove it: that moves a bound below which the node need not keep anything.
+//! was synced. Retention does not remove it: that moves a bound below which the node need not keep anything. Nor does
+//! compaction, of which `compaction` keeps its own account.
 
 use std::ops::Deref;
 use std::rc::Rc;
@@ -105,6 +106,11 @@ impl Replica {
         self.end = held.end();
         self.held.push(held);
         self.cut_off.clear();
+    }
+
+    /// A cleaner has put the batch at `index` elsewhere. One that is gone has the place of the next that is not.
+    pub(super) fn move_to(&mut self, index: usize, place: Place) {
+        self.held[index].place = place;
     }
 
     /// D1: the node holds the log to end at `end`, which only a power loss can make differ from ours.

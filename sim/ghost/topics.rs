@@ -25,6 +25,7 @@ pub struct TopicRules {
     pub fate: Fate,
     pub retention: Retention,
     pub log_append_time: bool,
+    pub compacted: bool,
 }
 
 pub struct Topics {
@@ -43,6 +44,10 @@ impl Topics {
     /// `None` for the nodes' own topics.
     pub fn rules(&self, name: &str) -> Option<TopicRules> {
         self.rules.get(name).copied()
+    }
+
+    pub fn may_be_compacted(&self, name: &str) -> bool {
+        self.rules(name).map_or(klamm_metadata::is_internal_topic(name), |rules| rules.compacted)
     }
 
     pub fn is_kept(&self, name: &str) -> bool {

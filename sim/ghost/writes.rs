@@ -13,7 +13,7 @@ use super::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct BatchId(u32);
+pub struct BatchId(pub(super) u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sequence {
@@ -32,6 +32,8 @@ pub struct Batch {
     pub sequence: Option<Sequence>,
     /// Timestamps and values.
     pub records: Vec<(i64, Bytes)>,
+    /// Its topic may be compacted. See [`Batch::record`].
+    pub is_keyed: bool,
 }
 
 struct Sent {
@@ -63,7 +65,9 @@ impl Ghost {
             value.put_bytes(b'a' + index, padding + 1);
             (timestamp, value.into())
         });
-        let batch = Batch { id, partition: partition.clone(), sequence, records: records.collect() };
+        let is_keyed = self.topics.may_be_compacted(&partition.topic);
+        let batch =
+            Batch { id, partition: partition.clone(), sequence, records: records.collect(), is_keyed };
         self.writes.sent.push(Sent { batch: batch.clone(), chances: 0, copies: Vec::new() });
         batch
     }
@@ -120,7 +124,8 @@ impl Ghost {
         let records: Vec<_> = (batch.verify_crc().and_then(|()| batch.records().collect()))
             .map_err(|error| Violation::new("C1", format!("{log} takes in a broken batch: {error}")))?;
         let mut sent_as = None;
-        if let Some(rules) = self.topics.rules(&log.partition.topic) {
+        // A marker is judged when it is committed.
+        if let Some(rules) = self.topics.rules(&log.partition.topic).filter(|_| !header.is_control()) {
             require!(
                 "M6",
                 !self.is_copy_of_another_life(log, node, &batch),
@@ -131,7 +136,7 @@ impl Ghost {
             sent.check_chances()?;
             sent_as = Some(sent.batch.id);
         }
-        if header.has_producer_id() {
+        if header.has_producer_id() && sent_as.is_some() {
             check_sequence(&self.logs[log], node, &header, sent_as)?;
         }
         let timestamps = records.iter().map(|record| record.timestamp).collect();
@@ -184,10 +189,13 @@ impl Ghost {
         }
         let history = &*self.log(log);
         let holds = |id| {
-            history.committed().iter().any(|entry| entry.sent_as == Some(id) && history.must_keep(entry))
+            history.committed().iter().any(|entry| entry.sent_as == Some(id) && history.must_remember(entry))
         };
         let is_excused = sequence.is_some_and(|Sequence { producer, epoch, first, after }| match after {
-            _ if holds(id) => false,
+            // A retry is recognised only if a cleaner has left something of the original.
+            _ if holds(id) => {
+                history.committed().iter().any(|it| it.sent_as == Some(id) && history.may_be_gone(it))
+            }
             Some(before) => !holds(before),
             // A later batch may have got in first, and a log that is still empty wants sequence 0.
             None => {
@@ -228,16 +236,18 @@ impl Writes {
         records: &[Record],
         restamped: bool,
     ) -> Verdict<&mut Sent> {
-        let id = records.first().and_then(|record| record.value.clone()?.try_get_u32().ok());
+        let id = records.first().and_then(|record| super::keys::payload(record)?.try_get_u32().ok());
         let is_same = |sent: &&mut Sent| {
-            let Batch { partition, sequence, records: originals, .. } = &sent.batch;
+            let Batch { partition, sequence, records: originals, is_keyed, .. } = &sent.batch;
             let producer = sequence.map(|sequence| (sequence.producer, sequence.epoch, sequence.first));
             let stored_producer = (header.producer_id, header.producer_epoch, header.base_sequence);
             *partition == log.partition
                 && producer == header.has_producer_id().then_some(stored_producer)
                 && originals.len() == records.len()
                 && originals.iter().zip(records).zip(0..).all(|(((timestamp, value), record), index)| {
-                    record.value.as_ref() == Some(value)
+                    let fields = |it: &Record| (it.key.clone(), it.value.is_some());
+                    super::keys::payload(record).as_ref() == Some(value)
+                        && (!is_keyed || fields(record) == fields(&sent.batch.record(index as usize)))
                         && record.offset == header.base_offset + index
                         && (restamped || record.timestamp == *timestamp)
                 })
@@ -273,15 +283,30 @@ fn check_sequence(
     let (producer, epoch, sequence) = (header.producer_id, header.producer_epoch, header.base_sequence);
     let replica = &history.replicas[&node];
     let (log, kept) = (&replica.name, replica.held().onwards(history.deletable_below()));
-    if let Some(original) = kept.iter().rfind(|entry| entry.sent_as == sent_as && history.must_keep(entry)) {
+    if let Some(original) =
+        kept.iter().rfind(|entry| entry.sent_as == sent_as && history.must_remember(entry))
+    {
         let (first, second) = (original.base(), header.base_offset);
         return Err(Violation::new(
             "P1",
             format!("{log} stores {sent_as:?} at {first} and again at {second}"),
         ));
     }
-    let last = replica.last_of(producer).filter(|last| history.must_keep(last));
+    let last =
+        replica.last_of(producer).filter(|last| history.must_remember(last) && !history.may_be_gone(last));
     let expected = match last.map(|last| last.header()) {
+        // A marker leaves the sequence of its epoch as it was, which may have begun in a batch that is deleted.
+        Some(last) if last.producer_epoch == epoch && last.is_control() => {
+            let own = |entry: &&Held| entry.header().producer_id == producer && entry.sent_as.is_some();
+            match replica.held().iter().rfind(own).map(|data| (data.header(), history.must_remember(data))) {
+                Some((data, true)) if data.producer_epoch == epoch => {
+                    Some(add_to_sequence(data.last_sequence(), 1))
+                }
+                Some((_, false)) => None,
+                None if replica.begin() > Offset(0) => None,
+                _ => Some(0),
+            }
+        }
         Some(last) if last.producer_epoch == epoch => Some(add_to_sequence(last.last_sequence(), 1)),
         Some(last) => {
             require!(

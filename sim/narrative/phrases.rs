@@ -15,6 +15,7 @@ pub fn fault(action: &Action) -> String {
         Action::KillInWrite => "is killed in its next write",
         Action::LosePower => "loses power",
         Action::Wipe => "loses power, and its disks are replaced",
+        Action::WipeVoter => "loses power, and its disks are replaced, with its metadata log",
         Action::Pause => "is paused",
         Action::Block { blockage: Blockage::Silence, way: Way::Both, traffic, peers: Target::All } => {
             match traffic {
@@ -26,6 +27,7 @@ pub fn fault(action: &Action) -> String {
             }
         }
         Action::WriteBack => "has its page cache written to disk",
+        Action::Alter(alteration) => return format!("is asked to alter {alteration}"),
         other => return format!("is struck by: {other}"),
     };
     deed.to_owned()
@@ -36,7 +38,7 @@ pub fn recovery(action: &Action) -> Option<&'static str> {
     match action {
         Action::Pause => Some("is resumed"),
         Action::Block { .. } => Some("has its network back"),
-        Action::StallDisk { .. } => Some("has its disk back"),
+        Action::StallDisk { .. } | Action::StallWrites => Some("has its disk back"),
         _ => None,
     }
 }
@@ -68,6 +70,7 @@ pub fn change(
             };
             format!("elects {} {source}", voice.node(id))
         }
+        _ if now.min_isr != before.min_isr => format!("has min ISR {}", now.min_isr),
         _ if now.isr.len() < before.isr.len() => "shrinks its ISR".to_owned(),
         _ if now.isr.len() > before.isr.len() => "expands its ISR".to_owned(),
         _ if now.elr.len() < before.elr.len() => "shrinks its ELR".to_owned(),

@@ -64,6 +64,11 @@ impl History {
         &self.batches[before..]
     }
 
+    /// The next batch comes at `offset`.
+    pub fn skip_to(&mut self, offset: Offset) {
+        self.end = offset;
+    }
+
     /// A history that shares with this one what lies below `end`.
     pub fn fork(&self, end: Offset) -> Self {
         let shared = self.batches.len() - store::from(&self.batches, end).len();

@@ -8,8 +8,9 @@ use klamm_raft::ControlRecord;
 use klamm_server::Event;
 
 use super::store::{self, METADATA};
-use super::{Moment, Oversight, node};
+use super::{Oversight, node};
 use crate::ghost::{Verdict, Violation, require};
+use crate::plan::Danger;
 
 #[derive(Default)]
 pub struct Images {
@@ -18,6 +19,10 @@ pub struct Images {
     steps: Vec<Step>,
     /// The records that take effect together: those of this batch, or of the open transaction.
     unit: Vec<MetadataRecord>,
+    /// Those that nobody has taken yet, each with the last offset of the batch that completed it.
+    units: Vec<(Offset, Vec<MetadataRecord>)>,
+    /// Who writes the log at its end.
+    controller: Option<NodeId>,
 }
 
 struct Step {
@@ -41,8 +46,10 @@ impl Images {
 
     fn apply(&mut self, record: Record, is_control: bool) -> Result<(), Box<dyn std::error::Error>> {
         if is_control {
-            if let ControlRecord::KRaftVersion(level) = ControlRecord::decode(&record)? {
-                self.replay.set_kraft_version(level.kraft_version);
+            match ControlRecord::decode(&record)? {
+                ControlRecord::KRaftVersion(level) => self.replay.set_kraft_version(level.kraft_version),
+                ControlRecord::LeaderChange(change) => self.controller = Some(change.leader_id),
+                _ => {}
             }
             self.replay.skip_to(record.offset);
         } else {
@@ -100,11 +107,22 @@ impl Images {
 impl Oversight {
     pub(super) fn metadata_committed(&mut self, batch: &RecordBatch) -> Verdict {
         let unit = self.images.extend(batch)?;
-        for id in self.model.apply(&unit, &mut self.cues)? {
+        for id in self.model.apply(&unit, self.images.controller, &mut self.cues)? {
             self.model.check_against(id, self.images.latest())?;
             self.check_candidates(id)?;
         }
+        self.images.units.push((batch.header().last_offset(), unit));
         Ok(())
+    }
+
+    /// The records that have taken effect since the last call: those that do so together, and at which offset.
+    pub fn take_committed(&mut self) -> Vec<(Offset, Vec<MetadataRecord>)> {
+        std::mem::take(&mut self.images.units)
+    }
+
+    /// The voters at each offset from the time when the committed metadata ended at `end`.
+    pub fn voters_since(&self, end: Offset) -> impl Iterator<Item = &super::NodeSet> {
+        (end.0..=self.metadata_end().0).map(|end| self.quorum.voters_at(Offset(end)))
     }
 
     pub(super) fn observe_control(&mut self, id: NodeId, event: &Event) -> Verdict {
@@ -132,11 +150,21 @@ impl Oversight {
                 self.model.expect_registration(incarnation, self.nodes[&id].run, previous_epoch);
                 Ok(())
             }
+            Event::CaughtUp(epoch) => {
+                let applied = self.nodes[&id].applied;
+                require!(
+                    "M3",
+                    applied >= Offset(epoch.0),
+                    "broker {id} passes for caught up at offset {applied}, before its own registration at {epoch}"
+                );
+                Ok(())
+            }
             Event::ProducerIdIssued(producer) => self.model.issue_producer_id(id, producer),
         }
     }
 
-    fn published(&self, id: NodeId, image: &Image) -> Verdict {
+    fn published(&mut self, id: NodeId, image: &Image) -> Verdict {
+        node::find(&mut self.nodes, id).applied = image.offset();
         let (offset, step) = (image.offset(), self.images.check(id, image)?);
         let is_whole = self.quorum.history.epoch_ending_at(offset + 1).is_some()
             || self.images.step(offset + 1).is_some_and(|next| next.in_transaction);
@@ -167,7 +195,7 @@ impl Oversight {
             log.end()
         );
         node.seat.activated = Some(epoch);
-        self.cues.push(Moment::ControllerActive.of(id));
+        self.cues.push(Danger::ControllerActive.of(id));
         Ok(())
     }
 }

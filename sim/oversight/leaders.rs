@@ -1,12 +1,43 @@
 //! What only a partition's leader does: answer followers, propose an ISR, and commit (R2, R3 and R5-R7).
 
 use klamm_protocol::{LeaderEpoch, NodeId, Offset};
-use klamm_replication::{FollowerFetch, IsrProposal};
+use klamm_replication::{FollowerFetch, IsrProposal, PartitionId};
 
-use super::node::{Replica, Role};
+use super::node::{self, Replica};
 use super::replicas::Scene;
-use super::{Moment, NodeSet, store};
-use crate::ghost::{Verdict, Violation, require};
+use super::{NodeSet, Oversight, Partition, store};
+use crate::ghost::{Role, Verdict, Violation, require};
+use crate::plan::Danger;
+
+impl Oversight {
+    /// The partition epoch of a log, if `id` has taken up its present leadership.
+    pub fn epoch_led_by(&mut self, id: NodeId, log: PartitionId) -> Option<i32> {
+        let (partition, role) = (self.model.partition(log)?, self.nodes.get_mut(&id)?.replica(log).role);
+        (role == Some(Role::Leader(partition.leader_epoch))).then_some(partition.partition_epoch)
+    }
+
+    /// D4: a deletion is acknowledged only when it has reached those who were in the ISR all the while.
+    pub fn check_deletion_spread(
+        &mut self,
+        id: NodeId,
+        log: PartitionId,
+        asked_in: Option<i32>,
+        below: Offset,
+    ) -> Verdict {
+        let partition = self.model.partition(log).filter(|it| Some(it.partition_epoch) == asked_in);
+        let Some(Partition { name, isr, .. }) = partition else { return Ok(()) };
+        let starts = &node::find(&mut self.nodes, id).replica(log).followers_starts;
+        for follower in isr.iter().filter(|&&member| member != id) {
+            let start = starts.get(follower).copied().unwrap_or_default();
+            require!(
+                "D4",
+                start >= below,
+                "broker {id} acknowledges that {name} is deleted below {below}, while broker {follower} has it from {start}"
+            );
+        }
+        Ok(())
+    }
+}
 
 impl Scene<'_> {
     fn check_leads(&mut self, epoch: Option<LeaderEpoch>, act: &str) -> Verdict<LeaderEpoch> {
@@ -27,6 +58,8 @@ impl Scene<'_> {
         term.fetchers.insert((fetch.id, fetch.broker_epoch));
         let progress = term.progress.entry(fetch.id).or_default();
         *progress = fetch.log_end.max(*progress);
+        let start = self.node.replica(self.log).followers_starts.entry(fetch.id).or_default();
+        *start = fetch.log_start.unwrap_or_default().max(*start);
         Ok(())
     }
 
@@ -83,8 +116,8 @@ impl Scene<'_> {
             );
         }
         if term.proposals.insert((proposal.partition_epoch, isr)) {
-            self.cues.push(Moment::IsrProposed.of(self.id));
-            self.cues.extend(joiners.iter().map(|&id| Moment::Joining.of(id)));
+            self.cues.push(Danger::IsrChange.of(self.id));
+            self.cues.extend(joiners.iter().map(|&id| Danger::Joining.of(id)));
         }
         Ok(joiners)
     }

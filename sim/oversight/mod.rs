@@ -8,6 +8,7 @@
 //! All of it is synchronous, and costs time in proportion to the event.
 
 mod cue;
+mod disks;
 mod history;
 mod images;
 mod leaders;
@@ -15,6 +16,7 @@ mod ledger;
 mod lineage;
 mod model;
 mod node;
+mod originals;
 mod quorum;
 mod replicas;
 mod snapshots;
@@ -23,11 +25,13 @@ mod store;
 mod tests;
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::path::PathBuf;
+use std::rc::Rc;
 
-pub use cue::{Cue, Moment};
+pub use cue::Cue;
 use images::Images;
 use klamm_metadata::Image;
 use klamm_protocol::{NodeId, Offset};
@@ -38,6 +42,7 @@ pub use ledger::Loss;
 use model::Model;
 pub use model::Partition;
 use node::Node;
+use originals::Originals;
 use quorum::Quorum;
 use store::{Change, Disk, METADATA, Store};
 
@@ -61,6 +66,7 @@ pub struct Rules {
 pub struct Oversight {
     may_lose: bool,
     nodes: BTreeMap<NodeId, Node>,
+    originals: Rc<RefCell<Originals>>,
     quorum: Quorum,
     images: Images,
     model: Model,
@@ -75,6 +81,7 @@ impl Oversight {
             may_lose: rules.may_lose,
             nodes: BTreeMap::new(),
             quorum: Quorum::new(rules.voters.iter().copied().collect()),
+            originals: Rc::default(),
             images: Images::default(),
             model: Model::new(&rules),
             ledgers: BTreeMap::new(),
@@ -85,7 +92,7 @@ impl Oversight {
 
     /// `directories` are its `log.dirs` and its `metadata.log.dir`.
     pub fn add_node(&mut self, id: NodeId, disk: impl Disk + 'static, directories: Vec<PathBuf>) {
-        self.nodes.insert(id, Node::new(Store::new(Box::new(disk), directories)));
+        self.nodes.insert(id, Node::new(Store::new(Box::new(disk), directories, Rc::clone(&self.originals))));
     }
 
     /// Judges what a live process shows through `observe!`.

@@ -3,36 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use klamm_protocol::batch::RecordBatch;
-use klamm_protocol::{LeaderEpoch, NodeId, Offset};
+use klamm_protocol::{DirectoryId, NodeId, Offset};
 use klamm_replication::PartitionId;
 
+use super::disks::LostDisk;
 use super::history::History;
 use super::lineage::{Name, name};
 use super::quorum::{DurableState, Seat};
 use super::store::{self, Change, METADATA, Store};
+use crate::ghost::Role;
 
 /// Counts the starts of a node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Run(u32);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Leader(LeaderEpoch),
-    Follower(LeaderEpoch),
-}
-
-impl Role {
-    pub fn epoch(self) -> LeaderEpoch {
-        let (Self::Leader(epoch) | Self::Follower(epoch)) = self;
-        epoch
-    }
-}
 
 #[derive(Default)]
 pub struct Replica {
     /// In this run.
     pub role: Option<Role>,
     pub log_start: Offset,
+    /// The furthest log start that each of its followers has reported.
+    pub followers_starts: BTreeMap<NodeId, Offset>,
     /// The node has not yet said that it has what lies beyond this: a write may still be taken back, and a
     /// recovery has yet to find what a power loss left.
     pub unclaimed_from: Option<Offset>,
@@ -47,7 +38,7 @@ impl Replica {
         self.unclaimed_from.is_none_or(|from| batch.header().base_offset < from)
     }
 
-    fn unclaim(&mut self, from: Offset) {
+    pub fn unclaim(&mut self, from: Offset) {
         self.unclaimed_from = Some(self.unclaimed_from.map_or(from, |earlier| earlier.min(from)));
     }
 }
@@ -59,7 +50,10 @@ pub struct Node {
     /// The last run that the controller will not find to have stopped cleanly.
     pub crashed: Option<Run>,
     pub seat: Seat,
+    /// The offset of the last image that this run has published.
+    pub applied: Offset,
     pub durable: DurableState,
+    pub lost_disk: Option<LostDisk>,
     replicas: BTreeMap<PartitionId, Replica>,
 }
 
@@ -70,15 +64,31 @@ pub fn find(nodes: &mut BTreeMap<NodeId, Node>, id: NodeId) -> &mut Node {
 impl Node {
     pub fn new(store: Store) -> Self {
         let (run, seat, durable, replicas) = Default::default();
-        Self { store, run, is_running: false, crashed: None, seat, durable, replicas }
+        Self {
+            store,
+            run,
+            is_running: false,
+            crashed: None,
+            seat,
+            applied: Offset::NONE,
+            durable,
+            lost_disk: None,
+            replicas,
+        }
     }
 
     pub fn replica(&mut self, log: PartitionId) -> &mut Replica {
         self.replicas.entry(log).or_default()
     }
 
+    /// Whether an entry among the voters stands for the directory that this node has lost, and no longer for the node.
+    pub fn has_lost(&self, listed: Option<DirectoryId>) -> bool {
+        listed.is_some() && self.lost_disk.as_ref().is_some_and(|lost| lost.directory == listed)
+    }
+
     pub fn start(&mut self) {
         (self.run, self.is_running, self.seat) = (Run(self.run.0 + 1), true, Seat::default());
+        self.applied = Offset::NONE;
         for replica in self.replicas.values_mut() {
             (replica.role, replica.compared) = Default::default();
         }

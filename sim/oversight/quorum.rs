@@ -3,24 +3,29 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use klamm_protocol::batch::RecordBatch;
-use klamm_protocol::{LeaderEpoch, NodeId, Offset};
+use klamm_protocol::{DirectoryId, LeaderEpoch, NodeId, Offset};
 use klamm_raft::{ControlRecord, ElectionState, Event, RoleName};
 
 use super::history::History;
 use super::lineage::{Lineage, name};
 use super::node::{self, Node};
 use super::store::{self, METADATA};
-use super::{Moment, NodeSet, Oversight};
+use super::{NodeSet, Oversight};
 use crate::ghost::{Verdict, Violation, require};
+use crate::plan::Danger;
+
+/// Each voter with its directory, where the quorum is dynamic.
+type Voters = BTreeMap<NodeId, Option<DirectoryId>>;
 
 pub struct Quorum {
     pub history: History,
     lineage: Lineage,
     winners: BTreeMap<LeaderEpoch, NodeId>,
-    /// The epoch, the candidate and the voter of each vote that was seen durable.
-    votes: BTreeSet<(LeaderEpoch, NodeId, NodeId)>,
+    /// The epoch, the candidate and the voter of each vote that was seen durable, with the directory that the
+    /// voter had lost by then.
+    votes: BTreeMap<(LeaderEpoch, NodeId, NodeId), Option<DirectoryId>>,
     /// The committed sets of voters, by the offsets of their records.
-    voters: Vec<(Offset, NodeSet)>,
+    voters: Vec<(Offset, NodeSet, Voters)>,
 }
 
 /// A node's part in the quorum during one run.
@@ -33,7 +38,7 @@ pub struct Seat {
     /// The last epoch in which its controller was activated.
     pub activated: Option<LeaderEpoch>,
     /// The voters that it goes by as the leader, and the offset of their record.
-    voters: (Offset, NodeSet),
+    voters: (Offset, Voters),
     synced: Offset,
     high_watermark: Offset,
 }
@@ -55,12 +60,17 @@ pub struct DurableState {
 impl Quorum {
     pub fn new(voters: NodeSet) -> Self {
         let (history, lineage, winners, votes) = Default::default();
-        Self { history, lineage, winners, votes, voters: vec![(Offset::NONE, voters)] }
+        let first = voters.iter().map(|&id| (id, None)).collect();
+        Self { history, lineage, winners, votes, voters: vec![(Offset::NONE, voters, first)] }
     }
 
     /// The voters of a log that is committed up to `end`.
     pub fn voters_at(&self, end: Offset) -> &NodeSet {
-        &self.voters[self.voters.partition_point(|&(offset, _)| offset < end) - 1].1
+        &self.entry_at(end).1
+    }
+
+    fn entry_at(&self, end: Offset) -> &(Offset, NodeSet, Voters) {
+        &self.voters[self.voters.partition_point(|&(offset, ..)| offset < end) - 1]
     }
 
     /// Below the log's start there is a snapshot, which has its own checks.
@@ -82,7 +92,10 @@ impl Quorum {
             require!("Q1", first == second, "node {id} votes for both {first} and {second} in epoch {epoch}");
         }
         node.durable = DurableState { epoch, vote: vote.or(earlier) };
-        self.votes.extend(vote.map(|candidate| (epoch, candidate, id)));
+        if let Some(candidate) = vote {
+            let lost = node.lost_disk.as_ref().and_then(|lost| lost.directory);
+            self.votes.entry((epoch, candidate, id)).or_insert(lost);
+        }
         Ok(Some((epoch, vote)))
     }
 
@@ -98,14 +111,20 @@ impl Quorum {
         }
         let log = node.store.log(METADATA);
         let latest = log.batches().iter().rev().find_map(|batch| voters_in(batch).pop());
-        node.seat.voters = latest.unwrap_or_else(|| (Offset::NONE, self.voters_at(log.start()).clone()));
+        node.seat.voters = latest.unwrap_or_else(|| (Offset::NONE, self.entry_at(log.start()).2.clone()));
         let voters = &node.seat.voters.1;
-        let has_voted = |voter: &&NodeId| **voter == id || self.votes.contains(&(epoch, id, **voter));
-        let supporters: NodeSet = voters.iter().filter(has_voted).copied().collect();
+        let has_voted = |&(&voter, &listed): &(&NodeId, &Option<DirectoryId>)| match voter == id {
+            true => !node.has_lost(listed),
+            false => {
+                self.votes.get(&(epoch, id, voter)).is_some_and(|&lost| lost.is_none() || lost != listed)
+            }
+        };
+        let supporters: NodeSet = voters.iter().filter(has_voted).map(|(&voter, _)| voter).collect();
         require!(
             "Q1",
             2 * supporters.len() > voters.len(),
-            "node {id} leads epoch {epoch}, but of the voters {voters:?} only {supporters:?} have durable votes for it"
+            "node {id} leads epoch {epoch}, but of the voters {:?} only {supporters:?} have durable votes for it",
+            ids(voters)
         );
         let (held, due) = (self.agreement(node), self.history.end_by(epoch));
         require!(
@@ -142,7 +161,7 @@ impl Oversight {
                     quorum.read_state(id, node)? == Some((epoch, vote)),
                     "node {id} acts on epoch {epoch} and vote {vote:?}, which would not survive a power loss"
                 );
-                self.cues.extend(vote.map(|_| Moment::Voted.of(id)));
+                self.cues.extend(vote.map(|_| Danger::Voted.of(id)));
                 Ok(())
             }
             Event::Synced { end, .. } => {
@@ -156,7 +175,7 @@ impl Oversight {
             }
             Event::Truncated { end, .. } => {
                 node.seat.synced = node.seat.synced.min(end);
-                self.cues.push(Moment::Truncated.of(id));
+                self.cues.push(Danger::Truncated.of(id));
                 Ok(())
             }
             Event::Committed { epoch, end, role, .. } => {
@@ -173,9 +192,11 @@ impl Oversight {
                 );
                 Ok(())
             }
-            Event::VotersChanged { offset, ref voters, role: RoleName::Leader, .. } => {
-                self.voters_changed(id, offset, voters.iter().map(|voter| voter.id).collect())
-            }
+            Event::VotersChanged { offset, ref voters, role: RoleName::Leader, .. } => self.voters_changed(
+                id,
+                offset,
+                voters.iter().map(|voter| (voter.id, voter.directory)).collect(),
+            ),
             Event::Snapshot { id: snapshot, .. } => self.snapshot_announced(id, snapshot),
             // The disk tells of appends.
             Event::Appended { .. } | Event::VotersChanged { .. } => Ok(()),
@@ -195,7 +216,7 @@ impl Oversight {
         require!("Q1", epoch >= reached, "node {id} goes back from epoch {reached} to {epoch}");
         (node.seat.epoch, node.seat.leads) = (epoch, role == RoleName::Leader);
         if node.seat.leads {
-            self.cues.push(Moment::QuorumWon.of(id));
+            self.cues.push(Danger::QuorumWon.of(id));
             return quorum.take_office(id, node, epoch);
         }
         let Some(leader) = leader else { return Ok(()) };
@@ -222,30 +243,37 @@ impl Oversight {
             history.epoch_ending_at(end) == Some(epoch),
             "node {id} commits the metadata log up to {end}, where no batch of its own epoch {epoch} ends"
         );
-        let has_all = |voter: &&NodeId| {
-            self.nodes.get(voter).is_some_and(|Node { store, .. }| {
-                new.iter().all(|batch| store::holds(store.log(METADATA).batches(), batch))
-                    && (new.is_empty() || store.is_durable(METADATA, from, end))
+        let has_all = |&(voter, &listed): &(&NodeId, &Option<DirectoryId>)| {
+            self.nodes.get(voter).is_some_and(|node @ Node { store, lost_disk, .. }| {
+                let had_all =
+                    lost_disk.iter().any(|lost| new.iter().all(|batch| lost.batches.contains(&name(batch))));
+                had_all
+                    || !node.has_lost(listed)
+                        && new.iter().all(|batch| store::holds(store.log(METADATA).batches(), batch))
+                        && (new.is_empty() || store.is_durable(METADATA, from, end))
             })
         };
         let voters = &node.seat.voters.1;
         require!(
             "Q2",
             2 * voters.iter().filter(has_all).count() > voters.len(),
-            "node {id} commits the metadata from {from} to {end}, which of the voters {voters:?} only {:?} have durably",
-            voters.iter().filter(has_all).collect::<BTreeSet<_>>()
+            "node {id} commits the metadata from {from} to {end}, which of the voters {:?} only {:?} have durably",
+            ids(voters),
+            voters.iter().filter(has_all).map(|(id, _)| id).collect::<BTreeSet<_>>()
         );
         for batch in &new {
-            self.quorum.voters.extend(voters_in(batch));
+            let sets = voters_in(batch).into_iter();
+            self.quorum.voters.extend(sets.map(|(offset, voters)| (offset, ids(&voters), voters)));
             self.metadata_committed(batch)?;
         }
         Ok(())
     }
 
     /// Q5: any majority of the old voters has to overlap any majority of the new.
-    fn voters_changed(&mut self, id: NodeId, offset: Offset, voters: NodeSet) -> Verdict {
+    fn voters_changed(&mut self, id: NodeId, offset: Offset, voters: Voters) -> Verdict {
         let seat = &mut node::find(&mut self.nodes, id).seat;
         let (since, before) = std::mem::replace(&mut seat.voters, (offset, voters.clone()));
+        let (voters, before) = (ids(&voters), ids(&before));
         if voters == before {
             return Ok(());
         }
@@ -306,9 +334,16 @@ impl Oversight {
     }
 }
 
-fn voters_in(batch: &RecordBatch) -> Vec<(Offset, NodeSet)> {
+fn ids(voters: &Voters) -> NodeSet {
+    voters.keys().copied().collect()
+}
+
+fn voters_in(batch: &RecordBatch) -> Vec<(Offset, Voters)> {
     let voters = |(offset, record)| match record {
-        ControlRecord::Voters(record) => Some((offset, record.voters.iter().map(|it| it.voter_id).collect())),
+        ControlRecord::Voters(record) => Some((
+            offset,
+            record.voters.iter().map(|it| (it.voter_id, it.voter_directory_id.known())).collect(),
+        )),
         _ => None,
     };
     ControlRecord::all_in(batch).unwrap_or_default().into_iter().filter_map(voters).collect()

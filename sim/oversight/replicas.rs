@@ -7,9 +7,10 @@ use klamm_replication::{Event, Fact, IsrProposal, PartitionId};
 use super::ledger::{Founder, Ledger};
 use super::lineage::{Flaw, name};
 use super::model::Partition;
-use super::node::{self, Node, Role};
-use super::{Cue, Loss, Moment, NodeSet, Oversight, store};
-use crate::ghost::{Verdict, Violation, require};
+use super::node::{self, Node};
+use super::{Cue, Loss, NodeSet, Oversight, store};
+use crate::ghost::{Role, Verdict, Violation, require};
+use crate::plan::Danger;
 
 /// One replica, with all that is known of its partition.
 pub(super) struct Scene<'a> {
@@ -61,7 +62,7 @@ impl Oversight {
             }
             // The disk has told of what was removed.
             Fact::Truncated { .. } | Fact::Restarted { .. } => {
-                scene.cues.push(Moment::Truncated.of(id));
+                scene.cues.push(Danger::Truncated.of(id));
                 Ok(())
             }
             Fact::Trimmed => Ok(()),
@@ -216,7 +217,7 @@ impl Scene<'_> {
     fn leads(&mut self, epoch: LeaderEpoch, start: Offset, high_watermark: Offset) -> Verdict {
         self.assume(Role::Leader(epoch), Some(self.id))?;
         self.partition.terms.entry(epoch).and_modify(|term| term.start = start);
-        self.cues.push(Moment::Leads.of(self.id));
+        self.cues.push(Danger::Leads.of(self.id));
         let (id, log, name, term) = (self.id, self.log, &self.partition.name, &self.partition.terms[&epoch]);
         require!(
             "R7",

@@ -8,8 +8,9 @@ use klamm_raft::{ControlRecord, LogEnd};
 
 use super::images::difference;
 use super::store::METADATA;
-use super::{Moment, NodeSet, Oversight};
+use super::{NodeSet, Oversight};
 use crate::ghost::{Verdict, Violation, require};
+use crate::plan::Danger;
 
 impl Oversight {
     /// A snapshot has got its final name.
@@ -50,7 +51,7 @@ impl Oversight {
     }
 
     pub(super) fn snapshot_announced(&mut self, id: NodeId, snapshot: LogEnd) -> Verdict {
-        self.cues.push(Moment::Snapshot.of(id));
+        self.cues.push(Danger::Snapshot.of(id));
         require!(
             "Q5",
             self.nodes[&id].store.snapshot(snapshot).is_some_and(|(_, is_durable)| is_durable),

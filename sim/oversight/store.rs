@@ -1,11 +1,15 @@
 //! What a node's logs really hold: a mirror of its segments, kept from the changes to its simulated disk.
 //!
 //! It uses none of the `log` crate's code. A log belongs to the topic id in its folder, whatever the node thinks.
+//! What a cleaner has taken out is put back, in the place of the next batch that is left.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::mem;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use bytes::Bytes;
 use klamm_protocol::batch::{self, RecordBatch};
@@ -14,13 +18,22 @@ use klamm_raft::LogEnd;
 use klamm_replication::PartitionId;
 use klamm_runtime::sim::{DiskEvent, Host};
 
+use super::lineage::name;
+use super::originals::Originals;
+use crate::audit::{is_swap, swapped};
+
 pub const METADATA: PartitionId = (TopicId::METADATA, 0);
 const METADATA_FOLDER: &str = "__cluster_metadata-0";
 const TOPIC_ID_FILE: &str = "partition.metadata";
 const CLEAN_MARKER: &str = ".kafka_cleanshutdown";
 
-static NO_LOG: StoredLog =
-    StoredLog { folder: PathBuf::new(), segments: BTreeMap::new(), batches: Vec::new(), places: Vec::new() };
+static NO_LOG: StoredLog = StoredLog {
+    folder: PathBuf::new(),
+    segments: BTreeMap::new(),
+    batches: Vec::new(),
+    places: Vec::new(),
+    swap: None,
+};
 
 /// A view of a machine's files that takes no time and changes nothing.
 pub trait Disk {
@@ -69,6 +82,8 @@ pub struct StoredLog {
     batches: Vec<RecordBatch>,
     /// The segment of each batch, and the position at which it ends.
     places: Vec<(Offset, usize)>,
+    /// The offsets whose segments a `.swap` file stands for.
+    swap: Option<Range<Offset>>,
 }
 
 impl StoredLog {
@@ -89,24 +104,66 @@ impl StoredLog {
     }
 
     /// Replaces what the segment holds from `position` on, which is its start or its end. Gives what was there.
-    fn splice(&mut self, base: Offset, position: usize, bytes: Bytes) -> Vec<RecordBatch> {
+    fn splice(
+        &mut self,
+        (base, position): (Offset, usize),
+        bytes: Bytes,
+        restore: &mut Restore<'_>,
+    ) -> Vec<RecordBatch> {
         let first = self.places.partition_point(|&place| place <= (base, position));
         let after = self.places.partition_point(|&(segment, _)| segment <= base);
-        let sound: Vec<_> = batch::batches(bytes)
-            .map_while(|batch| batch.ok().filter(|it| it.verify_crc().is_ok()))
-            .collect();
-        let mut end = position;
-        let place = |batch: &RecordBatch| {
-            end += batch.size();
-            (base, end)
-        };
-        self.places.splice(first..after, sound.iter().map(place));
+        let (mut batches, mut places, mut end) = (Vec::<RecordBatch>::new(), Vec::new(), position);
+        for found in batch::batches(bytes).map_while(|batch| batch.ok().filter(|it| it.verify_crc().is_ok()))
+        {
+            end += found.size();
+            let previous = batches.last().or(self.batches[..first].last());
+            let from = previous.map_or(base, |it| it.header().next_offset().max(base));
+            let restored = restore(previous, from, found);
+            batches.extend(restored);
+            places.resize(batches.len(), (base, end));
+        }
+        self.places.splice(first..after, places);
         self.segments.insert(base, end);
-        self.batches.splice(first..after, sound).collect()
+        self.batches.splice(first..after, batches).collect()
+    }
+
+    fn remove_segment(&mut self, base: Offset) -> Vec<RecordBatch> {
+        let batches = self.splice((base, 0), Bytes::new(), &mut |_, _, found| vec![found]);
+        self.segments.remove(&base);
+        batches
+    }
+
+    /// Takes the folder's `.swap` file, if it has one that counts, for the segments that it covers.
+    fn adopt_swap(&mut self, disk: &dyn Disk, restore: &mut Restore<'_>) {
+        self.swap = swapped(&disk.names(&self.folder), |name| disk.read(&self.folder.join(name)));
+        let Some(covered) = self.swap.clone() else { return };
+        for base in Vec::from_iter(self.segments.range(covered.clone()).map(|(&base, _)| base)) {
+            self.remove_segment(base);
+        }
+        let bytes = disk.read(&self.segment_path(covered.start).with_extension("log.swap"));
+        self.splice((covered.start, 0), bytes.unwrap_or_default(), restore);
+    }
+}
+
+/// Given the batch before and where the segment has reached, the batches that one on the disk stands for.
+type Restore<'a> = dyn FnMut(Option<&RecordBatch>, Offset, RecordBatch) -> Vec<RecordBatch> + 'a;
+
+fn restorer(
+    originals: &RefCell<Originals>,
+    id: PartitionId,
+    is_append: bool,
+) -> impl FnMut(Option<&RecordBatch>, Offset, RecordBatch) -> Vec<RecordBatch> {
+    move |previous, from, found| {
+        if is_append && id != METADATA {
+            originals.borrow_mut().note(id, &found, previous.map(name));
+        }
+        originals.borrow().restore(id, from, found)
     }
 }
 
 pub struct Store {
+    /// Shared by all nodes.
+    originals: Rc<RefCell<Originals>>,
     disk: Box<dyn Disk>,
     directories: Vec<PathBuf>,
     folders: BTreeMap<OsString, PartitionId>,
@@ -114,8 +171,9 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn new(disk: Box<dyn Disk>, directories: Vec<PathBuf>) -> Self {
-        let mut store = Self { disk, directories, folders: BTreeMap::new(), logs: BTreeMap::new() };
+    pub fn new(disk: Box<dyn Disk>, directories: Vec<PathBuf>, originals: Rc<RefCell<Originals>>) -> Self {
+        let mut store =
+            Self { originals, disk, directories, folders: BTreeMap::new(), logs: BTreeMap::new() };
         store.rescan();
         store
     }
@@ -140,6 +198,9 @@ impl Store {
         match event {
             DiskEvent::Written { path, position, bytes } => self.written(path, *position, bytes),
             DiskEvent::Created(path) | DiskEvent::Truncated(path) => self.replaced(path),
+            DiskEvent::Renamed { from, to } if is_swap(from) || is_swap(to) => {
+                self.swap_changed(to.parent()?)
+            }
             DiskEvent::Renamed { from, to } => self.removed(from).or(self.replaced(to)),
             DiskEvent::Removed(path) => self.removed(path),
             DiskEvent::Synced(_) => None,
@@ -200,14 +261,22 @@ impl Store {
             let text = self.disk.read(&folder.join(TOPIC_ID_FILE))?;
             (str::from_utf8(&text).ok()?.rsplit_once(' ')?.1.trim().parse().ok()?, index)
         };
-        let (segments, batches, places) = Default::default();
-        let mut log = StoredLog { folder: folder.to_owned(), segments, batches, places };
+        let (segments, batches, places, swap) = Default::default();
+        let mut log = StoredLog { folder: folder.to_owned(), segments, batches, places, swap };
+        let restore = &mut restorer(&self.originals, id, false);
         for base in self.disk.names(folder).iter().filter_map(|name| segment_base(Path::new(name))) {
-            log.splice(base, 0, self.disk.read(&log.segment_path(base)).unwrap_or_default());
+            log.splice((base, 0), self.disk.read(&log.segment_path(base)).unwrap_or_default(), restore);
         }
+        log.adopt_swap(&*self.disk, restore);
         self.folders.insert(folder.into(), id);
         self.logs.insert(id, log);
         Some(())
+    }
+
+    fn swap_changed(&mut self, folder: &Path) -> Option<Change> {
+        let id = *self.folders.get(folder.as_os_str())?;
+        self.logs.get_mut(&id)?.adopt_swap(&*self.disk, &mut restorer(&self.originals, id, false));
+        None
     }
 
     fn segment(&mut self, path: &Path) -> Option<(PartitionId, &mut StoredLog, Offset)> {
@@ -217,10 +286,11 @@ impl Store {
     }
 
     fn written(&mut self, path: &Path, position: usize, bytes: &Bytes) -> Option<Change> {
+        let originals = Rc::clone(&self.originals);
         match self.segment(path) {
             Some((id, log, base)) if log.segments.last_key_value() == Some((&base, &position)) => {
                 let before = log.batches.len();
-                log.splice(base, position, bytes.clone());
+                log.splice((base, position), bytes.clone(), &mut restorer(&originals, id, true));
                 let count = log.batches.len() - before;
                 (count > 0).then_some(Change::Grew { log: id, count })
             }
@@ -240,10 +310,10 @@ impl Store {
             return Some(Change::SnapshotPlaced(id));
         }
         segment_base(path)?;
-        let bytes = self.disk.read(path)?;
+        let (bytes, originals) = (self.disk.read(path)?, Rc::clone(&self.originals));
         let (id, log, base) = self.segment(path)?;
         let count = log.batches.len();
-        let mut gone = log.splice(base, 0, bytes);
+        let mut gone = log.splice((base, 0), bytes, &mut restorer(&originals, id, false));
         gone.retain(|old| !holds(&log.batches, old));
         match log.batches.len().saturating_sub(count) {
             _ if !gone.is_empty() => Some(Change::Cut { log: id, batches: gone }),
@@ -260,9 +330,11 @@ impl Store {
             return Some(Change::SnapshotRemoved);
         }
         let (id, log, base) = self.segment(path)?;
+        if log.swap.as_ref().is_some_and(|covered| covered.contains(&base)) {
+            return None;
+        }
         let is_trim = base == log.start() && log.segments.len() > 1;
-        let batches = log.splice(base, 0, Bytes::new());
-        log.segments.remove(&base);
+        let batches = log.remove_segment(base);
         Some(if is_trim { Change::Trimmed(id) } else { Change::Cut { log: id, batches } })
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use klamm_runtime::sim::Rng;
 
-use super::{Scenario, TopicSpec};
+use super::{Aim, TopicSpec};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClientSpec {
@@ -26,6 +26,10 @@ pub enum ClientKind {
     Producer {
         topic: String,
     },
+    /// Reads settings, and tries whether a topic's are in force.
+    Inspector {
+        topic: String,
+    },
     /// Writes to each partition at a steady pace, to measure stalls. No seed draws one.
     Writer {
         topic: String,
@@ -33,15 +37,26 @@ pub enum ClientKind {
     Member {
         group: String,
     },
+    /// A member that subscribes to topics, with either protocol.
+    Subscriber {
+        group: String,
+    },
+    /// Inspects and deletes a group of subscribers, and its offsets.
+    Steward {
+        group: String,
+    },
+    /// Writes to all the topics in transactions.
+    Transactor {
+        id: String,
+    },
+    /// Consumes, transforms and produces the first topic. Its name is its transactional id.
+    Copier {
+        group: String,
+    },
 }
 
-pub(super) fn draw(
-    rng: &mut Rng,
-    scenario: Scenario,
-    topics: &[TopicSpec],
-    length: Duration,
-) -> Vec<ClientSpec> {
-    let is_storage = scenario == Scenario::Storage;
+pub(super) fn draw(rng: &mut Rng, aim: Aim, topics: &[TopicSpec], length: Duration) -> Vec<ClientSpec> {
+    let is_storage = aim == Aim::Storage;
     // Replicas must catch up and ISRs refill without any write to help them.
     let until = (!is_storage && rng.one_in(4)).then_some(length);
     let client = |name: String, kind| ClientSpec { name, kind, until };

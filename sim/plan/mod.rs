@@ -4,21 +4,27 @@
 //! step has its own time and undoes itself, and each client has a stream named after it. So any subset of
 //! the steps and the clients is a valid plan, in which the others do what they did.
 
+mod alteration;
 mod clients;
 mod faults;
 mod shape;
 mod step;
 #[cfg(test)]
 mod tests;
+mod themes;
 mod topics;
 
 use std::fmt;
 use std::time::Duration;
 
+pub use alteration::{Alteration, EXTRA_PORT, EXTRA_PORTS, GENEROUS_RATE, METER, Scope};
 use clap::ValueEnum;
 pub use clients::{ClientKind, ClientSpec};
+pub use faults::PRODUCER_EXPIRY;
 use klamm_runtime::sim::{Conditions, Rng};
-pub use shape::{CLIENT_PORT, CONTROLLER_PORT, Cluster, MAX_BATCH_BYTES, NodeSpec, Timeouts};
+pub use shape::{
+    CLIENT_PORT, CONTROLLER_PORT, Cluster, MAX_BATCH_BYTES, NodeSpec, SUBSCRIBER_SESSION_MS, Timeouts,
+};
 pub use step::{Action, Cue, Danger, Fault, Step, Target, Traffic, Way};
 pub use topics::TopicSpec;
 
@@ -37,6 +43,8 @@ pub enum Profile {
     Budgeted,
     /// Power losses without such syncs, on topics with one replica. Only what was not synced may be lost.
     Power,
+    /// The faults of `kill` but for disk errors, and synced records that rot. A loss needs a certificate.
+    Corruption,
     /// Anything, and unclean elections. A loss needs a certificate.
     Disaster,
 }
@@ -52,7 +60,25 @@ pub enum Scenario {
     Isr,
     /// Logs and their recovery, mostly on a single node.
     Storage,
+    /// Settings and quotas that change on the running cluster.
+    ConfigPropagation,
+    /// Compacted topics and their cleaner.
+    Compaction,
+    /// Transactions and their coordinators.
+    Transactions,
+    /// Consumer groups and their coordinators.
+    Groups,
     /// All of those at once.
+    Mix,
+}
+
+/// What shapes the cluster and weighs the faults. The scenarios of features take one of these in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aim {
+    ControllerFailover,
+    Fencing,
+    Isr,
+    Storage,
     Mix,
 }
 
@@ -96,16 +122,17 @@ impl Plan {
         let stream = |purpose| Rng::stream(seed, purpose);
         let scenarios = [ControllerFailover, Fencing, Isr, Isr, Storage, Storage, Mix, Mix, Mix];
         let scenario = choices.scenario.unwrap_or_else(|| stream("scenario").pick(&scenarios));
-        let profiles: &[_] = match scenario {
-            Storage => &[Calm, Kill, Kill, Kill, Synced, Synced, Synced, Power, Power, Power],
+        let aim = scenario.aim(seed);
+        let profiles: &[_] = match aim {
+            Aim::Storage => &[Calm, Kill, Kill, Kill, Synced, Synced, Synced, Power, Power, Power],
             _ => &[
                 Calm, Kill, Kill, Kill, Kill, Synced, Synced, Synced, Budgeted, Budgeted, Budgeted, Disaster,
                 Disaster,
             ],
         };
         let profile = choices.profile.unwrap_or_else(|| stream("profile").pick(profiles));
-        let cluster = Cluster::draw(&mut stream("cluster"), scenario, profile);
-        let topics = topics::draw(&mut stream("topics"), scenario, profile, &cluster);
+        let cluster = Cluster::draw(&mut stream("cluster"), aim, profile);
+        let topics = topics::draw(&mut stream("topics"), aim, profile, &cluster);
         let length = stream("length").millis(6_000..=24_000) + cluster.timeouts().session;
         let mut plan = Self {
             seed,
@@ -114,14 +141,20 @@ impl Plan {
             buggify: profile != Calm,
             length,
             hardware: shape::hardware(&mut stream("conditions"), profile, &cluster),
-            clients: clients::draw(&mut stream("workload"), scenario, &topics, length),
+            clients: clients::draw(&mut stream("workload"), aim, &topics, length),
             cluster,
             topics,
             steps: Vec::new(),
             frozen: Vec::new(),
         };
+        themes::add(&mut plan);
+        faults::shorten_producer_expiry(&mut plan);
         plan.draw_faults();
         plan
+    }
+
+    pub fn aim(&self) -> Aim {
+        self.scenario.aim(self.seed)
     }
 
     /// For the cluster and the length that it has now.
@@ -136,12 +169,24 @@ impl Plan {
     }
 }
 
+impl Scenario {
+    fn aim(self, seed: u64) -> Aim {
+        match self {
+            Self::ControllerFailover => Aim::ControllerFailover,
+            Self::Fencing => Aim::Fencing,
+            Self::Isr => Aim::Isr,
+            Self::Storage => Aim::Storage,
+            other => themes::aim(seed, other),
+        }
+    }
+}
+
 impl Profile {
     pub fn durability(self) -> Durability {
         match self {
             Self::Calm | Self::Kill | Self::Budgeted => Durability::Replicated,
             Self::Synced => Durability::Synced,
-            Self::Power | Self::Disaster => Durability::Lossy,
+            Self::Power | Self::Corruption | Self::Disaster => Durability::Lossy,
         }
     }
 }

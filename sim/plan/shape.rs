@@ -9,9 +9,10 @@ use klamm_metadata::MetadataVersion;
 use klamm_protocol::NodeId;
 use klamm_runtime::sim::{Conditions, Delay, Rng};
 
-use super::{Profile, Scenario, Settings, choose, setting};
+use super::{Aim, Profile, Settings, choose, setting};
 
 pub const CLIENT_PORT: u16 = 9092;
+pub const SUBSCRIBER_SESSION_MS: i32 = 2_000;
 pub const CONTROLLER_PORT: u16 = 9093;
 pub const MAX_BATCH_BYTES: usize = 1000;
 /// Nodes that are only controllers are numbered from here.
@@ -22,6 +23,8 @@ const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareRepl
 pub struct Cluster {
     pub metadata_version: i16,
     pub has_elr: bool,
+    /// `None` for that of a new cluster.
+    pub transaction_version: Option<i16>,
     pub dynamic_quorum: bool,
     /// What every node's file has.
     pub settings: Settings,
@@ -53,14 +56,14 @@ pub struct Timeouts {
 }
 
 impl Cluster {
-    pub(super) fn draw(rng: &mut Rng, scenario: Scenario, profile: Profile) -> Self {
-        let (brokers, voters): (&[i32], &[i32]) = match scenario {
-            Scenario::Storage if rng.one_in(5) => (&[2, 3], &[1]),
-            Scenario::Storage => (&[1], &[1]),
-            Scenario::ControllerFailover => (&[1, 2, 3, 3], &[3, 3, 3, 5]),
-            Scenario::Fencing => (&[2, 3, 3, 3, 4], &[1, 3, 3]),
-            Scenario::Isr => (&[2, 3, 3, 3, 3, 4, 5], &[1, 1, 3]),
-            Scenario::Mix => (&[1, 2, 3, 3, 3, 3, 4, 5], &[1, 3, 3, 3, 3, 5]),
+    pub(super) fn draw(rng: &mut Rng, aim: Aim, profile: Profile) -> Self {
+        let (brokers, voters): (&[i32], &[i32]) = match aim {
+            Aim::Storage if rng.one_in(5) => (&[2, 3], &[1]),
+            Aim::Storage => (&[1], &[1]),
+            Aim::ControllerFailover => (&[1, 2, 3, 3], &[3, 3, 3, 5]),
+            Aim::Fencing => (&[2, 3, 3, 3, 4], &[1, 3, 3]),
+            Aim::Isr => (&[2, 3, 3, 3, 3, 4, 5], &[1, 1, 3]),
+            Aim::Mix => (&[1, 2, 3, 3, 3, 3, 4, 5], &[1, 3, 3, 3, 3, 5]),
         };
         let is_budgeted = profile == Profile::Budgeted;
         let (brokers, voters) = (rng.pick(brokers).max(1 + i32::from(is_budgeted)), rng.pick(voters));
@@ -69,9 +72,9 @@ impl Cluster {
         let version = rng.pick(&[any, MetadataVersion::LATEST]);
         let dynamic_quorum = rng.one_in(2);
 
-        let is_separate = rng.one_in(if scenario == Scenario::Storage { 10 } else { 3 });
+        let is_separate = rng.one_in(if aim == Aim::Storage { 10 } else { 3 });
         let first_controller = if is_separate { FIRST_SEPARATE_CONTROLLER } else { 1 };
-        let has_spare = dynamic_quorum && scenario != Scenario::Storage && voters < 5 && rng.one_in(3);
+        let has_spare = dynamic_quorum && aim != Aim::Storage && voters < 5 && rng.one_in(3);
         let controllers = first_controller..first_controller + voters + i32::from(has_spare);
         let racks = rng.pick(&[0, 2, 3]);
         let ids =
@@ -92,7 +95,14 @@ impl Cluster {
             (racks > 0 && rng.one_in(2)).then(|| setting("replica.selector.class", RACK_AWARE_SELECTOR)),
         );
         let has_elr = version.allows_elr() && (is_budgeted || !rng.one_in(3));
-        Self { metadata_version: version.level(), has_elr, dynamic_quorum, settings, nodes }
+        Self {
+            metadata_version: version.level(),
+            has_elr,
+            transaction_version: None,
+            dynamic_quorum,
+            settings,
+            nodes,
+        }
     }
 
     pub fn brokers(&self) -> impl Iterator<Item = &NodeSpec> {
@@ -163,8 +173,13 @@ impl Cluster {
             setting(quorum_key, commas(quorum)),
             // Where Kafka's defaults would turn the clients away, or have a node give up in a long fault.
             setting("offsets.topic.replication.factor", self.brokers().count().min(3)),
+            setting("transaction.state.log.replication.factor", self.brokers().count().min(3)),
             setting("group.min.session.timeout.ms", 500),
             setting("group.initial.rebalance.delay.ms", 0),
+            setting("group.consumer.min.session.timeout.ms", 500),
+            setting("group.consumer.session.timeout.ms", SUBSCRIBER_SESSION_MS),
+            setting("group.consumer.min.heartbeat.interval.ms", 100),
+            setting("group.consumer.heartbeat.interval.ms", 300),
             setting("initial.broker.registration.timeout.ms", i32::MAX),
         ];
         own.into_iter().chain(self.settings.iter().chain(&node.settings).cloned()).collect()

@@ -5,7 +5,8 @@
 use std::time::Duration;
 
 use clap::ValueEnum;
-use klamm_protocol::{NodeId, TopicPartition};
+use klamm_metadata::KRAFT_VERSION;
+use klamm_protocol::{NodeId, Offset, TopicPartition};
 use klamm_runtime::sim::{Blockage, DiskCalls};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +40,8 @@ pub enum Danger {
     Unsynced,
     /// It has made, renamed or removed a file, as in a roll or a deletion.
     NameChange,
+    /// It has begun a segment, and may not have synced the one before.
+    Rolled,
     /// It has changed its disk while starting.
     Recovery,
     /// It has changed its disk while stopping.
@@ -64,8 +67,12 @@ pub enum Danger {
     Joining,
     /// It leads a partition whose ISR has fallen below the minimum.
     BelowMinIsr,
+    /// Its cleaner has renamed or removed a file of a swap.
+    Swapping,
     /// It has cut a log back.
     Truncated,
+    /// As a coordinator it has committed the decision to end a transaction, and has yet to send the markers.
+    Prepared,
 }
 
 /// Nodes by id, or by their roles at the moment that the step strikes.
@@ -94,6 +101,8 @@ pub enum Action {
     LosePower,
     /// A power loss, after which the node has new disks. A controller keeps its metadata log.
     Wipe,
+    /// A voter loses its metadata log too. Afterwards an operator replaces it in the quorum.
+    WipeVoter,
     /// SIGSTOP.
     Pause,
     Block {
@@ -112,7 +121,9 @@ pub enum Action {
     StallDisk {
         data_only: bool,
     },
-    /// So many calls fail. Afterwards an operator restarts the node.
+    /// The data disks stall, and a write that is made in place blocks its thread.
+    StallWrites,
+    /// So many calls fail. Afterwards an operator restarts the node, unless they were reads.
     FailDisk {
         calls: DiskCalls,
         count: u32,
@@ -129,6 +140,16 @@ pub enum Action {
     },
     /// The offset indexes of a node that is not running come to point one entry too far.
     GarbleIndexes,
+    /// A bit flips in a synced batch, counted back from the newest, and round. Afterwards an operator restores it.
+    Corrupt {
+        partition: TopicPartition,
+        back: usize,
+    },
+    /// An operator stops all replicas of the partition, and has it go on empty from this offset.
+    SkipOffsets {
+        partition: TopicPartition,
+        to: Offset,
+    },
     AdjustClock {
         jump_ms: i64,
         drift_ppm: i64,
@@ -136,6 +157,8 @@ pub enum Action {
     Unregister,
     AddVoter,
     RemoveVoter,
+    /// Asks the node to have settings or quotas changed.
+    Alter(super::Alteration),
     /// Asks the node to have a feature's level changed.
     SetFeature {
         name: String,
@@ -176,6 +199,22 @@ impl Action {
                 | Block { .. }
                 | StallDisk { .. }
                 | FailDisk { .. }
+                | WipeVoter
+                | StallWrites
+                | Corrupt { .. }
         )
+    }
+
+    pub fn changes_voters(&self) -> bool {
+        matches!(self, Self::AddVoter | Self::RemoveVoter)
+            || matches!(self, Self::SetFeature { name, .. } if name == KRAFT_VERSION)
+    }
+
+    /// The partition that it names, if any.
+    pub fn partition_mut(&mut self) -> Option<&mut TopicPartition> {
+        match self {
+            Self::Corrupt { partition, .. } | Self::SkipOffsets { partition, .. } => Some(partition),
+            _ => None,
+        }
     }
 }

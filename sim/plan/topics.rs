@@ -2,7 +2,7 @@
 
 use klamm_runtime::sim::Rng;
 
-use super::{Cluster, Profile, Scenario, Settings, choose, setting};
+use super::{Aim, Cluster, Profile, Settings, choose, setting};
 use crate::ghost::{Fate, Retention, TopicRules};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,8 +15,8 @@ pub struct TopicSpec {
 }
 
 /// The first keeps all of its records, so that every check has something to hold on to.
-pub(super) fn draw(rng: &mut Rng, scenario: Scenario, profile: Profile, cluster: &Cluster) -> Vec<TopicSpec> {
-    let is_storage = scenario == Scenario::Storage;
+pub(super) fn draw(rng: &mut Rng, aim: Aim, profile: Profile, cluster: &Cluster) -> Vec<TopicSpec> {
+    let is_storage = aim == Aim::Storage;
     let kinds = [
         ("kept", Fate::Kept, false, true),
         ("idle", Fate::Kept, false, !is_storage),
@@ -57,6 +57,12 @@ fn storage_settings(rng: &mut Rng, expires: bool) -> Settings {
 }
 
 impl TopicSpec {
+    /// Whether retention and DeleteRecords apply to it.
+    pub fn deletes(&self) -> bool {
+        let policy = self.settings.iter().rfind(|(name, _)| name == "cleanup.policy");
+        policy.is_none_or(|(_, policy)| policy.contains("delete"))
+    }
+
     pub fn rules(&self, cluster: &Cluster) -> TopicRules {
         // The nodes' setting of the same name, after `log.`, is the default.
         let get = |key| {
@@ -72,7 +78,8 @@ impl TopicSpec {
         };
         TopicRules {
             fate: self.fate,
-            retention,
+            retention: if self.deletes() { retention } else { Retention::default() },
+            compacted: get("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
             log_append_time: get("message.timestamp.type") == Some("LogAppendTime"),
         }
     }

@@ -28,6 +28,7 @@ pub fn plan() -> Plan {
         cluster: Cluster {
             metadata_version: MetadataVersion::LATEST.level(),
             has_elr: true,
+            transaction_version: None,
             dynamic_quorum: false,
             settings: Vec::new(),
             nodes: Vec::new(),

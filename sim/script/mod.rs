@@ -3,6 +3,7 @@
 //! Reading is the exact inverse of writing, which leaves every default out. Whatever reads without a mistake
 //! is a plan that the checkers can judge fairly, so the shrinker tests its candidates by reading them.
 
+mod alterations;
 mod defaults;
 mod profile;
 mod read;

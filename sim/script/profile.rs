@@ -41,9 +41,15 @@ pub(super) fn breach(plan: &Plan) -> Option<String> {
 fn allows(profile: Profile, action: &Action) -> bool {
     use Action::*;
 
+    if let Alter(alteration) = action {
+        return super::alterations::suits(profile, alteration);
+    }
     match profile {
+        _ if matches!(action, WipeVoter) => profile == Profile::Disaster,
+        _ if matches!(action, Corrupt { .. }) => matches!(profile, Profile::Corruption | Profile::Disaster),
         Profile::Calm => matches!(action, AddVoter | RemoveVoter | SetFeature { .. }),
         Profile::Kill => !matches!(action, LosePower | Wipe | RemovePartition { .. }),
+        Profile::Corruption => !matches!(action, LosePower | Wipe | RemovePartition { .. } | FailDisk { .. }),
         Profile::Synced => !matches!(action, Wipe | RemovePartition { .. }),
         // The injector asks the budget before a crash, but cannot foresee what these lead to.
         Profile::Budgeted => match action {

@@ -40,10 +40,8 @@ const SECURITY: &[&str] = &[
 ];
 
 /// The clients and the checks count on the simulator's own values for these.
-const FIXED: &[&str] =
-    &["message.max.bytes", "max.message.bytes", "auto.create.topics.enable", "file.delete.delay.ms"];
-const FIXED_WORDS: &[(&str, &str)] =
-    &[("delete.topic.enable", "true"), ("log.cleanup.policy", "delete"), ("cleanup.policy", "delete")];
+const FIXED: &[&str] = &["message.max.bytes", "auto.create.topics.enable", "file.delete.delay.ms"];
+const FIXED_WORDS: &[(&str, &str)] = &[("delete.topic.enable", "true"), ("log.cleanup.policy", "delete")];
 /// Beyond these, a node is right to turn the simulated clients away, or to give up during a long fault.
 const NEEDS: &[(&str, RangeInclusive<i64>)] = &[
     ("connections.max.idle.ms", 60_000..=ANY),
@@ -57,6 +55,7 @@ const NEEDS: &[(&str, RangeInclusive<i64>)] = &[
     ("log.message.timestamp.before.max.ms", HOUR..=ANY),
     ("max.connections", 1_000..=ANY),
     ("max.connections.per.ip", 1_000..=ANY),
+    ("max.message.bytes", 1_000..=65_536),
     ("message.timestamp.after.max.ms", HOUR..=ANY),
     ("message.timestamp.before.max.ms", HOUR..=ANY),
     ("offset.metadata.max.bytes", 100..=ANY),
@@ -67,6 +66,7 @@ const NEEDS: &[(&str, RangeInclusive<i64>)] = &[
 ];
 /// Beyond these, a run would take too long or grow too large.
 const SIZES: &[(&str, RangeInclusive<i64>)] = &[
+    ("background.threads", 1..=256),
     ("broker.heartbeat.interval.ms", 10..=LONGEST_TIMEOUT),
     ("broker.session.timeout.ms", 100..=LONGEST_TIMEOUT),
     ("controller.quorum.election.backoff.max.ms", 10..=LONGEST_TIMEOUT),
@@ -95,6 +95,7 @@ const SHARED: &[&str] = &[
     "min.insync.replicas",
     "unclean.leader.",
     "log.retention.",
+    "log.cleaner.",
     "log.initial.",
     "log.segment.delete.",
     "log.message.timestamp.type",

@@ -4,34 +4,45 @@ use std::fmt;
 use std::time::Duration;
 
 use klamm_metadata::{FEATURES, OFFSETS_TOPIC};
-use klamm_protocol::{NodeId, TopicPartition};
+use klamm_protocol::{NodeId, Offset, TopicPartition};
 use klamm_runtime::sim::{Blockage, DiskCalls};
 
+use super::alterations;
 use super::defaults::TO_THE_END;
 use super::words::{Line, Reading, Time, Word, expected, listing, name_of};
 use super::write::option;
-use crate::plan::{Action, Cue, Fault, Plan, Step, Target, Traffic, Way};
+use crate::plan::{Action, Alteration, Cue, Fault, Plan, Scope, Step, Target, Traffic, Way};
 
 const TARGETS: &str =
     "node:ID, controller, voter:N, leader:TOPIC-P, follower:TOPIC-P:N, cued, voters, brokers or all";
-const CALLS: [(&str, DiskCalls); 3] =
-    [("syncs", DiskCalls::Syncs), ("writes", DiskCalls::Writes), ("changes", DiskCalls::Changes)];
+const CALLS: [(&str, DiskCalls); 5] = [
+    ("syncs", DiskCalls::Syncs),
+    ("write-backs", DiskCalls::WriteBacks),
+    ("writes", DiskCalls::Writes),
+    ("changes", DiskCalls::Changes),
+    ("reads", DiskCalls::Reads),
+];
 /// More than a run can make, so that every call fails.
 const EVERY_CALL: u32 = 1_000_000_000;
 /// Brokers refuse records that are an hour ahead of their clocks.
 const LONGEST_JUMP: Duration = Duration::from_secs(20 * 60);
 const MOST_DRIFT_PPM: i64 = 100_000;
+/// The checkers add offsets up.
+const FURTHEST_OFFSET: i64 = 1 << 55;
+const USUAL_SKIP: Offset = Offset(i32::MAX as i64);
 
 /// Each action under its name, with the defaults of its options.
 fn actions() -> Vec<(&'static str, Action)> {
     let block =
         |blockage| Action::Block { blockage, way: Way::Both, traffic: Traffic::All, peers: Target::All };
+    let unnamed = || TopicPartition::new("", 0);
     vec![
         ("stop", Action::Stop),
         ("kill", Action::Kill),
         ("kill-in-write", Action::KillInWrite),
         ("lose-power", Action::LosePower),
         ("wipe", Action::Wipe),
+        ("wipe-voter", Action::WipeVoter),
         ("pause", Action::Pause),
         ("cut", block(Blockage::Silence)),
         ("refuse", block(Blockage::Refusal)),
@@ -40,12 +51,16 @@ fn actions() -> Vec<(&'static str, Action)> {
         ("reset", Action::Reset { one_in: 1 }),
         ("half-open", Action::HalfOpen { one_in: 1 }),
         ("stall-disk", Action::StallDisk { data_only: false }),
+        ("stall-writes", Action::StallWrites),
         ("fail-disk", Action::FailDisk { calls: DiskCalls::Changes, count: EVERY_CALL }),
         ("write-back", Action::WriteBack),
         ("remove-derived-files", Action::RemoveDerivedFiles { every: 1 }),
         ("remove-partition", Action::RemovePartition { nth: 0 }),
         ("garble-indexes", Action::GarbleIndexes),
+        ("corrupt", Action::Corrupt { partition: unnamed(), back: 0 }),
+        ("skip-offsets", Action::SkipOffsets { partition: unnamed(), to: USUAL_SKIP }),
         ("adjust-clock", Action::AdjustClock { jump_ms: 0, drift_ppm: 0 }),
+        ("alter", Action::Alter(Alteration::new(Scope::Cluster, Vec::new()))),
         ("unregister", Action::Unregister),
         ("add-voter", Action::AddVoter),
         ("remove-voter", Action::RemoveVoter),
@@ -95,11 +110,20 @@ fn read_fault(line: &mut Line, plan: &Plan, has_cue: bool) -> Reading<(Fault, Wo
     let target = read_target(&word, plan, has_cue)?;
     let verb = line.plain(format_args!("an action: {}", listing(actions.iter().map(|(name, _)| name))))?;
     let mut action = verb.one_of(&actions)?;
+    if let Action::Alter(alteration) = &mut action {
+        *alteration = alterations::read(line, plan)?;
+    }
     for word in line.pairs() {
         read_option(&word, &mut action, plan)?;
     }
     if matches!(&action, Action::SetFeature { name, .. } if name.is_empty()) {
         return Err(verb.slip("expected FEATURE=LEVEL after this, such as kraft.version=1"));
+    }
+    if let Some(partition) = action.partition_mut().filter(|partition| partition.topic.is_empty()) {
+        let (Target::Leader(named) | Target::Follower(named, _)) = &target else {
+            return Err(verb.slip("expected a partition after this, such as partition=events-0"));
+        };
+        partition.clone_from(named);
     }
     Ok((Fault { target, action }, verb))
 }
@@ -119,6 +143,11 @@ fn read_option(word: &Word, action: &mut Action, plan: &Plan) -> Reading {
         ("count", FailDisk { count, .. }) => *count = word.number(1..=EVERY_CALL)?,
         ("every", RemoveDerivedFiles { every }) => *every = word.number(1..=1_000)?,
         ("nth", RemovePartition { nth }) => *nth = word.number(0..=1_000)?,
+        ("partition", Corrupt { partition, .. } | SkipOffsets { partition, .. }) => {
+            *partition = read_partition(word, word.value(), plan)?
+        }
+        ("back", Corrupt { back, .. }) => *back = word.number(0..=1_000_000)?,
+        ("to", SkipOffsets { to, .. }) => *to = Offset(word.number(1..=FURTHEST_OFFSET)?),
         ("jump", AdjustClock { jump_ms, .. }) => *jump_ms = word.signed_ms(LONGEST_JUMP)?,
         ("drift-ppm", AdjustClock { drift_ppm, .. }) => {
             *drift_ppm = word.number(-MOST_DRIFT_PPM..=MOST_DRIFT_PPM)?
@@ -139,6 +168,8 @@ fn read_option(word: &Word, action: &mut Action, plan: &Plan) -> Reading {
                 FailDisk { .. } => &["calls", "count"],
                 RemoveDerivedFiles { .. } => &["every"],
                 RemovePartition { .. } => &["nth"],
+                Corrupt { .. } => &["partition", "back"],
+                SkipOffsets { .. } => &["partition", "to"],
                 AdjustClock { .. } => &["jump", "drift-ppm"],
                 _ => return Err(word.name_slip("this action has no such option; remove it")),
             };
@@ -177,7 +208,7 @@ fn read_partition(word: &Word, text: &str, plan: &Plan) -> Reading<TopicPartitio
     let topics = plan.topics.iter().map(|topic| (topic.name.as_str(), topic.partitions));
     let parts = text.rsplit_once('-').and_then(|(name, index)| Some((name, index.parse().ok()?)));
     let Some((name, index)) = parts else {
-        return Err(word.slip("expected a topic and a partition after the colon, such as events-0"));
+        return Err(word.slip("expected a topic and a partition, such as events-0"));
     };
     match topics.clone().chain([offsets]).find(|(known, _)| *known == name) {
         Some((_, count)) if (0..count).contains(&index) => Ok(TopicPartition::new(name, index)),
@@ -252,7 +283,7 @@ impl fmt::Display for Action {
         f.write_str(self.name())?;
         match self {
             // A new action also needs a row in `actions`, and its options an arm in `read_option`.
-            Stop | Kill | KillInWrite | LosePower | Wipe | Pause => Ok(()),
+            Stop | Kill | KillInWrite | LosePower | Wipe | WipeVoter | Pause | StallWrites => Ok(()),
             WriteBack | GarbleIndexes | Unregister | AddVoter | RemoveVoter => Ok(()),
             Block { blockage, way, traffic, peers } => {
                 if let Blockage::Requests { one_in } | Blockage::Replies { one_in } = *blockage {
@@ -271,11 +302,17 @@ impl fmt::Display for Action {
             }
             RemoveDerivedFiles { every } => option(f, "every", *every, 1),
             RemovePartition { nth } => option(f, "nth", *nth, 0),
+            Corrupt { partition, back } => {
+                write!(f, " partition={partition}")?;
+                option(f, "back", *back, 0)
+            }
+            SkipOffsets { partition, to } => write!(f, " partition={partition} to={to}"),
             AdjustClock { jump_ms, drift_ppm } => {
                 option(f, "jump", format!("{jump_ms}ms"), "0ms".into())?;
                 option(f, "drift-ppm", *drift_ppm, 0)
             }
             SetFeature { name, level } => write!(f, " {name}={level}"),
+            Alter(alteration) => write!(f, " {alteration}"),
         }
     }
 }

@@ -109,6 +109,16 @@ impl Tuning {
                 "No consumer group takes part: replica.fetch.min.bytes would outlast their short sessions.";
             self.remarks.push(remark.to_owned());
         }
+        if let Some(reason) = plan.misfit_in_groups() {
+            plan.clients
+                .retain(|it| !matches!(it.kind, ClientKind::Subscriber { .. } | ClientKind::Steward { .. }));
+            self.remarks.push(format!("No subscribers take part: {reason}."));
+        }
+        if let Some(reason) = plan.cluster.bars_transactions() {
+            if plan.clients.extract_if(.., |client| client.kind.is_transactional()).count() > 0 {
+                self.remarks.push(format!("No transactions take part: {reason}."));
+            }
+        }
         plan.clients.push(defaults::writer(&plan.topics[0]));
         plan.hardware.open_file_limit = defaults::quiet_hardware().open_file_limit;
         let timeouts = plan.cluster.timeouts();

@@ -116,10 +116,12 @@ fn write_hardware(f: &mut impl Write, hardware: &Conditions, usual: &Conditions)
 }
 
 fn write_cluster(f: &mut impl Write, cluster: &Cluster, usual: &Cluster) -> fmt::Result {
-    let Cluster { metadata_version, has_elr, dynamic_quorum: _, settings, nodes } = cluster;
+    let Cluster { metadata_version, has_elr, transaction_version, dynamic_quorum: _, settings, nodes } =
+        cluster;
     options(f, "cluster", |f| {
         option(f, "quorum", cluster.quorum_kind(), usual.quorum_kind())?;
         option(f, "metadata.version", *metadata_version, usual.metadata_version)?;
+        transaction_version.map_or(Ok(()), |level| write!(f, " transaction.version={level}"))?;
         option(f, "elr", *has_elr, defaults::has_elr(*metadata_version))
     })?;
     if *nodes != defaults::nodes() {
@@ -161,9 +163,14 @@ fn write_client(f: &mut impl Write, ClientSpec { name, kind, until }: &ClientSpe
         ClientKind::Seeker => write!(f, "seeker"),
         ClientKind::Vandal => write!(f, "vandal"),
         ClientKind::Consumer => write!(f, "consumer"),
+        ClientKind::Inspector { topic } => write!(f, "inspector {topic}"),
         ClientKind::Writer { topic } => write!(f, "writer {topic}"),
         ClientKind::Producer { topic } => write!(f, "producer {topic}"),
         ClientKind::Member { group } => write!(f, "member {group}"),
+        ClientKind::Subscriber { group } => write!(f, "subscriber {group}"),
+        ClientKind::Steward { group } => write!(f, "steward {group}"),
+        ClientKind::Transactor { id } => write!(f, "transactor {id}"),
+        ClientKind::Copier { group } => write!(f, "copier {group}"),
     }?;
     until.map_or(Ok(()), |until| write!(f, " until {}", Time(until)))?;
     writeln!(f)

@@ -8,7 +8,7 @@ use klamm_protocol::{NodeId, TopicPartition};
 
 use super::search::Failure;
 use crate::ghost::Fate;
-use crate::plan::{Action, ClientKind, Fault, Plan, Scenario, Target, Traffic, Way};
+use crate::plan::{Action, ClientKind, Fault, Plan, Scenario, Scope, Target, Traffic, Way};
 use crate::script::{TO_THE_END, quiet_hardware};
 
 pub type Edit = Box<dyn Fn(&mut Plan)>;
@@ -88,14 +88,21 @@ fn remove_topic(plan: &mut Plan, index: usize) {
     plan.clients.retain(|client| {
         !matches!(&client.kind, ClientKind::Producer { topic } | ClientKind::Writer { topic } if *topic == name)
     });
+    plan.clients.retain(|client| !matches!(&client.kind, ClientKind::Inspector { topic } if *topic == name));
+    let scope = Scope::Topic(name);
+    plan.steps.retain(|step| !matches!(&step.fault.action, Action::Alter(it) if it.scope == scope));
     aim_anew(plan);
 }
 
 /// A step that names a partition which is gone gets one that is left.
 fn aim_anew(Plan { topics, steps, frozen, .. }: &mut Plan) {
-    for Fault { target, .. } in steps.iter_mut().map(|step| &mut step.fault).chain(frozen) {
-        if let Target::Leader(name) | Target::Follower(name, _) = target
-            && *name.topic != *OFFSETS_TOPIC
+    for Fault { target, action } in steps.iter_mut().map(|step| &mut step.fault).chain(frozen) {
+        let aimed_at = match target {
+            Target::Leader(name) | Target::Follower(name, _) => Some(name),
+            _ => None,
+        };
+        for name in
+            aimed_at.into_iter().chain(action.partition_mut()).filter(|name| *name.topic != *OFFSETS_TOPIC)
         {
             let topic = topics.iter().find(|topic| *topic.name == *name.topic).unwrap_or(&topics[0]);
             *name = TopicPartition::new(topic.name.as_str(), name.partition.min(topic.partitions - 1));
@@ -116,6 +123,7 @@ fn surroundings(failure: &Failure) -> Vec<Edit> {
         edits.add(move |plan| plan.hardware.disk = quiet.disk);
         edits.add(|plan| plan.cluster.dynamic_quorum = false);
         edits.add(|plan| plan.cluster.has_elr = true);
+        edits.add(|plan| plan.cluster.transaction_version = None);
         edits.add(|plan| plan.cluster.metadata_version = MetadataVersion::LATEST.level());
         edits.each(plan.cluster.nodes.len(), |plan, index| plan.cluster.nodes[index].set_disks(1, false));
         edits.each(plan.topics.len(), |plan, index| {
@@ -190,8 +198,19 @@ fn details(failure: &Failure) -> Vec<Edit> {
             Action::Block { way, traffic, peers, .. } => {
                 (*way, *traffic, *peers) = (Way::Both, Traffic::All, Target::All)
             }
+            Action::Alter(alteration) => alteration.replaces = false,
             _ => {}
         });
+        for (index, step) in plan.steps.iter().enumerate() {
+            let Action::Alter(alteration) = &step.fault.action else { continue };
+            for (key, _) in alteration.edits.clone() {
+                edits.add(move |plan| {
+                    if let Action::Alter(alteration) = &mut plan.steps[index].fault.action {
+                        alteration.edits.retain(|(other, _)| *other != key);
+                    }
+                });
+            }
+        }
     })
 }
 

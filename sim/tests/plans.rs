@@ -131,3 +131,27 @@ fn a_failure_shrinks_to_the_steps_that_cause_it() {
     let violation = shrunk.lines().next().unwrap().strip_prefix("# ").unwrap();
     assert!(desk.sim("run --plan small").out.contains(violation));
 }
+
+#[test]
+fn an_output_that_cannot_be_written_is_refused_before_the_run() {
+    for flag in ["--html", "--trace"] {
+        let Outcome { code, out, err } = Desk::with(&[]).sim(&format!("run --seed 1 {flag} missing/run"));
+        assert_eq!((code, out.as_str()), (Some(2), ""));
+        assert!(err.contains("missing/run") && err.contains("No such file or directory"), "{err}");
+    }
+}
+
+#[test]
+fn a_rotten_batch_is_never_copied_and_its_leader_says_where_it_is() {
+    let plan = "profile corruption\nlength 9s\nnode 1 controller\nnode 2,3 broker\n\
+                at 2s follower:events-0 cut traffic=replicas for 1s\nat 2500ms brokers write-back\n\
+                at 2600ms leader:events-0 corrupt for 5s";
+    let desk = Desk::with(&[("rot", plan)]);
+    assert_eq!(desk.sim("run --plan rot").code, Some(0));
+    for (mutant, words) in
+        [("copied-without-checksum", "stores a damaged"), ("leader-never-looks", "does not name")]
+    {
+        let out = desk.sim(&format!("run --plan rot --mutant {mutant}")).out;
+        assert!(out.contains("FAILED D6") && out.contains(words), "{out}");
+    }
+}

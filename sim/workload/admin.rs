@@ -7,8 +7,10 @@ use klamm_protocol::messages::{
 };
 use klamm_protocol::{ErrorCode, Offset};
 
+use super::orders::order;
 use super::{CONTROLLER_ERRORS, NOT_HERE, Role};
 use crate::client::{Attempt, Client};
+use crate::configs::{Deed, Resource, Wish};
 use crate::ghost::{Fate, LogId};
 use crate::plan::TopicSpec;
 use crate::trace;
@@ -46,13 +48,19 @@ impl Role for Admin {
         match topic.fate {
             Fate::Kept if client.rng.one_in(4) => grow(client, &log).await,
             // The first topic keeps all of its records, so that every check has something to hold on to.
-            Fate::Kept if topic.name != topics[0].name => delete_records(client, &log).await,
+            Fate::Kept if topic.name != topics[0].name && topic.deletes() => {
+                delete_records(client, &log).await
+            }
             Fate::DeletedById | Fate::DeletedByName if client.misbehaves(2) => {
                 delete(client, &log, topic.fate).await
             }
             _ => Ok(()),
         }
     }
+}
+
+fn wish(topic: &str, deed: Deed) -> Option<Wish> {
+    Some(Wish { resource: Resource::Topic(topic.to_owned()), deed })
 }
 
 fn possible(errors: &[ErrorCode]) -> Vec<ErrorCode> {
@@ -72,7 +80,10 @@ async fn create(client: &mut Client, spec: &TopicSpec) -> Attempt {
         configs: configs.collect(),
     };
     let request = CreateTopicsRequest { topics: vec![topic], timeout_ms: TIMEOUT_MS, validate_only: false };
-    let (response, asked) = client.call(&request).await?;
+    let deed =
+        Deed::Create { partitions: spec.partitions, settings: spec.settings.iter().cloned().collect() };
+    let (response, asked) =
+        order(client, wish(&spec.name, deed), &request, |it| it.topics[0].error_code).await?;
     let result = &response.topics[0];
     // Too few brokers may be registered.
     let errors = possible(&[ErrorCode::TOPIC_ALREADY_EXISTS, ErrorCode::INVALID_REPLICATION_FACTOR]);
@@ -90,7 +101,8 @@ async fn grow(client: &mut Client, log: &LogId) -> Attempt {
     let (name, count) = (log.partition.topic.to_string(), client.rng.range(2..=MOST_PARTITIONS));
     let topics = vec![CreatePartitionsTopic { name: name.clone(), count, assignments: None }];
     let request = CreatePartitionsRequest { topics, timeout_ms: TIMEOUT_MS, validate_only: false };
-    let (response, asked) = client.call(&request).await?;
+    let (response, asked) =
+        order(client, wish(&name, Deed::Grow(count)), &request, |it| it.results[0].error_code).await?;
     let code = response.results[0].error_code;
     let errors = possible(&[ErrorCode::INVALID_PARTITIONS, ErrorCode::INVALID_REPLICATION_FACTOR]);
     client.expect::<CreatePartitionsRequest>(code, &errors)?;
@@ -111,9 +123,11 @@ async fn delete(client: &mut Client, log: &LogId, fate: Fate) -> Attempt {
         target = DeleteTopicState { name: None, topic_id: log.topic_id };
     }
     client.simulation.ghost().topics.deletion_asked(log.topic_id);
+    let wish = wish(&name, Deed::Delete((fate == Fate::DeletedById).then_some(log.topic_id)));
     let request =
         DeleteTopicsRequest { topics: vec![target], topic_names: vec![name], timeout_ms: TIMEOUT_MS };
-    let code = client.call(&request).await?.0.responses[0].error_code;
+    let code =
+        order(client, wish, &request, |it| it.responses[0].error_code).await?.0.responses[0].error_code;
     let errors = possible(&[ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ErrorCode::UNKNOWN_TOPIC_ID]);
     client.expect::<DeleteTopicsRequest>(code, &errors)?;
     if !code.is_error() {
@@ -127,6 +141,8 @@ async fn delete(client: &mut Client, log: &LogId, fate: Fate) -> Attempt {
 
 async fn delete_records(client: &mut Client, log: &LogId) -> Attempt {
     let promise = client.promise(log);
+    let (leader, id) = (client.node(), (log.topic_id, log.partition.partition));
+    let asked_in = client.simulation.oversight.borrow_mut().epoch_led_by(leader, id);
     let Offset(end) = client.simulation.ghost().log(log).end();
     let any = client.rng.range(promise.start.0.min(end)..=end);
     let offset = Offset(client.rng.pick(&[any, any, end]));
@@ -142,6 +158,7 @@ async fn delete_records(client: &mut Client, log: &LogId) -> Attempt {
     if !result.error_code.is_error() {
         trace::count_work("DeleteRecords acknowledged", 1);
         client.simulation.ghost().records_deleted(&promise, offset, result.low_watermark)?;
+        client.simulation.oversight.borrow_mut().check_deletion_spread(leader, id, asked_in, offset)?;
     }
     Ok(())
 }

@@ -20,6 +20,7 @@ const FIRST_VERSION_WITH_FOLLOWER_READS: i16 = 11;
 const FIRST_VERSION_WITH_LAST_EPOCH: i16 = 12;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 const NO_SESSION: i32 = -1;
+pub const READ_COMMITTED: i8 = 1;
 
 #[derive(Default)]
 pub struct Consumer {
@@ -141,6 +142,11 @@ impl Fetcher {
         Self { template, partition_max_bytes, names_epochs, session: BTreeMap::new() }
     }
 
+    fn plain(isolation_level: i8, partition_max_bytes: i32) -> Self {
+        let template = FetchRequest { session_epoch: NO_SESSION, isolation_level, ..Default::default() };
+        Self { template, partition_max_bytes, names_epochs: false, session: BTreeMap::new() }
+    }
+
     /// Within a session, only what has changed.
     fn request(&mut self, client: &Client, wanted: &BTreeMap<LogId, Position>) -> FetchRequest {
         let mut request = self.template.clone();
@@ -181,6 +187,10 @@ impl Fetcher {
         use ErrorCode as E;
 
         let promises: Vec<_> = wanted.keys().map(|log| client.promise(log)).collect();
+        let stable: BTreeMap<_, _> = promises
+            .iter()
+            .map(|it| (&it.log, client.simulation.ghost().stable(&it.log, it.readable)))
+            .collect();
         let (response, _) = client.call(&self.request(client, wanted)).await?;
         client.expect::<FetchRequest>(response.error_code, &[E::FETCH_SESSION_ID_NOT_FOUND])?;
         if self.template.session_epoch != NO_SESSION {
@@ -219,7 +229,9 @@ impl Fetcher {
                     return Err(Setback::Retry);
                 }
             };
-            if matches!(next, Next::At(next) if next == position) {
+            let is_held_back =
+                self.template.isolation_level == READ_COMMITTED && position.offset >= stable[log];
+            if matches!(next, Next::At(next) if next == position) && !is_held_back {
                 empty.push((promise, position.offset));
             }
             nexts.push((log.clone(), next));
@@ -263,6 +275,16 @@ impl Fetcher {
         require!("C3", heard.is_some(), "a fetch says nothing of {}, which is new to it", promise.log);
         let heard = heard.as_mut().expect("it was just checked");
         let offset = ghost.fetched(promise, position.offset, heard)?;
+        if let Some(data) = data {
+            ghost.stable_shown(promise, heard.last_stable, heard.high_watermark)?;
+            if self.template.isolation_level == READ_COMMITTED {
+                ghost.read_committed(
+                    promise,
+                    heard,
+                    data.aborted_transactions.as_deref().unwrap_or_default(),
+                )?;
+            }
+        }
         let last = batch::batches(std::mem::take(&mut heard.records)).map_while(Result::ok).last();
         let kind = if promise.leads { "records read" } else { "records read from followers" };
         trace::count_work(kind, (offset - position.offset) as usize);
@@ -273,12 +295,22 @@ impl Fetcher {
     }
 }
 
+/// Reads on once from `offset`, and gives the offset after what it got.
+pub async fn read_committed(client: &mut Client, log: &LogId, offset: Offset) -> Attempt<Offset> {
+    let mut fetcher = Fetcher::plain(READ_COMMITTED, 2_000);
+    Ok(match fetcher.fetch(client, &[(log.clone(), offset.into())].into()).await?.pop() {
+        Some((_, Next::At(next))) => next.offset,
+        _ => offset,
+    })
+}
+
 /// Reads a replica of a partition that nobody writes to, up to the last batch that is committed.
 pub async fn read_to_end(client: &mut Client, Route { log, leader, .. }: &Route) -> Attempt {
     let (simulation, node) = (client.simulation.clone(), client.node());
-    let template = FetchRequest { session_epoch: NO_SESSION, ..Default::default() };
-    let mut fetcher =
-        Fetcher { template, partition_max_bytes: 1 << 20, names_epochs: false, session: BTreeMap::new() };
+    let end = simulation.ghost().log(log).end();
+    // A loss, or the deletion of an earlier topic of this name, can leave a transaction open for good.
+    let is_stable = simulation.ghost().stable(log, end) == end;
+    let mut fetcher = Fetcher::plain(if is_stable { READ_COMMITTED } else { 0 }, 1 << 20);
     client.use_version::<FetchRequest>(FIRST_VERSION_WITH_TOPIC_IDS);
     let mut offset = match *leader == Some(node) && simulation.ghost().topics.is_kept(&log.partition.topic) {
         true => seeker::log_start(client, log).await?,

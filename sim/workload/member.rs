@@ -7,12 +7,13 @@ use std::rc::Rc;
 use bytes::Bytes;
 use klamm_protocol::messages::*;
 use klamm_protocol::{ErrorCode, Offset};
-use klamm_runtime::sim::Rng;
+use klamm_runtime::sim::{self, Rng};
+use klamm_runtime::time;
 
 use super::{NO_SUCH_PARTITION, Role};
 use crate::client::{Attempt, Client, Setback};
-use crate::ghost::{Assignment, LogId, Moment, Promise, Violation};
-use crate::plan::MAX_BATCH_BYTES;
+use crate::ghost::{Assignment, LogId, Moment, Promise, Violation, require};
+use crate::plan::{MAX_BATCH_BYTES, Profile};
 use crate::trace;
 
 const PROTOCOL_TYPE: &str = "simulated";
@@ -20,10 +21,12 @@ const PROTOCOL: &str = "shares";
 const SESSION_TIMEOUT_MS: i32 = 2_000;
 /// Shorter and longer than a session.
 const REBALANCE_TIMEOUTS_MS: [i32; 2] = [1_200, 2_500];
+/// Longer than a request takes to reach its coordinator in a run without faults.
+const CALM_DELAY_MS: u64 = 1_000;
 const FIRST_JOIN_WITH_INSTANCE_ID: i16 = 5;
 /// Kafka's answer when a group's record does not fit a batch.
 const TOO_LARGE: ErrorCode = ErrorCode::UNKNOWN_SERVER_ERROR;
-const NO_COORDINATOR: [ErrorCode; 3] = [
+pub const NO_COORDINATOR: [ErrorCode; 3] = [
     ErrorCode::COORDINATOR_NOT_AVAILABLE,
     ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
     ErrorCode::NOT_COORDINATOR,
@@ -44,6 +47,10 @@ pub struct Member {
     member_id: String,
     /// `None` while it has to join.
     assignment: Option<Assignment>,
+    /// Until when it can have lost neither its session nor a rebalance.
+    safe_until_ms: u64,
+    /// It leads, and heartbeats without ever syncing. Only being thrown out cures it, healed or not.
+    is_shirking: bool,
 }
 
 impl Role for Member {
@@ -76,6 +83,8 @@ impl Member {
             instance_id: rng.one_in(3).then(|| name.to_owned()),
             member_id: String::new(),
             assignment: None,
+            safe_until_ms: 0,
+            is_shirking: false,
         }
     }
 
@@ -89,8 +98,19 @@ impl Member {
             return Err(Setback::Retry);
         }
         client.expect::<R>(code, &OUT_OF_DATE)?;
+        let is_too_soon = code == ErrorCode::UNKNOWN_MEMBER_ID
+            && self.assignment.is_some()
+            && now_ms() < self.safe_until_ms;
+        require!(
+            "L6",
+            !is_too_soon,
+            "{} is removed from {} before any of its timeouts",
+            client.name,
+            self.group
+        );
         if matches!(code, ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::FENCED_INSTANCE_ID) {
             self.member_id.clear();
+            self.is_shirking = false;
         }
         if code.is_error() {
             self.assignment = None;
@@ -130,8 +150,20 @@ impl Member {
         }
         self.member_id.clone_from(&joined.member_id);
 
+        let must_assign = joined.leader == joined.member_id && !joined.skip_assignment;
+        self.is_shirking = must_assign && (self.is_shirking || client.misbehaves(15));
+        if self.is_shirking {
+            while self.beat(client, joined.generation_id).await?.is_some() {
+                client.pause(500).await;
+            }
+            return Ok(());
+        }
         if client.misbehaves(20) {
             return self.drop_out(client).await;
+        }
+        if joined.leader == joined.member_id && client.misbehaves(5) {
+            // Its assignor takes most of a session, for which the others wait.
+            time::sleep(client.rng.millis(1_200..=SESSION_TIMEOUT_MS as u64)).await;
         }
         self.sync(client, &joined).await
     }
@@ -152,14 +184,14 @@ impl Member {
             protocol_name: Some(PROTOCOL.into()),
             assignments,
         };
-        let promise = coordinator_promise(client, &self.group);
+        let (promise, sent_ms) = (coordinator_promise(client, &self.group), now_ms());
         let (synced, asked) = client.call(&request).await?;
         let is_too_large = synced.error_code == TOO_LARGE
             && client.simulation.ghost().groups.is_overfilled(&self.group, generation_id);
         if is_too_large || !self.accepted::<SyncGroupRequest>(client, synced.error_code)? {
             return Ok(());
         }
-        let assignment = serde_json::from_slice(&synced.assignment).map_err(|_| {
+        let assignment: Assignment = serde_json::from_slice(&synced.assignment).map_err(|_| {
             Violation::new("G1", format!("{} is assigned {:?}", client.name, synced.assignment))
         })?;
         if promise.is_some_and(|promise| client.simulation.ghost().binds(&promise)) {
@@ -170,6 +202,10 @@ impl Member {
             }
         }
         trace::count_work("assignments received", 1);
+        // A wait for the coordinator does not count against a member. Only without faults is it sure to have waited.
+        let has_waited =
+            client.simulation.plan.profile == Profile::Calm && sent_ms + CALM_DELAY_MS < assignment.at;
+        self.safe_until_ms = if has_waited { assignment.at + REBALANCE_TIMEOUTS_MS[0] as u64 } else { 0 };
         self.assignment = Some(assignment);
         // On the same connection, so that the same coordinator has seen the new generation begin.
         if generation_id > 1 && client.misbehaves(3) {
@@ -180,17 +216,22 @@ impl Member {
     }
 
     async fn heartbeat(&mut self, client: &mut Client, assignment: &Assignment) -> Attempt {
+        if let Some(asked) = self.beat(client, assignment.generation).await? {
+            client.simulation.ghost().groups.heartbeat_accepted(&self.group, assignment, asked);
+        }
+        Ok(())
+    }
+
+    /// When the heartbeat was sent, if it is accepted.
+    async fn beat(&mut self, client: &mut Client, generation_id: i32) -> Attempt<Option<Moment>> {
         let request = HeartbeatRequest {
             group_id: self.group.to_string(),
-            generation_id: assignment.generation,
+            generation_id,
             member_id: self.member_id.clone(),
             group_instance_id: self.instance_id.clone(),
         };
         let (response, asked) = client.call(&request).await?;
-        if self.accepted::<HeartbeatRequest>(client, response.error_code)? {
-            client.simulation.ghost().groups.heartbeat_accepted(&self.group, assignment, asked);
-        }
-        Ok(())
+        Ok(self.accepted::<HeartbeatRequest>(client, response.error_code)?.then_some(asked))
     }
 
     async fn commit(&mut self, client: &mut Client, generation: i32, is_stale: bool) -> Attempt {
@@ -253,11 +294,15 @@ impl Member {
     }
 }
 
+fn now_ms() -> u64 {
+    sim::elapsed().as_millis() as u64
+}
+
 fn assign(client: &mut Client, joined: &JoinGroupResponse) -> Vec<SyncGroupRequestAssignment> {
     let (generation, members, proposal) = (joined.generation_id, joined.members.len(), client.rng.u64());
     let assign_one = |member: &JoinGroupResponseMember| {
         let client = String::from_utf8_lossy(&member.metadata).trim_end().to_owned();
-        let encoded = serde_json::to_vec(&Assignment { generation, client, members, proposal });
+        let encoded = serde_json::to_vec(&Assignment { generation, client, members, proposal, at: now_ms() });
         SyncGroupRequestAssignment {
             member_id: member.member_id.clone(),
             assignment: Bytes::from(encoded.expect("it is plain data")),
@@ -274,7 +319,7 @@ fn may_not_fit(joined: &JoinGroupResponse, assignments: &[SyncGroupRequestAssign
 }
 
 /// Offsets are committed for the first topic, which is never deleted.
-fn committed_logs(client: &Client) -> Vec<LogId> {
+pub fn committed_logs(client: &Client) -> Vec<LogId> {
     let topic = &client.simulation.plan.topics[0].name;
     client
         .routes
@@ -284,7 +329,7 @@ fn committed_logs(client: &Client) -> Vec<LogId> {
         .collect()
 }
 
-fn coordinator_promise(client: &Client, group: &str) -> Option<Promise> {
+pub fn coordinator_promise(client: &Client, group: &str) -> Option<Promise> {
     let partitions = client.simulation.plan.cluster.get("offsets.topic.num.partitions", 50);
     client.simulation.ghost().coordinator_promise(group, partitions, client.node())
 }
@@ -306,6 +351,22 @@ pub async fn connect_to_coordinator(client: &mut Client, group: &str) -> Attempt
 }
 
 pub async fn read_offsets(client: &mut Client, group: &str) -> Attempt {
+    let promise = coordinator_promise(client, group);
+    let (offsets, asked) = fetch_offsets(client, group).await?;
+    let is_current =
+        promise.is_some_and(|promise| promise.is_current && client.simulation.ghost().binds(&promise));
+    let asked = if is_current { asked } else { Moment::default() };
+    for (index, offset) in offsets {
+        client.simulation.ghost().groups.offset_read(group, index, offset, asked)?;
+    }
+    Ok(())
+}
+
+/// The offset of each partition of the first topic, and when they were asked for.
+pub async fn fetch_offsets(
+    client: &mut Client,
+    group: &str,
+) -> Attempt<(Vec<(i32, Option<Offset>)>, Moment)> {
     let logs = committed_logs(client);
     let (name, topic_id) = (logs[0].partition.topic.to_string(), logs[0].topic_id);
     let indexes: Vec<_> = logs.iter().map(|log| log.partition.partition).collect();
@@ -321,7 +382,6 @@ pub async fn read_offsets(client: &mut Client, group: &str) -> Attempt {
         }],
         require_stable: false,
     };
-    let promise = coordinator_promise(client, group);
     let (response, asked) = client.call(&request).await?;
     // Version 8 moved the same things into a list of groups.
     let old = response.topics.iter().flat_map(|topic| &topic.partitions);
@@ -336,12 +396,7 @@ pub async fn read_offsets(client: &mut Client, group: &str) -> Attempt {
         client.expect::<OffsetFetchRequest>(code, &NO_COORDINATOR)?;
         return Err(Setback::Retry);
     }
-    let is_current =
-        promise.is_some_and(|promise| promise.is_current && client.simulation.ghost().binds(&promise));
-    let asked = if is_current { asked } else { Moment::default() };
-    for index in indexes {
-        let offset = answers.iter().find(|answer| answer.0 == index).and_then(|answer| answer.1.known());
-        client.simulation.ghost().groups.offset_read(group, index, offset, asked)?;
-    }
-    Ok(())
+    let offset_of =
+        |index| answers.iter().find(|answer| answer.0 == index).and_then(|answer| answer.1.known());
+    Ok((indexes.into_iter().map(|index| (index, offset_of(index))).collect(), asked))
 }

@@ -2,16 +2,21 @@
 
 mod admin;
 mod consumer;
+mod inspector;
 mod member;
 mod operator;
+mod orders;
 mod producer;
 mod seeker;
+mod subscriber;
+mod txn;
 mod vandal;
 mod writer;
 
 use std::rc::Rc;
 use std::time::Duration;
 
+pub use inspector::inspect;
 use klamm_protocol::ErrorCode;
 use klamm_runtime::task::Task;
 use klamm_runtime::{select, sim, time};
@@ -45,6 +50,9 @@ pub fn start(simulation: &Rc<Simulation>) -> Vec<Task<()>> {
         let (mut client, mut ghost) = (Client::new(simulation, name), simulation.ghost());
         match kind {
             ClientKind::Admin => play(client, *until, admin::Admin),
+            ClientKind::Inspector { topic } => {
+                play(client, *until, inspector::Inspector { topic: topic.clone() })
+            }
             ClientKind::Seeker => play(client, *until, seeker::Seeker),
             ClientKind::Vandal => play(client, *until, vandal::Vandal),
             ClientKind::Consumer => play(client, *until, consumer::Consumer::default()),
@@ -60,6 +68,28 @@ pub fn start(simulation: &Rc<Simulation>) -> Vec<Task<()>> {
                     ghost.expect_writer(name);
                 }
                 writer::start(&client, topic, *until)
+            }
+            ClientKind::Transactor { id } => {
+                if until.is_none() {
+                    ghost.txns.expect_commits(id);
+                }
+                let transactor = txn::Transactor::draw(&mut client.rng, id);
+                play(client, *until, transactor)
+            }
+            ClientKind::Subscriber { group } => {
+                ghost.subscriptions.enrol(group, until.is_none().then_some(name));
+                play(client, *until, subscriber::Subscriber::new(group))
+            }
+            ClientKind::Steward { group } => {
+                let steward = subscriber::Steward::new(group);
+                ghost.subscriptions.enrol(group, None);
+                ghost.subscriptions.enrol_spare(&steward.spare);
+                play(client, *until, steward)
+            }
+            ClientKind::Copier { group } => {
+                ghost.txns.enrol(name, group, until.is_none());
+                let copier = txn::Copier::draw(&mut client.rng, group, name);
+                play(client, *until, copier)
             }
             ClientKind::Member { group } => {
                 if until.is_none() {
@@ -126,6 +156,8 @@ pub async fn read_everything(client: &mut Client, quiet: Moment) -> Attempt {
         if let ClientKind::Member { group } = kind {
             member::connect_to_coordinator(client, group).await?;
             member::read_offsets(client, group).await?;
+        } else if let ClientKind::Subscriber { group } = kind {
+            subscriber::inspect_group(client, group).await?;
         }
     }
     Ok(())

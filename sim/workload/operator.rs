@@ -1,18 +1,21 @@
-//! The steps of a plan that are requests: voter changes, feature levels and unregistering a broker.
+//! The steps of a plan that are requests: voter changes, feature levels, settings and unregistering a broker.
 //!
-//! Each may be refused for a good reason, or given up on. `oversight` judges what comes of it.
+//! Each may be refused for a good reason, or given up on. `oversight` and `configs` judge what comes of it.
 
 use std::rc::Rc;
 
-use klamm_protocol::ErrorCode as E;
+use klamm_metadata::KRAFT_VERSION;
 use klamm_protocol::messages::{
     AddRaftVoterListener, AddRaftVoterRequest, FeatureUpdateKey, RemoveRaftVoterRequest,
-    UnregisterBrokerRequest, UpdateFeaturesRequest,
+    UnregisterBrokerRequest, UpdateFeaturesRequest, UpdateFeaturesResponse,
 };
+use klamm_protocol::{ErrorCode as E, NodeId, Offset};
 
 use super::CONTROLLER_ERRORS;
+use super::orders::{alter, order};
 use crate::client::{Attempt, Client, Setback};
 use crate::cluster::{CLUSTER_ID, Node};
+use crate::configs::{self, Resource, Wish};
 use crate::ghost::{Verdict, require};
 use crate::plan::{Action, CONTROLLER_PORT};
 use crate::simulation::Simulation;
@@ -40,12 +43,18 @@ pub async fn administer(simulation: &Rc<Simulation>, node: &Node, action: &Actio
 }
 
 async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt {
+    if let Action::Alter(alteration) = action {
+        return alter(client, node, alteration).await;
+    }
     client.connect_to_any().await?;
+    let since = client.simulation.oversight.borrow().metadata_end();
     let (voter_id, cluster_id) = (node.id(), Some(CLUSTER_ID.to_owned()));
-    match (action, node.directory_id().filter(|_| node.spec.is_controller)) {
+    match (action, node.lost_directory.get().or(node.directory_id()).filter(|_| node.spec.is_controller)) {
         (Action::Unregister, _) if node.spec.is_broker => {
             node.may_be_expelled.set(true);
-            let code = client.call(&UnregisterBrokerRequest { broker_id: node.id() }).await?.0.error_code;
+            let wish = Wish::edit(Resource::Registry, &node.id().to_string(), None);
+            let request = UnregisterBrokerRequest { broker_id: node.id() };
+            let code = order(client, Some(wish), &request, |it| it.error_code).await?.0.error_code;
             let errors = [E::BROKER_ID_NOT_REGISTERED, CONTROLLER_ERRORS[0], CONTROLLER_ERRORS[1]];
             trace::count_fault("brokers unregistered", usize::from(code.is_ok()));
             client.expect::<UnregisterBrokerRequest>(code, &errors)
@@ -65,12 +74,14 @@ async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt {
                 ack_when_committed: true,
             };
             let code = client.call(&request).await?.0.error_code;
+            check_voter(client, code, (voter_id, true), since)?;
             trace::count_work("voters added", usize::from(code.is_ok()));
             client.expect::<AddRaftVoterRequest>(code, &[&QUORUM_ERRORS[..], &[E::DUPLICATE_VOTER]].concat())
         }
         (Action::RemoveVoter, Some(voter_directory_id)) => {
             let request = RemoveRaftVoterRequest { cluster_id, voter_id, voter_directory_id };
             let code = client.call(&request).await?.0.error_code;
+            check_voter(client, code, (voter_id, false), since)?;
             trace::count_work("voters removed", usize::from(code.is_ok()));
             // The last voter cannot be removed.
             let errors = [&QUORUM_ERRORS[..], &[E::VOTER_NOT_FOUND, E::INVALID_REQUEST]].concat();
@@ -79,6 +90,20 @@ async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt {
         (Action::SetFeature { name, level }, _) => set_feature(client, name, *level).await,
         _ => Ok(()),
     }
+}
+
+/// M5: if the change is acknowledged, the voters have been as it asks at some time `since` it was sent.
+fn check_voter(client: &Client, code: E, (id, votes): (NodeId, bool), since: Offset) -> Verdict {
+    let oversight = client.simulation.oversight.borrow();
+    let has_place =
+        code.is_error() || oversight.voters_since(since).any(|voters| voters.contains(&id) == votes);
+    require!(
+        "M5",
+        has_place,
+        "a change of voter {id} is acknowledged, but the voters stay {:?}",
+        oversight.voters()
+    );
+    Ok(())
 }
 
 async fn set_feature(client: &mut Client, name: &str, level: i16) -> Attempt {
@@ -93,25 +118,17 @@ async fn set_feature(client: &mut Client, name: &str, level: i16) -> Attempt {
     };
     let request =
         UpdateFeaturesRequest { timeout_ms: TIMEOUT_MS, feature_updates: vec![update], validate_only: false };
-    let (response, _) = client.call(&request).await?;
-    let code = response
-        .results
-        .first()
-        .map(|it| it.error_code)
-        .filter(|it| it.is_error())
-        .unwrap_or(response.error_code);
+    let code_of = |response: &UpdateFeaturesResponse| {
+        let own = response.results.first().map(|it| it.error_code);
+        own.filter(|it| it.is_error()).unwrap_or(response.error_code)
+    };
+    // The quorum keeps this one in records of its own, and it never falls.
+    let wish = (name != KRAFT_VERSION).then(|| Wish::edit(Resource::Features, name, configs::level(level)));
+    let code = code_of(&order(client, wish, &request, code_of).await?.0);
     if code.is_ok() {
         trace::count_work("feature levels set", 1);
-        let sets_it =
-            |action: &Action| matches!(action, Action::SetFeature { name: other, .. } if other == name);
-        let is_only_change =
-            simulation.plan.steps.iter().filter(|step| sets_it(&step.fault.action)).count() == 1;
-        require!(
-            "M5",
-            !is_only_change || present() == level,
-            "{name} is acknowledged at {level}, but is {}",
-            present()
-        );
+        let is_lost = name == KRAFT_VERSION && present() < level;
+        require!("M5", !is_lost, "{name} is acknowledged at {level}, but is {}", present());
     }
     client.expect::<UpdateFeaturesRequest>(
         code,

@@ -24,8 +24,8 @@ use crate::timeline::{self, What};
 use crate::trace;
 
 pub const FIRST_VERSION_WITH_ZSTD: i16 = 7;
-const ACKS_ALL: i16 = -1;
-const SEQUENCE_ERRORS: [ErrorCode; 2] =
+pub const ACKS_ALL: i16 = -1;
+pub const SEQUENCE_ERRORS: [ErrorCode; 2] =
     [ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, ErrorCode::UNKNOWN_PRODUCER_ID];
 /// These can follow an append.
 const INDEFINITE_ERRORS: [ErrorCode; 3] = [
@@ -238,20 +238,28 @@ pub fn builder(batch: &Batch, compression: Compression) -> BatchBuilder {
     if let Some(Sequence { producer, epoch, first, .. }) = batch.sequence {
         builder = builder.producer(producer, epoch, first);
     }
-    for (timestamp, value) in &batch.records {
-        builder.push(*timestamp, (value.len() % 2 == 0).then_some(b"key"), Some(value));
+    for record in (0..batch.records.len()).map(|index| batch.record(index)) {
+        builder.push_with_headers(
+            record.timestamp,
+            record.key.as_deref(),
+            record.value.as_deref(),
+            &record.headers,
+        );
     }
     builder
 }
 
-pub fn encode(client: &mut Client, batch: &Batch) -> Bytes {
+pub fn any_compression(client: &mut Client) -> Compression {
     let has_zstd = client.version::<ProduceRequest>() >= FIRST_VERSION_WITH_ZSTD;
-    let compression = match client.rng.pick(&Compression::ALL) {
+    match client.rng.pick(&Compression::ALL) {
         Compression::Zstd if !has_zstd => Compression::None,
         _ if client.rng.one_in(2) => Compression::None,
         compression => compression,
-    };
-    builder(batch, compression).build().to_bytes()
+    }
+}
+
+pub fn encode(client: &mut Client, batch: &Batch) -> Bytes {
+    builder(batch, any_compression(client)).build().to_bytes()
 }
 
 pub fn request(client: &Client, acks: i16, batches: Vec<(&LogId, Bytes)>) -> ProduceRequest {

@@ -10,6 +10,7 @@ use klamm_protocol::messages::{
 };
 use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
 
+use super::consumer::READ_COMMITTED;
 use super::{NOT_HERE, Role};
 use crate::client::{Attempt, Client, Setback};
 use crate::ghost::{Entries, LogId, Violation};
@@ -20,6 +21,7 @@ const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 const MAX_TIMESTAMP: i64 = -3;
 const FIRST_VERSION_WITH_MAX_TIMESTAMP: i16 = 7;
+const FIRST_VERSION_WITH_ISOLATION: i16 = 2;
 const PESTERINGS: usize = 12;
 
 /// An offset and its timestamp.
@@ -50,7 +52,7 @@ impl Role for Seeker {
 async fn pester(client: &mut Client, logs: Vec<LogId>) -> Attempt {
     for log in logs.iter().cycle().take(PESTERINGS) {
         let promise = client.promise(log);
-        if let Ok(found) = ask_for_offset(client, log, LATEST).await? {
+        if let Ok(found) = ask_for_offset(client, log, LATEST, 0).await? {
             client.simulation.ghost().end_shown(&promise, found.map_or(Offset::NONE, |(end, _)| end))?;
         }
         client.pause(2).await;
@@ -62,7 +64,12 @@ async fn look_up(client: &mut Client, log: &LogId) -> Attempt {
     let (simulation, promise) = (client.simulation.clone(), client.promise(log));
     let any_offset = Offset(client.rng.range(0..=promise.end.0));
     let any_batch = simulation.ghost().log(log).committed().at(any_offset).map(|entry| *entry.header());
-    let verdict = match (client.rng.range(0..=6), any_batch) {
+    let verdict = match (client.rng.range(0..=7), any_batch) {
+        (7, _) if client.version::<ListOffsetsRequest>() >= FIRST_VERSION_WITH_ISOLATION => {
+            let found =
+                ask_for_offset(client, log, LATEST, READ_COMMITTED).await?.map_err(|_| Setback::Retry)?;
+            simulation.ghost().stable_shown(&promise, found.map_or(Offset::NONE, |(end, _)| end), promise.end)
+        }
         (0, _) => {
             let start = log_start(client, log).await?;
             simulation.ghost().start_shown(&promise, start)
@@ -94,13 +101,14 @@ pub async fn log_start(client: &mut Client, log: &LogId) -> Attempt<Offset> {
 }
 
 async fn list_offset(client: &mut Client, log: &LogId, timestamp: i64) -> Attempt<Found> {
-    ask_for_offset(client, log, timestamp).await?.map_err(|_| Setback::Retry)
+    ask_for_offset(client, log, timestamp, 0).await?.map_err(|_| Setback::Retry)
 }
 
 async fn ask_for_offset(
     client: &mut Client,
     log: &LogId,
     timestamp: i64,
+    isolation_level: i8,
 ) -> Attempt<Result<Found, ErrorCode>> {
     let partitions = vec![ListOffsetsPartition {
         partition_index: log.partition.partition,
@@ -108,8 +116,9 @@ async fn ask_for_offset(
         ..Default::default()
     }];
     let topics = vec![ListOffsetsTopic { name: log.partition.topic.to_string(), partitions }];
-    let (response, _) =
-        client.call(&ListOffsetsRequest { replica_id: NodeId::NONE, topics, ..Default::default() }).await?;
+    let request =
+        ListOffsetsRequest { replica_id: NodeId::NONE, isolation_level, topics, ..Default::default() };
+    let (response, _) = client.call(&request).await?;
     let answer = &response.topics[0].partitions[0];
     if answer.error_code.is_error() {
         client.expect::<ListOffsetsRequest>(

@@ -5,12 +5,12 @@
 
 use bytes::Bytes;
 use klamm_protocol::ErrorCode;
-use klamm_protocol::batch::{BatchHeader, Compression};
+use klamm_protocol::batch::{BatchBuilder, BatchHeader, Compression};
+use klamm_runtime::time;
 
 use super::{NOT_HERE, Role, producer};
 use crate::client::{Attempt, Client};
 use crate::ghost::{Batch, require};
-use crate::plan::MAX_BATCH_BYTES;
 use crate::trace;
 
 const CONTROL_FLAG: i16 = 0x20;
@@ -67,12 +67,16 @@ fn spoil(client: &mut Client, mut batch: Batch) -> (Bytes, ErrorCode) {
         header.crc = header.checksum(body);
         [&header.to_bytes(), body].concat().into()
     };
+    if batch.is_keyed && client.rng.one_in(3) {
+        let keyless = BatchBuilder::new().push(time::wall_ms(), None, Some(b"keyless")).build();
+        return (keyless.to_bytes(), ErrorCode::INVALID_RECORD);
+    }
     match client.rng.range(0..=5) {
         0 => (reseal(&batch, |header| header.attributes |= CONTROL_FLAG), ErrorCode::INVALID_RECORD),
         1 => (reseal(&batch, |header| header.record_count += 1), ErrorCode::INVALID_RECORD),
         2 => ([encode(&batch), encode(&batch)].concat().into(), ErrorCode::INVALID_RECORD),
         3 => {
-            batch.records[0].1 = vec![0; MAX_BATCH_BYTES].into();
+            batch.records[0].1 = vec![0; client.simulation.plan.largest_batch()].into();
             (encode(&batch), ErrorCode::MESSAGE_TOO_LARGE)
         }
         4 if !is_restamped => {

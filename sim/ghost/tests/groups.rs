@@ -1,7 +1,7 @@
 use super::*;
 
 fn share(client: &str, proposal: u64) -> Assignment {
-    Assignment { generation: 1, client: client.into(), members: 2, proposal }
+    Assignment { generation: 1, client: client.into(), members: 2, proposal, at: 0 }
 }
 
 #[test]

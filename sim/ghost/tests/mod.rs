@@ -1,5 +1,6 @@
 //! Each check is shown a history that is legal, and then one that is not.
 
+mod compaction;
 mod groups;
 mod reads;
 mod replicas;
@@ -29,7 +30,7 @@ impl Story {
     }
 
     pub fn with(retention: Retention, durability: Durability) -> Self {
-        let rules = TopicRules { fate: Fate::Kept, retention, log_append_time: false };
+        let rules = TopicRules { fate: Fate::Kept, retention, log_append_time: false, compacted: false };
         let log = LogId { partition: TopicPartition::new("t", 0), topic_id: TopicId(Uuid::from_random(7)) };
         let ghost = Ghost::new([("t".to_owned(), rules)].into(), durability);
         let mut story = Self { ghost, log, node: FIRST, epoch: LeaderEpoch(3) };

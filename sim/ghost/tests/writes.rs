@@ -159,3 +159,18 @@ fn a_restart_neither_forgets_a_topic_nor_brings_one_back() {
     assert_eq!(broken(ghost.topics.made("t", Some(old_id), 1, after..after)), "M5");
     ghost.topics.made("t", Some(id), 3, after..after).unwrap();
 }
+
+#[test]
+fn a_retry_is_stored_again_only_once_its_producer_has_expired() {
+    let retry_at = |wall_ms| {
+        let mut story = Story::new();
+        story.ghost.producer_expiry_ms = Some(100);
+        let batch = story.send(10, sequence(0, 0, None));
+        story.ghost.attempted(batch.id);
+        story.append(&batch, 0)?;
+        story.ghost.clock_reads(wall_ms);
+        story.append(&batch, 2)
+    };
+    assert_eq!(broken(retry_at(110)), "P1");
+    retry_at(111).unwrap();
+}

@@ -10,25 +10,26 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use brokers::Broker;
 use brokers::{Brokers, Registration};
-use klamm_metadata::{BROKER_RESOURCE, ELR_VERSION, Image, TOPIC_RESOURCE};
+use klamm_metadata::{ELR_VERSION, Image};
 use klamm_protocol::records::metadata::{ConfigRecord, MetadataRecord};
 use klamm_protocol::{BrokerEpoch, NodeId, ProducerId, TopicId, TopicPartition, Uuid};
 use klamm_replication::PartitionId;
-use partition::Situation;
 pub use partition::{Cause, Partition};
+use partition::{Policy, Situation};
 
 use super::node::Run;
-use super::{Cue, Moment, NodeSet, Rules};
+use super::{Cue, NodeSet, Rules};
+use crate::configs::keys::{MIN_ISR, UNCLEAN_ELECTION};
+use crate::configs::{Resource, Stored, resource_of};
 use crate::ghost::{Verdict, Violation, require};
-
-const MIN_ISR: &str = "min.insync.replicas";
-const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
+use crate::plan::Danger;
 
 pub struct Model {
     /// The two settings as the nodes' files have them.
     defaults: (usize, bool),
-    /// Their overrides, by topic and name. Those for the whole cluster have an empty topic.
-    settings: BTreeMap<(String, String), String>,
+    settings: Stored,
+    /// The one whose decisions these are. Its own settings count for its elections.
+    controller: Option<NodeId>,
     has_elr: bool,
     brokers: Brokers,
     topics: BTreeMap<TopicId, String>,
@@ -44,6 +45,10 @@ struct Unit<'a> {
     departing: NodeSet,
     unregistering: NodeSet,
     touched: BTreeSet<PartitionId>,
+    /// Those for which unclean elections have just been allowed.
+    unleashed: Vec<PartitionId>,
+    /// Those whose minimum ISR is written, which alone is a reason to clear an ELR.
+    minimums: Vec<Resource>,
     cues: &'a mut Vec<Cue>,
 }
 
@@ -51,7 +56,17 @@ impl Model {
     pub fn new(rules: &Rules) -> Self {
         let (settings, has_elr, brokers, topics, partitions, next_producer_id, issued) = Default::default();
         let defaults = (rules.min_isr, rules.unclean_election);
-        Self { defaults, settings, has_elr, brokers, topics, partitions, next_producer_id, issued }
+        Self {
+            defaults,
+            settings,
+            controller: None,
+            has_elr,
+            brokers,
+            topics,
+            partitions,
+            next_producer_id,
+            issued,
+        }
     }
 
     pub fn has_elr(&self) -> bool {
@@ -93,7 +108,13 @@ impl Model {
     }
 
     /// Applies records that take effect together, and names the live partitions that they concern.
-    pub fn apply(&mut self, records: &[MetadataRecord], cues: &mut Vec<Cue>) -> Verdict<Vec<PartitionId>> {
+    pub fn apply(
+        &mut self,
+        records: &[MetadataRecord],
+        controller: Option<NodeId>,
+        cues: &mut Vec<Cue>,
+    ) -> Verdict<Vec<PartitionId>> {
+        self.controller = controller;
         let unregistered = |record: &MetadataRecord| match record {
             MetadataRecord::UnregisterBroker(record) => Some(record.broker_id),
             _ => None,
@@ -102,12 +123,19 @@ impl Model {
             departing: records.iter().filter_map(brokers::departing).collect(),
             unregistering: records.iter().filter_map(unregistered).collect(),
             touched: BTreeSet::new(),
+            unleashed: Vec::new(),
+            minimums: Vec::new(),
             cues,
         };
         records.iter().try_for_each(|record| self.apply_one(record, &mut unit))?;
         unit.touched.retain(|id| !self.partitions[id].is_deleted);
         for id in &unit.touched {
-            self.partitions.get_mut(id).expect("it was just changed").settle(&self.brokers)?;
+            self.renew_policy(*id);
+            let partition = self.partitions.get_mut(id).expect("it was just changed");
+            partition.settle(&self.brokers)?;
+            if unit.unleashed.contains(id) {
+                partition.check_led_at_any_cost(&self.brokers)?;
+            }
         }
         Ok(unit.touched.into_iter().collect())
     }
@@ -128,11 +156,14 @@ impl Model {
     }
 
     fn apply_one(&mut self, record: &MetadataRecord, unit: &mut Unit) -> Verdict {
+        if !matches!(record, MetadataRecord::Config(_)) {
+            self.settings.apply(record);
+        }
         match record {
             MetadataRecord::RegisterBroker(record) => {
                 let registration = self.brokers.register(record)?;
                 if registration != Registration::Repeated {
-                    unit.cues.push(Moment::Registered.of(record.broker_id));
+                    unit.cues.push(Danger::Registered.of(record.broker_id));
                 }
                 self.touch_broker(record.broker_id, registration == Registration::Unclean, unit);
             }
@@ -142,7 +173,7 @@ impl Model {
             }
             MetadataRecord::BrokerRegistrationChange(change) => {
                 self.brokers.change(change);
-                unit.cues.extend((change.fenced == 1).then(|| Moment::Fenced.of(change.broker_id)));
+                unit.cues.extend((change.fenced == 1).then(|| Danger::Fenced.of(change.broker_id)));
                 self.touch_broker(change.broker_id, false, unit);
             }
             MetadataRecord::Topic(topic) => {
@@ -150,8 +181,6 @@ impl Model {
                 require!("M2", earlier.is_none(), "topic {} gets the id that {earlier:?} had", topic.name);
             }
             MetadataRecord::RemoveTopic(topic) => {
-                let name = self.topics.get(&topic.topic_id);
-                self.settings.retain(|(of, _), _| Some(of) != name);
                 let all = (topic.topic_id, i32::MIN)..=(topic.topic_id, i32::MAX);
                 self.partitions.range_mut(all).for_each(|(_, partition)| partition.is_deleted = true);
             }
@@ -163,13 +192,14 @@ impl Model {
                     !self.partitions.contains_key(&id),
                     "{name} is created again, with fresh epochs"
                 );
-                let policy = self.policy(&name.topic);
+                let policy = self.policy(&name.topic, record.leader.known());
                 self.partitions.insert(id, Partition::new(name, record, policy, &self.brokers)?);
                 unit.touched.insert(id);
             }
             MetadataRecord::PartitionChange(change) => {
                 let id = (change.topic_id, change.partition_id);
-                let Unit { departing, unregistering, cues, touched } = unit;
+                self.renew_policy(id);
+                let Unit { departing, unregistering, cues, touched, .. } = unit;
                 let situation =
                     Situation { brokers: &self.brokers, has_elr: self.has_elr, departing, unregistering };
                 let partition = self.partitions.get_mut(&id).expect("the record has been replayed");
@@ -182,10 +212,13 @@ impl Model {
                 });
                 for (&id, partition) in concerned {
                     partition.clear_elr();
+                    if unit.minimums.iter().any(|resource| reaches(resource, partition)) {
+                        partition.doubt_elr();
+                    }
                     unit.touched.insert(id);
                 }
             }
-            MetadataRecord::Config(setting) => self.configure(setting, unit),
+            MetadataRecord::Config(setting) => self.configure(setting, record, unit),
             MetadataRecord::FeatureLevel(feature) if feature.name == ELR_VERSION => {
                 self.has_elr = feature.feature_level > 0;
             }
@@ -217,33 +250,47 @@ impl Model {
         }
     }
 
-    fn configure(&mut self, setting: &ConfigRecord, unit: &mut Unit) {
-        let is_for_cluster = setting.resource_type == BROKER_RESOURCE && setting.resource_name.is_empty();
+    fn configure(&mut self, setting: &ConfigRecord, record: &MetadataRecord, unit: &mut Unit) {
         let is_relevant = [MIN_ISR, UNCLEAN_ELECTION].contains(&setting.name.as_str());
-        if !is_relevant || !(is_for_cluster || setting.resource_type == TOPIC_RESOURCE) {
-            return;
-        }
-        let key = (setting.resource_name.clone(), setting.name.clone());
-        match &setting.value {
-            Some(value) => self.settings.insert(key, value.trim().to_lowercase()),
-            None => self.settings.remove(&key),
-        };
-        let concerned = self
-            .live_partitions()
-            .filter(|(_, it)| is_for_cluster || *it.name.topic == *setting.resource_name);
-        for (id, policy) in Vec::from_iter(concerned.map(|(id, it)| (id, self.policy(&it.name.topic)))) {
-            self.partitions.get_mut(&id).expect("it was just listed").set_policy(policy);
+        let resource = resource_of(setting).filter(|_| is_relevant);
+        let concerns = |partition: &Partition| resource.as_ref().is_some_and(|it| reaches(it, partition));
+        unit.minimums.extend(resource.clone().filter(|_| setting.name == MIN_ISR));
+        let concerned = self.live_partitions().filter(|(_, partition)| concerns(partition));
+        let before = Vec::from_iter(concerned.map(|(id, it)| (id, self.policy(&it.name.topic, None))));
+        self.settings.apply(record);
+        for (id, before) in before {
+            let after = self.policy(&self.partitions[&id].name.topic, None);
+            if self.has_elr && after.min_isr != before.min_isr {
+                self.partitions.get_mut(&id).expect("it was just listed").doubt_elr();
+            }
+            unit.unleashed.extend((after.is_unclean && !before.is_unclean).then_some(id));
             unit.touched.insert(id);
         }
     }
 
-    /// A topic's `min.insync.replicas`, and whether it allows unclean elections.
-    fn policy(&self, topic: &str) -> (usize, bool) {
-        let find =
-            |name: &str| [topic, ""].iter().find_map(|&of| self.settings.get(&(of.into(), name.into())));
-        (
-            find(MIN_ISR).and_then(|value| value.parse().ok()).unwrap_or(self.defaults.0),
-            find(UNCLEAN_ELECTION).map_or(self.defaults.1, |value| value == "true"),
-        )
+    fn renew_policy(&mut self, id: PartitionId) {
+        let Partition { name, leader, .. } = &self.partitions[&id];
+        let policy = self.policy(&name.topic, *leader);
+        self.partitions.get_mut(&id).expect("it was just found").set_policy(policy);
     }
+
+    /// A leader goes by its own minimum, which it can have only while there is no ELR.
+    fn policy(&self, topic: &str, leader: Option<NodeId>) -> Policy {
+        let find = |name: &str, node: Option<NodeId>| {
+            let layers =
+                [Some(Resource::Topic(topic.into())), node.map(Resource::Broker), Some(Resource::Cluster)];
+            layers.iter().flatten().find_map(|layer| self.settings.get(layer, name))
+        };
+        let min_isr = find(MIN_ISR, leader.filter(|_| !self.has_elr)).and_then(|value| value.parse().ok());
+        Policy {
+            min_isr: min_isr.unwrap_or(self.defaults.0),
+            is_unclean: find(UNCLEAN_ELECTION, self.controller)
+                .map_or(self.defaults.1, |value| value == "true"),
+        }
+    }
+}
+
+/// Whether a setting of `resource` can be one of the partition's.
+fn reaches(resource: &Resource, partition: &Partition) -> bool {
+    !matches!(resource, Resource::Topic(name) if *partition.name.topic != **name)
 }

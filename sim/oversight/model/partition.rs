@@ -11,7 +11,8 @@ use klamm_protocol::{BrokerEpoch, DirectoryId, LeaderEpoch, NodeId, Offset, Topi
 use super::Brokers;
 use crate::ghost::{Verdict, Violation, require};
 use crate::oversight::node::Run;
-use crate::oversight::{Cue, Moment, NodeSet};
+use crate::oversight::{Cue, NodeSet};
+use crate::plan::Danger;
 
 const SAME_LEADER: NodeId = NodeId(-2);
 
@@ -63,12 +64,18 @@ pub struct Partition {
     /// What began each era after the first.
     causes: Vec<Cause>,
     directories: Vec<DirectoryId>,
-    /// `min.insync.replicas`, and whether unclean elections are allowed.
-    policy: (usize, bool),
+    policy: Policy,
     /// The one who led when the ISR emptied.
     last_leader: Option<NodeId>,
     /// The ELR and the last known ELR, as the records give them.
     recorded: (Vec<NodeId>, Vec<NodeId>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Policy {
+    pub min_isr: usize,
+    /// Whether unclean elections are allowed.
+    pub is_unclean: bool,
 }
 
 /// What a change is judged against.
@@ -83,7 +90,7 @@ impl Partition {
     pub(super) fn new(
         name: TopicPartition,
         record: &PartitionRecord,
-        policy: (usize, bool),
+        policy: Policy,
         brokers: &Brokers,
     ) -> Verdict<Self> {
         let mut partition = Self {
@@ -119,8 +126,27 @@ impl Partition {
         self.causes[since..era].iter().copied().max().unwrap_or(Cause::LastReplica)
     }
 
-    pub(super) fn set_policy(&mut self, policy: (usize, bool)) {
-        (self.policy, self.min_isr) = (policy, policy.0.min(self.replicas.len()));
+    pub(super) fn set_policy(&mut self, policy: Policy) {
+        (self.policy, self.min_isr) = (policy, policy.min_isr.min(self.replicas.len()));
+    }
+
+    /// The minimum has changed, so a leader may commit without the ELR. While the ISR is empty nobody can.
+    pub(super) fn doubt_elr(&mut self) {
+        if !self.isr.is_empty() {
+            self.elr.clear();
+        }
+    }
+
+    /// K2: unclean elections have just been allowed, which elects at once.
+    pub(super) fn check_led_at_any_cost(&self, brokers: &Brokers) -> Verdict {
+        let candidate = self.replicas.iter().find(|&&id| self.can_lead(id, brokers));
+        require!(
+            "K2",
+            !self.policy.is_unclean || self.leader.is_some() || candidate.is_none(),
+            "{} is left without a leader, though it now allows the unclean election of {candidate:?}",
+            self.name
+        );
+        Ok(())
     }
 
     /// Its broker may have lost data.
@@ -129,10 +155,10 @@ impl Partition {
         self.elr.remove(&id);
     }
 
+    /// Only the records forget it. Whether the rules do is for [`Self::doubt_elr`] to say.
     pub(super) fn clear_elr(&mut self) {
         let recorded = std::mem::take(&mut self.recorded);
         self.partition_epoch += i32::from(recorded != self.recorded);
-        self.elr.clear();
     }
 
     pub(super) fn change(
@@ -163,8 +189,8 @@ impl Partition {
             self.last_leader = self.leader.or(self.isr.first().copied());
         }
         let has_fallen_short = isr.len() < self.min_isr && self.isr.len() >= self.min_isr;
-        cues.extend(leader.filter(|_| has_fallen_short).map(|id| Moment::BelowMinIsr.of(id)));
-        cues.extend(winner.map(|id| Moment::Elected.of(id)));
+        cues.extend(leader.filter(|_| has_fallen_short).map(|id| Danger::BelowMinIsr.of(id)));
+        cues.extend(winner.map(|id| Danger::Elected.of(id)));
 
         self.causes.extend(cause);
         (self.isr, self.leader) = (isr, leader);
@@ -292,10 +318,10 @@ impl Partition {
         } else if isr.is_empty() && elr.is_subset(situation.unregistering) && self.last_leader == Some(winner)
         {
             Ok(Some(Cause::LastReplica))
-        } else if self.policy.1 && !is_any_available(isr) && !is_any_available(elr) {
+        } else if self.policy.is_unclean && !is_any_available(isr) && !is_any_available(elr) {
             Ok(Some(Cause::Unclean))
         } else {
-            let (last, unclean) = (self.last_leader, if self.policy.1 { "on" } else { "off" });
+            let (last, unclean) = (self.last_leader, if self.policy.is_unclean { "on" } else { "off" });
             let detail = format!(
                 "broker {winner} is elected to lead {name} against the rules: the ISR is {isr:?}, the ELR {elr:?}, \
                  the last leader {last:?}, and unclean election is {unclean}"

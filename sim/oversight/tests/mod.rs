@@ -1,5 +1,6 @@
 //! Hand-made runs: for each invariant one that keeps it, and the smallest change that breaks it.
 
+mod disks;
 mod losses;
 mod metadata;
 mod quorum;

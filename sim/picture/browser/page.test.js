@@ -34,8 +34,8 @@ test("drawing a run changes neither it nor its hash", () => {
 test("a path that cannot be written fails the command, and is named", () => {
   const path = join(folder, "missing", "run.html");
   const { status, stderr } = simulate(...passed.flags, "--html", path);
-  assert.notEqual(status, 0);
-  assert(stderr.includes(`cannot write the picture to ${path}: No such file or directory`), stderr);
+  assert.equal(status, 2);
+  assert(stderr.includes(`'${path}' for '--html <FILE>': No such file or directory`), stderr);
 });
 
 test("a run that passed opens whole, with a lane for a node", async (t) => {

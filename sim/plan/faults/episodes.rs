@@ -3,14 +3,17 @@
 use std::time::Duration;
 
 use klamm_metadata::{ELR_VERSION, KRAFT_VERSION, METADATA_VERSION, MetadataVersion};
-use klamm_runtime::sim::{Blockage, DiskCalls};
+use klamm_runtime::sim::Blockage;
 
+use super::disks::{
+    disk_failure, drop_pages, fail_reads, harm_disk, rot_before_copy, rot_before_recovery, wipe_voter,
+};
 use super::replicas::{
     lose_isr_change, meddle_with_isr_change, outdate_isr_change, outdate_reply, split_logs, starve_isr,
     topple_leaders,
 };
-use super::{AT_ONCE, Author, BLINK, MOMENT, cut, hold_requests, refusal};
-use crate::plan::{Action, Danger, Plan, Profile, Scenario, Target, Traffic, Way};
+use super::{AT_ONCE, Author, BLINK, MOMENT, PRODUCER_EXPIRY, cut, hold_requests, refusal};
+use crate::plan::{Action, Aim, Danger, Plan, Profile, Target, Traffic, Way};
 
 pub type Episode = fn(&mut Author<'_>);
 
@@ -23,7 +26,13 @@ pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
         return vec![(1, change_voters), (1, change_features)];
     }
     // For controller-failover, fencing, isr, storage and mix.
-    let table: [([usize; 5], Episode); 26] = [
+    let only_if = |is_apt: bool, weights| if is_apt && plan.seed >= super::TRIAL { weights } else { [0; 5] };
+    let (rots, expires) = (
+        plan.profile == Profile::Corruption,
+        plan.cluster.get(PRODUCER_EXPIRY, u64::MAX) < plan.length.as_millis() as u64,
+    );
+    let may_wipe_voter = plan.profile == Profile::Disaster && plan.cluster.voters().count() > 1;
+    let table: &[([usize; 5], Episode)] = &[
         ([2, 3, 2, 2, 2], restart),
         ([3, 4, 3, 6, 3], crash),
         ([1, 2, 1, 0, 1], crash_together),
@@ -50,17 +59,23 @@ pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
         ([0, 1, 0, 1, 1], jump_clock),
         ([2, 0, 0, 0, 1], change_voters),
         ([1, 1, 0, 0, 1], change_features),
+        (only_if(true, [1, 0, 0, 1, 1]), drop_pages),
+        (only_if(true, [1, 1, 1, 1, 1]), fail_reads),
+        (only_if(rots, [15, 15, 15, 5, 15]), rot_before_copy),
+        (only_if(rots, [15, 15, 15, 10, 15]), rot_before_recovery),
+        (only_if(may_wipe_voter, [12, 4, 2, 0, 8]), wipe_voter),
+        (only_if(expires, [4, 4, 6, 3, 6]), outlast_producers),
     ];
-    let column = match plan.scenario {
-        Scenario::ControllerFailover => 0,
-        Scenario::Fencing => 1,
-        Scenario::Isr => 2,
-        Scenario::Storage => 3,
-        Scenario::Mix => 4,
+    let column = match plan.aim() {
+        Aim::ControllerFailover => 0,
+        Aim::Fencing => 1,
+        Aim::Isr => 2,
+        Aim::Storage => 3,
+        Aim::Mix => 4,
     };
     table
-        .into_iter()
-        .map(|(weights, episode)| (weights[column], episode))
+        .iter()
+        .map(|&(weights, episode)| (weights[column], episode))
         .filter(|&(weight, _)| weight > 0)
         .collect()
 }
@@ -87,18 +102,24 @@ fn crash(author: &mut Author<'_>) {
         author.strike(victim.clone(), Action::WriteBack, AT_ONCE);
         author.wait(MOMENT);
     }
-    match author.rng.pick(&[None, None, Some(Danger::NameChange), Some(Danger::Unsynced)]) {
+    match author.rng.pick(&[
+        None,
+        None,
+        Some(Danger::NameChange),
+        Some(Danger::Unsynced),
+        Some(Danger::Rolled),
+    ]) {
         None => author.strike(victim, crash, down),
         Some(danger) => {
             author.strike(Target::Cued, crash, down);
-            author.on(danger, 12);
+            author.on(danger, if danger == Danger::Rolled { 3 } else { 12 });
         }
     }
     come_back(author, down);
 }
 
 /// The power may fail after the process has gone, and the node may crash again as it recovers.
-fn come_back(author: &mut Author<'_>, down: Duration) {
+pub fn come_back(author: &mut Author<'_>, down: Duration) {
     if author.loses_power() && author.rng.one_in(4) {
         author.strike(Target::Cued, Action::LosePower, AT_ONCE);
         author.on(Danger::Down, 1);
@@ -230,10 +251,10 @@ fn strike_at_danger(author: &mut Author<'_>) {
     if author.rng.one_in(2) {
         author.now += span;
     }
-    let dangers: &[_] = match author.plan.scenario {
-        Scenario::ControllerFailover => &[Voted, QuorumWon, ControllerActive, Snapshot, RareBranch],
-        Scenario::Fencing => &[Registered, Fenced, Elected, Joining, ControllerActive, RareBranch],
-        Scenario::Isr => &[Elected, Leads, IsrChange, Joining, BelowMinIsr, Truncated, RareBranch],
+    let dangers: &[_] = match author.plan.aim() {
+        Aim::ControllerFailover => &[Voted, QuorumWon, ControllerActive, Snapshot, RareBranch],
+        Aim::Fencing => &[Registered, Fenced, Elected, Joining, ControllerActive, RareBranch],
+        Aim::Isr => &[Elected, Leads, IsrChange, Joining, BelowMinIsr, Truncated, RareBranch],
         _ => &[
             Voted, QuorumWon, Snapshot, Registered, Fenced, Elected, Leads, IsrChange, Joining, Truncated,
             RareBranch,
@@ -308,20 +329,22 @@ fn leave_behind(author: &mut Author<'_>) {
     author.strike(victim, action, span);
 }
 
-fn harm_disk(author: &mut Author<'_>) {
-    let (victim, span) = (author.victim(), author.span());
-    let (stall, failure) = (Action::StallDisk { data_only: author.rng.one_in(2) }, disk_failure(author));
-    let action = author.rng.pick(&[stall, failure]);
+/// Producers are kept from their leaders, with batches that they will send again, until they have expired.
+fn outlast_producers(author: &mut Author<'_>) {
+    let span = author.beyond(Duration::from_millis(author.plan.cluster.get(PRODUCER_EXPIRY, 0)));
+    let (leader, blockage) = (Target::Leader(author.any_partition()), Blockage::Replies { one_in: 1 });
+    author.strike(
+        leader.clone(),
+        Action::Block { blockage, way: Way::Out, traffic: Traffic::Clients, peers: Target::All },
+        span,
+    );
+    author.now += MOMENT;
+    let outage = author.outage();
+    let (victim, action) = author
+        .rng
+        .pick(&[(leader, outage), (Target::Brokers, cut(Way::Both, Traffic::Clients, Target::All))]);
     author.strike(victim, action, span);
-}
-
-/// A failing disk ends in an unclean stop at a time that no budget knows, so there it only stalls.
-fn disk_failure(author: &mut Author<'_>) -> Action {
-    let calls = author.rng.pick(&[DiskCalls::Syncs, DiskCalls::Writes, DiskCalls::Changes]);
-    match author.plan.profile {
-        Profile::Budgeted => Action::StallDisk { data_only: false },
-        _ => Action::FailDisk { calls, count: author.rng.pick(&[1, 1, 3, 1_000]) },
-    }
+    author.now += span;
 }
 
 fn jump_clock(author: &mut Author<'_>) {

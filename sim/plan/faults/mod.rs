@@ -2,19 +2,26 @@
 //!
 //! Each run leaves some kinds of episode out, so that the others get deep (swarm testing).
 
+mod compaction;
+mod configs;
+mod disks;
 mod episodes;
 mod replicas;
+mod transactions;
 
 use std::time::Duration;
 
 use klamm_protocol::TopicPartition;
 use klamm_runtime::sim::{Blockage, Rng};
 
-use super::{Action, Cue, Danger, Fault, Plan, Profile, Scenario, Step, Target, Timeouts, Traffic, Way};
+use super::{Action, Aim, Cue, Danger, Fault, Plan, Profile, Scenario, Step, Target, Timeouts, Traffic, Way};
 
 const AT_ONCE: Duration = Duration::ZERO;
+const TRIAL: u64 = 1 << 62;
 const BLINK: Duration = Duration::from_millis(10);
 const MOMENT: Duration = Duration::from_millis(300);
+
+pub const PRODUCER_EXPIRY: &str = "producer.id.expiration.ms";
 
 struct Author<'a> {
     plan: &'a Plan,
@@ -25,9 +32,30 @@ struct Author<'a> {
     steps: Vec<Step>,
 }
 
+/// So that an outage can outlast it. Transactions and compaction have checks of their own that count on producers.
+pub(super) fn shorten_producer_expiry(plan: &mut Plan) {
+    let rng = &mut Rng::stream(plan.seed, PRODUCER_EXPIRY);
+    if plan.seed >= TRIAL
+        && rng.one_in(5)
+        && !plan.has_theme(Scenario::Transactions)
+        && !plan.has_theme(Scenario::Compaction)
+    {
+        let choices: [(_, &[_]); 2] = [
+            (PRODUCER_EXPIRY, &["1500", "4000"]),
+            ("producer.id.expiration.check.interval.ms", &["300", "1000"]),
+        ];
+        plan.cluster.settings.extend(super::choose(rng, &choices));
+    }
+}
+
 pub(super) fn draw_steps(plan: &Plan) -> Vec<Step> {
     let mut author = Author::new(plan, "faults");
     let mut menu = episodes::menu(plan);
+    if plan.has_theme(super::Scenario::Compaction) && plan.profile != Profile::Calm {
+        menu.extend(compaction::MENU);
+    }
+    menu.extend(transactions::menu(plan));
+    menu.extend(configs::menu(plan));
     let whole = menu.clone();
     menu.retain(|_| !author.rng.one_in(3));
     let menu = if menu.is_empty() { whole } else { menu };
@@ -35,6 +63,9 @@ pub(super) fn draw_steps(plan: &Plan) -> Vec<Step> {
     let longest_calm_ms = author.rng.pick(&[1_000, 2_500, 5_000]);
     if plan.profile != Profile::Calm {
         author.set_clocks();
+    }
+    if author.is_trial() {
+        disks::start_near_overflow(&mut author);
     }
     loop {
         author.now += author.rng.millis(100..=longest_calm_ms);
@@ -48,8 +79,15 @@ pub(super) fn draw_steps(plan: &Plan) -> Vec<Step> {
             author.now = began;
         }
     }
+    configs::sprinkle(&mut author);
     author.steps.retain(|step| step.at < plan.length);
     author.steps.sort_by_key(|step| step.at);
+    // An earlier change of the voters would keep a wipe from striking.
+    if let Some(wipe) =
+        author.steps.iter().find(|step| step.fault.action == Action::WipeVoter).map(|step| step.at)
+    {
+        author.steps.retain(|step| step.at > wipe || !step.fault.action.changes_voters());
+    }
     author.steps
 }
 
@@ -88,6 +126,10 @@ impl<'a> Author<'a> {
     fn new(plan: &'a Plan, purpose: &str) -> Self {
         let (timeouts, rng) = (plan.cluster.timeouts(), Rng::stream(plan.seed, purpose));
         Self { plan, timeouts, rng, now: Duration::ZERO, steps: Vec::new() }
+    }
+
+    fn is_trial(&self) -> bool {
+        self.plan.seed >= TRIAL
     }
 
     fn strike(&mut self, target: Target, action: Action, lasting: Duration) {
@@ -158,20 +200,20 @@ impl<'a> Author<'a> {
         let (partition, nth) = (self.any_partition(), self.rng.range(0..=3));
         let (leader, follower) = (Target::Leader(partition.clone()), Target::Follower(partition, nth));
         let (node, broker) = (self.any_node(), self.any_broker());
-        let candidates = match self.plan.scenario {
-            Scenario::ControllerFailover => {
+        let candidates = match self.plan.aim() {
+            Aim::ControllerFailover => {
                 vec![Target::Controller, Target::Controller, Target::Voter(nth), node]
             }
-            Scenario::Fencing => vec![broker.clone(), broker, leader, Target::Controller],
-            Scenario::Isr => vec![leader.clone(), leader, follower.clone(), follower, broker],
-            Scenario::Storage => vec![broker],
-            Scenario::Mix => vec![Target::Controller, Target::Voter(nth), leader, follower, node],
+            Aim::Fencing => vec![broker.clone(), broker, leader, Target::Controller],
+            Aim::Isr => vec![leader.clone(), leader, follower.clone(), follower, broker],
+            Aim::Storage => vec![broker],
+            Aim::Mix => vec![Target::Controller, Target::Voter(nth), leader, follower, node],
         };
         self.rng.pick(&candidates)
     }
 
     fn loses_power(&self) -> bool {
-        !matches!(self.plan.profile, Profile::Calm | Profile::Kill)
+        !matches!(self.plan.profile, Profile::Calm | Profile::Kill | Profile::Corruption)
     }
 
     fn loses_disks(&self) -> bool {

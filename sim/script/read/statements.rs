@@ -116,8 +116,18 @@ impl Reader {
             match word.key() {
                 "quorum" => cluster.dynamic_quorum = word.one_of(&[("static", false), ("dynamic", true)])?,
                 "metadata.version" => cluster.metadata_version = metadata_version(&word)?,
+                "transaction.version" => {
+                    cluster.transaction_version = Some(word.one_of(&[("0", 0), ("1", 1), ("2", 2)])?);
+                }
                 "elr" => elr = Some((word.flag()?, word)),
-                _ => return Err(word.unknown_option(&["quorum", "metadata.version", "elr"])),
+                _ => {
+                    return Err(word.unknown_option(&[
+                        "quorum",
+                        "metadata.version",
+                        "transaction.version",
+                        "elr",
+                    ]));
+                }
             }
         }
         cluster.has_elr = defaults::has_elr(cluster.metadata_version);
@@ -257,7 +267,20 @@ impl Reader {
     }
 
     fn client(&mut self, line: &mut Line) -> Reading {
-        const KINDS: [&str; 7] = ["writer", "producer", "consumer", "member", "admin", "seeker", "vandal"];
+        const KINDS: [&str; 12] = [
+            "writer",
+            "producer",
+            "consumer",
+            "member",
+            "subscriber",
+            "steward",
+            "transactor",
+            "copier",
+            "admin",
+            "inspector",
+            "seeker",
+            "vandal",
+        ];
 
         let name = line.plain("a client's name, or none")?;
         if name.value() == "none" {
@@ -280,14 +303,52 @@ impl Reader {
             "producer" => ClientKind::Producer { topic: topic()? },
             "consumer" => ClientKind::Consumer,
             "member" => self.member(&line.plain("a group's name")?)?,
+            "subscriber" => {
+                ClientKind::Subscriber { group: self.subscribing(&line.plain("a group's name")?)? }
+            }
+            "steward" => ClientKind::Steward { group: self.subscribing(&line.plain("a group's name")?)? },
+            "transactor" => {
+                ClientKind::Transactor { id: self.transacting(&line.plain("a transactional id")?)? }
+            }
+            "copier" => {
+                let group = line.plain("a group's name")?;
+                self.member(&group)?;
+                ClientKind::Copier { group: self.transacting(&group)? }
+            }
             "admin" => ClientKind::Admin,
+            "inspector" => {
+                let topic = topic()?;
+                self.inspector(&word, topic)?
+            }
             "seeker" => ClientKind::Seeker,
             "vandal" => ClientKind::Vandal,
             _ => return Err(word.unknown_option(&KINDS)),
         };
         let until = line.take("until").map(|_| line.plain("a time")?.time(LONGEST_PLAN)).transpose()?;
         self.plan.clients.push(ClientSpec { name: name.value().to_owned(), kind, until });
-        Ok(())
+        self.plan.misfit_in_groups().map_or(Ok(()), |reason| Err(word.slip(reason)))
+    }
+
+    fn subscribing(&self, name: &Word) -> Reading<String> {
+        self.member(name).map(|_| name.value().to_owned())
+    }
+
+    fn transacting(&self, name: &Word) -> Reading<String> {
+        check_name(name)?;
+        match self.plan.cluster.bars_transactions() {
+            Some(reason) => Err(name.slip(format_args!("no transaction can get through: {reason}"))),
+            None => Ok(name.value().to_owned()),
+        }
+    }
+
+    fn inspector(&self, word: &Word, topic: String) -> Reading<ClientKind> {
+        let is_compacted =
+            |(key, value): &(String, String)| key == "cleanup.policy" && value.contains("compact");
+        let mut specs = self.plan.topics.iter().filter(|spec| spec.name == topic);
+        match specs.all(|spec| spec.fate == Fate::Kept && !spec.settings.iter().any(is_compacted)) {
+            true => Ok(ClientKind::Inspector { topic }),
+            false => Err(word.slip("its topic has to be one that is never deleted or compacted")),
+        }
     }
 
     fn member(&self, name: &Word) -> Reading<ClientKind> {

@@ -1,0 +1,155 @@
+//! Changes of settings: a steady stream of random ones, and episodes in which they meet a fault.
+
+use std::time::Duration;
+
+use klamm_protocol::TopicPartition;
+use klamm_runtime::sim::Blockage;
+
+use super::episodes::Episode;
+use super::{AT_ONCE, Author, BLINK, MOMENT, cut};
+use crate::configs::Edit;
+use crate::configs::keys::{MIN_ISR, UNCLEAN_ELECTION};
+use crate::plan::themes::configs::{TUNED, draw_alteration};
+use crate::plan::{Action, Alteration, Danger, Plan, Profile, Scenario, Scope, Target, Traffic, Way};
+
+pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
+    let mut menu: Vec<(usize, Episode)> = Vec::new();
+    if plan.has_theme(Scenario::ConfigPropagation) && plan.profile != Profile::Calm {
+        menu.extend([(5, alter_and_restart as Episode), (4, alter_in_absence), (4, alter_in_failover)]);
+        // The budget counts on the ELR, which a new minimum clears.
+        if plan.profile != Profile::Budgeted {
+            menu.extend([(4, raise_unheard as Episode), (4, lower_unheard), (3, alter_below_minimum)]);
+        }
+    }
+    menu
+}
+
+/// Changes at all times, whatever else goes on.
+pub fn sprinkle(author: &mut Author<'_>) {
+    let longest_gap = Duration::from_millis(author.rng.pick(&[600, 1_500, 4_000]));
+    author.now = Duration::ZERO;
+    while author.now < author.plan.length && author.plan.has_theme(Scenario::ConfigPropagation) {
+        author.wait(longest_gap);
+        // Several at one moment race each other, and can share a batch.
+        for _ in 0..author.rng.pick(&[1, 1, 1, 3]) {
+            alter(author);
+        }
+    }
+}
+
+fn alter(author: &mut Author<'_>) {
+    let broker = author.any_broker();
+    alter_through(author, broker);
+}
+
+fn alter_through(author: &mut Author<'_>, broker: Target) {
+    let alteration = draw_alteration(&mut author.rng, author.plan);
+    author.strike(broker, Action::Alter(alteration), AT_ONCE);
+}
+
+fn set(author: &mut Author<'_>, broker: Target, key: &str, value: impl ToString) {
+    let edits = vec![(key.to_owned(), Edit::Set(value.to_string()))];
+    author.strike(broker, Action::Alter(Alteration::new(Scope::Topic(TUNED.into()), edits)), AT_ONCE);
+}
+
+/// A broker has to come back with what it was given, also if it went while it took that up.
+fn alter_and_restart(author: &mut Author<'_>) {
+    let (broker, crash, down) = (author.any_broker(), author.crash(), author.span() / 2);
+    for _ in 0..author.rng.range(1..=3) {
+        alter_through(author, broker.clone());
+    }
+    let most = author.rng.pick(&[BLINK, 2 * MOMENT]);
+    author.wait(most);
+    let action = author.rng.pick(&[crash, Action::Stop]);
+    author.strike(broker, action, down);
+    author.now += down;
+}
+
+/// A broker gets many changes at once, or in a snapshot.
+fn alter_in_absence(author: &mut Author<'_>) {
+    let (broker, action, span) =
+        (author.any_broker(), author.outage(), author.beyond(author.timeouts.session));
+    author.strike(broker, action, span);
+    for _ in 0..5 {
+        author.wait(span / 4);
+        alter(author);
+    }
+}
+
+/// The controller goes with a change in its hands, or is deposed and still takes some.
+fn alter_in_failover(author: &mut Author<'_>) {
+    let (action, span) = (author.outage(), author.beyond(author.timeouts.quorum_fetch));
+    let action = author.rng.pick(&[action, cut(Way::Both, Traffic::Controller, Target::Voters)]);
+    alter(author);
+    author.wait(BLINK);
+    author.strike(Target::Controller, action, span);
+    for _ in 0..3 {
+        author.wait(span / 2);
+        alter(author);
+    }
+    alter(author);
+    author.on(Danger::ControllerActive, 1);
+}
+
+/// The leader and a follower of a partition of the tuned topic, and its number of replicas, if that is above one.
+fn cast(author: &mut Author<'_>) -> Option<(Target, Target, i16)> {
+    let topic = author.plan.topics.iter().find(|topic| topic.name == TUNED && topic.replicas > 1)?;
+    let partition = TopicPartition::new(TUNED, author.rng.range(0..=topic.partitions - 1));
+    Some((Target::Leader(partition.clone()), Target::Follower(partition, 0), topic.replicas))
+}
+
+/// Min ISR rises while a leader hears no metadata, and that leader then asks to drop a follower. The controller
+/// would take the follower for eligible, while the leader commits without it.
+fn raise_unheard(author: &mut Author<'_>) {
+    let Some((leader, follower, replicas)) = cast(author) else { return };
+    let span = 2 * author.timeouts.replica_lag + 2 * MOMENT;
+    set(author, leader.clone(), MIN_ISR, 1);
+    author.now += MOMENT;
+    let (blockage, traffic) = (Blockage::Replies { one_in: 2 }, Traffic::Controller);
+    let late_replies = Action::Block { blockage, way: Way::In, traffic, peers: Target::All };
+    let deafness = author.rng.pick(&[Action::StallDisk { data_only: false }, late_replies]);
+    author.strike(leader.clone(), deafness, span);
+    author.now += BLINK;
+    set(author, follower.clone(), MIN_ISR, replicas);
+    author.strike(follower, cut(Way::Both, Traffic::Replicas, leader), span);
+    author.now += span;
+}
+
+/// A leader with writes that it may not commit hears at once that it is deposed, and that min ISR has fallen.
+fn lower_unheard(author: &mut Author<'_>) {
+    let Some((leader, follower)) = fall_below_minimum(author, 2 * author.timeouts.session) else { return };
+    let deposed = author.timeouts.session + author.timeouts.quorum_fetch;
+    author.strike(leader, cut(Way::Both, Traffic::Nodes, Target::All), deposed + 3 * MOMENT);
+    author.now += deposed;
+    set(author, follower, MIN_ISR, 1);
+    author.now += 3 * MOMENT;
+}
+
+/// Min ISR or unclean election changes while a partition has an ELR, and perhaps no leader.
+fn alter_below_minimum(author: &mut Author<'_>) {
+    let down = author.beyond(author.timeouts.session);
+    let Some((leader, follower)) = fall_below_minimum(author, down) else { return };
+    if author.rng.one_in(2) {
+        let outage = author.outage();
+        author.strike(leader, outage, down);
+    }
+    author.wait(down);
+    match author.plan.profile == Profile::Disaster && author.rng.one_in(2) {
+        true => set(author, follower, UNCLEAN_ELECTION, true),
+        false => {
+            let minimum = author.rng.range(1..=4);
+            set(author, follower, MIN_ISR, minimum);
+        }
+    }
+}
+
+/// Min ISR rises to all replicas, and one drops out for `span`. Gives the leader and that follower.
+fn fall_below_minimum(author: &mut Author<'_>, span: Duration) -> Option<(Target, Target)> {
+    let (leader, follower, replicas) = cast(author)?;
+    let dropping = author.timeouts.replica_lag * 3 / 2 + MOMENT;
+    set(author, leader.clone(), MIN_ISR, replicas);
+    author.now += MOMENT;
+    author.strike(follower.clone(), cut(Way::Both, Traffic::Replicas, leader.clone()), dropping + span);
+    author.now += dropping;
+    Some((leader, follower))
+}

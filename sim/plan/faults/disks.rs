@@ -1,0 +1,134 @@
+//! The episodes that aim at disks: calls that fail or block, bytes that rot, a voter's lost log, and far offsets.
+
+use klamm_protocol::{Offset, TopicPartition};
+use klamm_runtime::sim::DiskCalls;
+
+use super::{AT_ONCE, Author, BLINK, MOMENT, cut};
+use crate::plan::{Action, Danger, Profile, Scenario, Target, Traffic, Way};
+
+/// Where a signed and an unsigned 32-bit number end, and where a double stops counting by ones.
+const LIMITS: [i64; 3] = [1 << 31, 1 << 32, 1 << 53];
+
+pub fn harm_disk(author: &mut Author<'_>) {
+    let (victim, span) = (author.victim(), author.span());
+    let (stall, failure) = (Action::StallDisk { data_only: author.rng.one_in(2) }, disk_failure(author));
+    let stall = if author.is_trial() { author.rng.pick(&[stall, Action::StallWrites]) } else { stall };
+    let action = author.rng.pick(&[stall, failure]);
+    author.strike(victim, action, span);
+}
+
+pub fn disk_failure(author: &mut Author<'_>) -> Action {
+    use DiskCalls::*;
+
+    let calls = author.rng.pick(if author.is_trial() {
+        &[Syncs, WriteBacks, Writes, Changes, Reads]
+    } else {
+        &[Syncs, Writes, Changes]
+    });
+    failure_of(author, calls)
+}
+
+/// A failing disk ends in an unclean stop at a time that no budget knows, and its errors would excuse those of a
+/// rotten one. So there it only stalls.
+fn failure_of(author: &mut Author<'_>, calls: DiskCalls) -> Action {
+    match author.plan.profile {
+        Profile::Budgeted | Profile::Corruption => Action::StallDisk { data_only: false },
+        _ => Action::FailDisk { calls, count: author.rng.pick(&[1, 1, 3, 1_000]) },
+    }
+}
+
+/// A sync drops its pages, the next process finds them in the cache, and then the power fails.
+pub fn drop_pages(author: &mut Author<'_>) {
+    let (victim, failure, span) =
+        (author.any_node(), failure_of(author, DiskCalls::WriteBacks), author.beyond(MOMENT));
+    author.strike(victim.clone(), failure, span);
+    author.now += span + author.timeouts.session;
+    if author.loses_power() {
+        let down = author.span();
+        author.strike(victim, Action::LosePower, down);
+    }
+}
+
+/// Reads fail just when a node has much to read: as it recovers, takes a lead, or follows a new leader.
+pub fn fail_reads(author: &mut Author<'_>) {
+    let (victim, action, down) = (author.victim(), author.outage(), author.span());
+    author.strike(victim, action, down);
+    let (danger, most) = author.rng.pick(&[
+        (Danger::Recovery, 30),
+        (Danger::Registered, 1),
+        (Danger::Elected, 3),
+        (Danger::Truncated, 1),
+    ]);
+    if danger != Danger::Elected {
+        author.now += down;
+    }
+    let (failure, span) = (failure_of(author, DiskCalls::Reads), author.span());
+    author.strike(Target::Cued, failure, span);
+    author.on(danger, most);
+}
+
+/// A batch rots on its leader before a follower has copied it.
+pub fn rot_before_copy(author: &mut Author<'_>) {
+    let Some(partition) = author.partition_with(2) else { return rot_before_recovery(author) };
+    let (leader, away) = (Target::Leader(partition.clone()), author.beyond(2 * MOMENT));
+    let straggler = Target::Follower(partition.clone(), author.rng.range(0..=3));
+    author.strike(straggler, cut(Way::Both, Traffic::Replicas, Target::All), away + MOMENT);
+    author.now += away;
+    author.strike(leader.clone(), Action::WriteBack, AT_ONCE);
+    author.now += BLINK;
+    let (back, span) = (author.rng.range(0..=2), author.beyond(author.timeouts.session));
+    author.strike(leader, Action::Corrupt { partition, back }, span);
+    author.now += span;
+}
+
+/// A batch rots, anywhere in a log or at its very end, and the node has to recover with it.
+pub fn rot_before_recovery(author: &mut Author<'_>) {
+    let Some(partition) = author.partition_with(1) else { return };
+    let (follower, down) = (Target::Follower(partition.clone(), 0), author.span());
+    let victim =
+        author.rng.pick(&[Target::Leader(partition.clone()), Target::Leader(partition.clone()), follower]);
+    author.strike(victim.clone(), Action::WriteBack, AT_ONCE);
+    author.now += BLINK;
+    let (most, span) = (author.rng.pick(&[0, 5, 200]), down + author.beyond(author.timeouts.session));
+    let back = author.rng.range(0..=most);
+    author.strike(Target::Cued, Action::Corrupt { partition, back }, span);
+    author.on(Danger::Down, 1);
+    if author.rng.one_in(2) {
+        author.strike(Target::Cued, Action::RemoveDerivedFiles { every: 1 }, AT_ONCE);
+        author.on(Danger::Down, 1);
+    }
+    author.now += BLINK;
+    let end = author.rng.pick(&[Action::Stop, Action::Kill]);
+    author.strike(victim, end, down);
+    author.now += span;
+}
+
+/// A voter loses its disks, best while only it and one other hold the newest metadata, and that other goes too.
+pub fn wipe_voter(author: &mut Author<'_>) {
+    let (lag, down) = (author.span(), author.span());
+    if author.rng.one_in(2) {
+        author.strike(Target::Voter(1), cut(Way::Both, Traffic::Controller, Target::All), lag + down);
+        author.now += lag;
+    }
+    let victim = author.rng.pick(&[Target::Controller, Target::Voter(0), Target::Voter(0)]);
+    author.strike(victim, Action::WipeVoter, down);
+    if author.rng.one_in(2) {
+        author.wait(down);
+        let (action, span) = (author.outage(), author.beyond(2 * author.timeouts.quorum_fetch));
+        author.strike(Target::Controller, action, span);
+    }
+    author.now += down;
+}
+
+/// Early in the run, a log goes on just short of a limit, so that the writes and the faults cross it.
+pub fn start_near_overflow(author: &mut Author<'_>) {
+    let plan = author.plan;
+    // A loop of transactions has to copy all of its input.
+    if plan.profile == Profile::Calm || plan.has_theme(Scenario::Transactions) || !author.rng.one_in(6) {
+        return;
+    }
+    let partition = TopicPartition::new(plan.topics[0].name.as_str(), 0);
+    let to = Offset(author.rng.pick(&LIMITS) - author.rng.range(1..=60));
+    author.now += 3 * MOMENT + author.timeouts.quorum_fetch;
+    author.strike(Target::Leader(partition.clone()), Action::SkipOffsets { partition, to }, AT_ONCE);
+}
