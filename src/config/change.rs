@@ -239,8 +239,8 @@ impl NodeConfig {
             }
         }
         let provided = change.values(changed).find(|(_, written)| layers.supplied.contains_key(*written));
-        let read = |layers| {
-            Self::read(layers).map_err(|error| match provided {
+        let read = |proposal| {
+            Self::read(proposal).map_err(|error| match provided {
                 // The reason might quote what was supplied.
                 Some((key, _)) => {
                     unfit(layers.problem(key, "the settings are not valid with what its provider supplies"))
