@@ -62,6 +62,8 @@ pub struct Node {
     /// The batch that is rotten on it now, and the offsets of all that ever were.
     rot: RefCell<Option<Rot>>,
     rotted: RefCell<BTreeSet<Offset>>,
+    /// A recovery may have cut a rotten batch off, which each start says again until one has got through.
+    may_report_cut: Cell<bool>,
     /// The metadata directory that it has lost, for as long as that is among the voters.
     pub lost_directory: Cell<Option<DirectoryId>>,
 }
@@ -99,6 +101,7 @@ impl Node {
             garbled: RefCell::default(),
             rot: RefCell::default(),
             rotted: RefCell::default(),
+            may_report_cut: Cell::default(),
             lost_directory: Cell::default(),
         }
     }
@@ -129,7 +132,7 @@ impl Node {
     fn set_sick(&self, is_sick: bool) {
         self.is_sick.set(is_sick);
         self.was_ever_sick.set(self.was_ever_sick.get() || is_sick);
-        trace::excuse_errors(self.host, is_sick || self.has_rot());
+        trace::excuse_errors(self.host, is_sick || self.has_rot() || self.may_report_cut.get());
     }
 
     /// L4: it does not take for ever to end, once it has been told to.
@@ -253,6 +256,7 @@ impl Simulation {
         timeline::on(id, What::Life(Life::ended_with(outcome.clone())));
         running.buried.set();
         node.seat.set(None);
+        node.may_report_cut.update(|may| may && !self.oversight.borrow().has_recovered(id));
         self.cues.signal(Danger::Down, id);
         match outcome {
             Some(Ok(())) => {

@@ -151,6 +151,7 @@ impl Simulation {
         rot.is_to_be_verified = node.host.inspect(&rot.segment.with_extension("index")).is_none()
             || (is_like_a_torn_tail && is_in_last_segment);
         if is_like_a_torn_tail {
+            node.may_report_cut.set(true);
             self.ghost().may_be_cut(node.id(), &rot.log, rot.offset);
             self.oversight.borrow_mut().may_be_cut(
                 node.id(),

@@ -12,7 +12,7 @@ const LIMITS: [i64; 3] = [1 << 31, 1 << 32, 1 << 53];
 pub fn harm_disk(author: &mut Author<'_>) {
     let (victim, span) = (author.victim(), author.span());
     let (stall, failure) = (Action::StallDisk { data_only: author.rng.one_in(2) }, disk_failure(author));
-    let stall = if author.is_trial() { author.rng.pick(&[stall, Action::StallWrites]) } else { stall };
+    let stall = author.rng.pick(&[stall, Action::StallWrites]);
     let action = author.rng.pick(&[stall, failure]);
     author.strike(victim, action, span);
 }
@@ -20,11 +20,7 @@ pub fn harm_disk(author: &mut Author<'_>) {
 pub fn disk_failure(author: &mut Author<'_>) -> Action {
     use DiskCalls::*;
 
-    let calls = author.rng.pick(if author.is_trial() {
-        &[Syncs, WriteBacks, Writes, Changes, Reads]
-    } else {
-        &[Syncs, Writes, Changes]
-    });
+    let calls = author.rng.pick(&[Syncs, WriteBacks, Writes, Changes, Reads]);
     failure_of(author, calls)
 }
 

@@ -26,7 +26,7 @@ pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
         return vec![(1, change_voters), (1, change_features)];
     }
     // For controller-failover, fencing, isr, storage and mix.
-    let only_if = |is_apt: bool, weights| if is_apt && plan.seed >= super::TRIAL { weights } else { [0; 5] };
+    let only_if = |is_apt: bool, weights| if is_apt { weights } else { [0; 5] };
     let (rots, expires) = (
         plan.profile == Profile::Corruption,
         plan.cluster.get(PRODUCER_EXPIRY, u64::MAX) < plan.length.as_millis() as u64,

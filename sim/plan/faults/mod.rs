@@ -17,7 +17,6 @@ use klamm_runtime::sim::{Blockage, Rng};
 use super::{Action, Aim, Cue, Danger, Fault, Plan, Profile, Scenario, Step, Target, Timeouts, Traffic, Way};
 
 const AT_ONCE: Duration = Duration::ZERO;
-const TRIAL: u64 = 1 << 62;
 const BLINK: Duration = Duration::from_millis(10);
 const MOMENT: Duration = Duration::from_millis(300);
 
@@ -35,11 +34,7 @@ struct Author<'a> {
 /// So that an outage can outlast it. Transactions and compaction have checks of their own that count on producers.
 pub(super) fn shorten_producer_expiry(plan: &mut Plan) {
     let rng = &mut Rng::stream(plan.seed, PRODUCER_EXPIRY);
-    if plan.seed >= TRIAL
-        && rng.one_in(5)
-        && !plan.has_theme(Scenario::Transactions)
-        && !plan.has_theme(Scenario::Compaction)
-    {
+    if rng.one_in(5) && !plan.has_theme(Scenario::Transactions) && !plan.has_theme(Scenario::Compaction) {
         let choices: [(_, &[_]); 2] = [
             (PRODUCER_EXPIRY, &["1500", "4000"]),
             ("producer.id.expiration.check.interval.ms", &["300", "1000"]),
@@ -64,9 +59,7 @@ pub(super) fn draw_steps(plan: &Plan) -> Vec<Step> {
     if plan.profile != Profile::Calm {
         author.set_clocks();
     }
-    if author.is_trial() {
-        disks::start_near_overflow(&mut author);
-    }
+    disks::start_near_overflow(&mut author);
     loop {
         author.now += author.rng.millis(100..=longest_calm_ms);
         if author.now >= plan.length {
@@ -126,10 +119,6 @@ impl<'a> Author<'a> {
     fn new(plan: &'a Plan, purpose: &str) -> Self {
         let (timeouts, rng) = (plan.cluster.timeouts(), Rng::stream(plan.seed, purpose));
         Self { plan, timeouts, rng, now: Duration::ZERO, steps: Vec::new() }
-    }
-
-    fn is_trial(&self) -> bool {
-        self.plan.seed >= TRIAL
     }
 
     fn strike(&mut self, target: Target, action: Action, lasting: Duration) {

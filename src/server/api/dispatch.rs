@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use klamm_config::NodeConfig;
 use klamm_metadata::Image;
 use klamm_net::{Peer, Service};
 use klamm_protocol::codec::{DecodeError, Request, Versions};
@@ -162,7 +161,6 @@ impl Node for Broker {
 
 /// What the handlers of a controller listener work with.
 pub(crate) struct ControllerApis {
-    pub config: Arc<NodeConfig>,
     pub settings: Settings,
     pub cluster_id: String,
     pub controller: ControllerHandle,

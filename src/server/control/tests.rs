@@ -70,7 +70,6 @@ impl Node {
         let socket = TcpListener::bind("127.0.0.1", 0).await.unwrap();
         let channel = control.connect(Some(socket.local_addr()));
         let apis = ControllerApis {
-            config: Arc::clone(&control.config),
             settings: crate::settings::Settings::new(
                 Arc::clone(&control.config),
                 &control.cluster_id,

@@ -93,7 +93,6 @@ impl Node {
         let channel = control.connect(sockets.first().map(Bound::address));
         let _listeners = self.config.roles.controller.then(|| {
             let apis = ControllerApis {
-                config: Arc::clone(&self.config),
                 settings: self.settings.clone(),
                 cluster_id: self.storage.cluster_id().to_owned(),
                 controller: control.controller(),
