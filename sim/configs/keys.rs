@@ -20,6 +20,8 @@ pub const IO_THREADS: &str = "num.io.threads";
 pub const BACKGROUND_THREADS: &str = "background.threads";
 pub const RECOVERY_THREADS: &str = "num.recovery.threads.per.data.dir";
 pub const FETCHERS: &str = "num.replica.fetchers";
+pub const CLEANER_THREADS: &str = "log.cleaner.threads";
+pub const CLEANER_MAP_BYTES: &str = "log.cleaner.dedupe.buffer.size";
 
 pub const PRODUCER_RATE: &str = "producer_byte_rate";
 pub const CONSUMER_RATE: &str = "consumer_byte_rate";
@@ -78,12 +80,14 @@ pub static TOPIC_KEYS: [Key; 12] = [
     key(THROTTLED_REPLICAS, &[], "", Kind::Pairs),
 ];
 
-pub static NODE_KEYS: [Key; 5] = [
+pub static NODE_KEYS: [Key; 7] = [
     key(NETWORK_THREADS, &[], "3", Kind::AtLeast(1)),
     key(IO_THREADS, &[], "8", Kind::AtLeast(1)),
     key(BACKGROUND_THREADS, &[], "10", Kind::AtLeast(1)),
     key(RECOVERY_THREADS, &[], "2", Kind::AtLeast(1)),
     key(FETCHERS, &[], "1", Kind::AtLeast(1)),
+    key(CLEANER_THREADS, &[], "1", Kind::AtLeast(0)),
+    key(CLEANER_MAP_BYTES, &[], "134217728", Kind::AtLeast(i64::MIN)),
 ];
 
 pub static QUOTA_KEYS: [Key; 2] = [

@@ -4,15 +4,26 @@ use std::time::Duration;
 
 use klamm_protocol::TopicPartition;
 
+use super::disks::disk_failure;
 use super::episodes::{Episode, come_back};
-use super::{Author, MOMENT, cut};
-use crate::plan::{Danger, Target, Traffic, Way};
+use super::{AT_ONCE, Author, MOMENT, cut};
+use crate::configs::Edit;
+use crate::configs::keys::{CLEANER_MAP_BYTES, CLEANER_THREADS};
+use crate::plan::{Action, Alteration, Danger, Scope, Target, Traffic, Way};
 
 /// Time for a tombstone's segment to be closed, for a round to give it a horizon, and for another to remove it.
 const TWO_ROUNDS: Duration = Duration::from_millis(2_500);
 
-pub const MENU: [(usize, Episode); 4] =
-    [(8, crash_in_swap), (5, keep_replica_away), (4, hold_up_commits), (3, hide_absence)];
+pub const MENU: [(usize, Episode); 7] = [
+    (8, crash_in_swap),
+    (4, fail_in_swap),
+    (4, retune_cleaner),
+    (5, keep_replica_away),
+    (4, hold_up_commits),
+    // A run leaves out some of the entries, and few runs have the replicas for this one.
+    (7, hide_absence),
+    (7, hide_absence),
+];
 
 fn compacted_partition(author: &mut Author<'_>) -> TopicPartition {
     let topics = author.plan.topics.iter().filter(|topic| topic.rules(&author.plan.cluster).compacted);
@@ -26,6 +37,27 @@ fn crash_in_swap(author: &mut Author<'_>) {
     author.strike(Target::Cued, crash, down);
     author.on(Danger::Swapping, 14);
     come_back(author, down);
+}
+
+/// A step of a swap fails, and the cleaner has time to go on with it.
+fn fail_in_swap(author: &mut Author<'_>) {
+    let (failure, span) = (disk_failure(author), author.beyond(2 * MOMENT));
+    author.strike(Target::Cued, failure, span);
+    author.on(Danger::Swapping, 14);
+    author.now += span;
+}
+
+/// The cleaners get other threads or another map, best in the middle of a round.
+fn retune_cleaner(author: &mut Author<'_>) {
+    for _ in 0..author.rng.range(1..=3) {
+        let choices = [(CLEANER_THREADS, ["1", "2"]), (CLEANER_MAP_BYTES, ["700", "100000"])];
+        let (key, values) = author.rng.pick(&choices);
+        let edits = vec![(key.to_owned(), Edit::Set(author.rng.pick(&values).to_owned()))];
+        let broker = author.any_broker();
+        author.strike(broker, Action::Alter(Alteration::new(Scope::Cluster, edits)), AT_ONCE);
+        author.on(Danger::Swapping, 3);
+        author.wait(2 * MOMENT);
+    }
 }
 
 /// A replica misses tombstones and markers for longer than they are kept, and then gets the lead.
@@ -51,9 +83,15 @@ fn hold_up_commits(author: &mut Author<'_>) {
 /// A follower goes on copying, but does not hear that another has left the ISR.
 fn hide_absence(author: &mut Author<'_>) {
     let partition = compacted_partition(author);
-    let away = author.timeouts.replica_lag + 2 * TWO_ROUNDS;
+    if author.plan.topics.iter().any(|topic| *topic.name == *partition.topic && topic.replicas < 3) {
+        return crash_in_swap(author);
+    }
+    let (lag, nth) = (author.timeouts.replica_lag, author.rng.range(0..=3));
+    let absent = Target::Follower(partition.clone(), nth + 1);
+    author.strike(absent, cut(Way::Both, Traffic::Replicas, Target::All), lag + 2 * TWO_ROUNDS);
+    // Not sooner, so that it still counts towards min ISR for a session after the other has left.
+    author.now += lag - MOMENT;
     let deaf = cut(Way::Both, Traffic::Controller, Target::All);
-    author.strike(Target::Follower(partition.clone(), 0), deaf, away);
-    author.strike(Target::Follower(partition, 1), cut(Way::Both, Traffic::Replicas, Target::All), away);
-    author.now += away;
+    author.strike(Target::Follower(partition, nth), deaf, 2 * TWO_ROUNDS);
+    author.now += 2 * TWO_ROUNDS;
 }

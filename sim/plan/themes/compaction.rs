@@ -3,13 +3,15 @@
 use klamm_runtime::sim::Rng;
 
 use super::{Theme, transactions};
+use crate::configs::keys::MIN_ISR;
 use crate::ghost::Fate;
+use crate::plan::faults::PRODUCER_EXPIRY;
 use crate::plan::{Aim, ClientKind, ClientSpec, Plan, Profile, Scenario, TopicSpec, choose, setting};
 
 pub(super) const THEME: Theme = Theme {
     scenario: Scenario::Compaction,
     aims: &[Aim::Storage, Aim::Isr, Aim::Isr, Aim::Mix],
-    share_of_mix: 0,
+    share_of_mix: 25,
     add,
 };
 
@@ -47,12 +49,17 @@ fn add(plan: &mut Plan, rng: &mut Rng) {
         let fate = rng.pick(&[Fate::Kept, Fate::DeletedById]);
         add_topic(plan, rng, "dwindling", "compact,delete", fate);
     }
-    if is_alone && rng.one_in(2) {
+    if is_alone && !rng.one_in(3) {
         (transactions::THEME.add)(plan, rng);
+    } else if is_alone && rng.one_in(2) {
+        // Then a cleaner lets go of last batches. The checks of transactions count on producers that stay.
+        let choices: [(_, &[_]); 2] =
+            [(PRODUCER_EXPIRY, &["1500", "4000"]), ("producer.id.expiration.check.interval.ms", &["300"])];
+        plan.cluster.settings.extend(choose(rng, &choices));
     }
 }
 
-/// It has the replicas of the first topic, which suit the profile.
+/// It has the replicas of the first topic, which suit the profile, or else three that can commit without one.
 fn add_topic(plan: &mut Plan, rng: &mut Rng, name: &str, policy: &str, fate: Fate) {
     let mut settings = choose(
         rng,
@@ -70,14 +77,15 @@ fn add_topic(plan: &mut Plan, rng: &mut Rng, name: &str, policy: &str, fate: Fat
         ],
     );
     let first = &plan.topics[0];
-    settings.extend(first.settings.iter().filter(|(key, _)| key == "min.insync.replicas").cloned());
-    plan.topics.push(TopicSpec {
-        name: name.to_owned(),
-        partitions: 1,
-        replicas: first.replicas,
-        fate,
-        settings,
-    });
+    let may_differ = matches!(plan.profile, Profile::Kill | Profile::Synced);
+    let replicas = if may_differ && plan.cluster.brokers().count() >= 3 && !rng.one_in(4) {
+        settings.push(setting(MIN_ISR, rng.pick(&[1, 1, 2])));
+        3
+    } else {
+        settings.extend(first.settings.iter().filter(|(key, _)| key == MIN_ISR).cloned());
+        first.replicas
+    };
+    plan.topics.push(TopicSpec { name: name.to_owned(), partitions: 1, replicas, fate, settings });
     // They fall silent with the others, if those do.
     let until = plan.clients[0].until;
     for index in 0..if plan.scenario == Scenario::Compaction { 2 } else { 1 } {
