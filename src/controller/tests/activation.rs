@@ -97,7 +97,7 @@ fn without_fast_failover_a_combined_node_waits_out_its_own_previous_session() {
 #[test]
 fn a_new_cluster_with_eligible_leader_replicas_has_one_min_isr_from_the_start() {
     let cluster = Cluster::with(0, &[("min.insync.replicas", "2")]);
-    assert_eq!(cluster.log.record_types()[3..], ["ConfigRecord", "EndTransactionRecord"]);
+    assert_eq!(cluster.log.record_types()[5..], ["ConfigRecord", "EndTransactionRecord"]);
     assert_eq!(cluster.image().broker_config(None)["min.insync.replicas"], "2");
 }
 
