@@ -138,12 +138,16 @@ impl Simulation {
             Action::HalfOpen { one_in } => {
                 trace::count_fault("connections left half open", node.host.half_close_connections(one_in));
             }
-            Action::StallDisk { .. } | Action::StallWrites => {
+            Action::StallDisk { .. } | Action::StallWrites | Action::StallMetadata => {
                 trace::count_fault("disk stalls", 1);
                 // A job that has begun to wait cannot be woken, so a stall must not outlast the steps.
                 let span = term.longest.min(self.plan.length.saturating_sub(sim::elapsed()));
-                let is_total = *action == Action::StallDisk { data_only: false };
-                node.host.stall_pools(span, if is_total { |_| true } else { |pool| pool != METADATA_POOL });
+                let is_stalled: fn(&str) -> bool = match action {
+                    Action::StallDisk { data_only: false } => |_| true,
+                    Action::StallMetadata => |pool| pool == METADATA_POOL,
+                    _ => |pool| pool != METADATA_POOL,
+                };
+                node.host.stall_pools(span, is_stalled);
                 if *action == Action::StallWrites {
                     node.host.stall_writes(span);
                 }

@@ -5,7 +5,7 @@ use std::any::Any;
 use klamm_protocol::{NodeId, Offset};
 use klamm_replication::{Event, Fact, PartitionId};
 use klamm_runtime::task::Resized;
-use klamm_server::{Configured, Fetching, Resent};
+use klamm_server::{Fetching, Resent};
 
 use super::keys::{BACKGROUND_THREADS, FETCHERS, IO_THREADS, MIN_ISR, NETWORK_THREADS, SEGMENT_MS};
 use super::stored::{PARTITIONS, Resource};
@@ -21,8 +21,8 @@ impl Configs {
     pub fn observe(&mut self, id: NodeId, event: &dyn Any, ghost: &mut Ghost) -> Verdict {
         if let Some(event) = event.downcast_ref() {
             return self.replica_acted(id, event, ghost);
-        } else if let Some(Configured { image, config }) = event.downcast_ref() {
-            return self.reported(id, image, config);
+        } else if let Some(event) = event.downcast_ref() {
+            return self.configured(id, event);
         } else if let Some(klamm_server::Event::Published(image)) = event.downcast_ref() {
             self.give(id, image.offset());
         } else if let Some(Resent { client_id }) = event.downcast_ref() {

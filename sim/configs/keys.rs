@@ -20,6 +20,7 @@ pub const IO_THREADS: &str = "num.io.threads";
 pub const BACKGROUND_THREADS: &str = "background.threads";
 pub const RECOVERY_THREADS: &str = "num.recovery.threads.per.data.dir";
 pub const FETCHERS: &str = "num.replica.fetchers";
+pub const CONNECTION_RATE: &str = "max.connection.creation.rate";
 pub const CLEANER_THREADS: &str = "log.cleaner.threads";
 pub const CLEANER_MAP_BYTES: &str = "log.cleaner.dedupe.buffer.size";
 
@@ -80,7 +81,8 @@ pub static TOPIC_KEYS: [Key; 12] = [
     key(THROTTLED_REPLICAS, &[], "", Kind::Pairs),
 ];
 
-pub static NODE_KEYS: [Key; 7] = [
+pub static NODE_KEYS: [Key; 8] = [
+    key(CONNECTION_RATE, &[], "2147483647", Kind::AtLeast(0)),
     key(NETWORK_THREADS, &[], "3", Kind::AtLeast(1)),
     key(IO_THREADS, &[], "8", Kind::AtLeast(1)),
     key(BACKGROUND_THREADS, &[], "10", Kind::AtLeast(1)),

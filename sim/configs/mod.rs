@@ -5,6 +5,7 @@
 //! the last image whose settings it has reported, up to the last that it has been given.
 
 mod conduct;
+mod equipment;
 pub mod keys;
 mod layers;
 mod orders;

@@ -117,11 +117,11 @@ impl Orders {
                 true => next + 1,
                 false => self.explain(&steps, next)?,
             };
-            self.note_state(&steps[next..end]);
+            self.note_state(&steps[end - 1]);
             next = end;
             for step in steps[end..].iter().take_while(|_| turns_elr_on(&steps[end - 1])).take_while(unifies)
             {
-                self.note_state(std::slice::from_ref(step));
+                self.note_state(step);
                 next += 1;
             }
         }
@@ -153,6 +153,8 @@ impl Orders {
             !causes.is_empty(),
             "no request that is under way asks for just this: {changes:?}"
         );
+        // Where one request asks for the first part of what another does, it may have come first.
+        fits.iter().for_each(|(shorter, _)| self.note_state(&steps[shorter.end - 1]));
         causes.iter().for_each(|&index| self.orders[index].effects.push(self.effects.len()));
         self.effects.push(causes);
         require!("M5", self.effects_have_causes(), "a request takes effect twice: {changes:?}");
@@ -168,9 +170,8 @@ impl Orders {
         each_has_its_own(bound.map(standing).collect())
     }
 
-    /// The state after these steps, which are one effect, can be seen.
-    fn note_state(&mut self, effect: &[Step]) {
-        let Step { change, before, .. } = &effect[effect.len() - 1];
+    /// The state after this step, which ends an effect, can be seen.
+    fn note_state(&mut self, Step { change, before, .. }: &Step) {
         let mut after = before.clone();
         change.apply_to(&mut after);
         for order in self.orders.iter_mut().filter(|order| order.wish.resource == change.resource) {
@@ -190,7 +191,13 @@ fn extent(wish: &Wish, steps: &[Step], start: usize) -> Option<Range<usize>> {
         return None;
     }
     let (wanted, mut state) = (wish.outcome(before)?, before.clone());
-    let last = steps[start..].iter().take_while(|step| wish.involves(&step.change)).position(|step| {
+    // An effect writes a setting once, so a second value begins the next.
+    let mut written = BTreeSet::new();
+    let is_part = |Step { change, .. }: &&Step| {
+        let key = change.key.clone().filter(|key| key != PARTITIONS);
+        wish.involves(change) && key.is_none_or(|key| written.insert(key))
+    };
+    let last = steps[start..].iter().take_while(is_part).position(|step| {
         step.change.apply_to(&mut state);
         state == wanted
     })?;

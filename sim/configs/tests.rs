@@ -90,6 +90,18 @@ fn requests_may_share_a_batch_but_one_that_is_refused_has_no_effect() {
 }
 
 #[test]
+fn a_request_has_its_place_though_the_next_in_its_batch_overwrites_it() {
+    let mut orders = orders();
+    let first = orders.sent("admin", set(&[("b", "1")]));
+    let second = orders.sent("admin", set(&[("a", "1"), ("b", "2")]));
+    let records = [("b", "1"), ("a", "1"), ("b", "2")].map(|(key, value)| record(&topic(), key, value));
+    orders.committed(&records).unwrap();
+    orders.answered(second, Answer::Granted).unwrap();
+    assert_eq!(broken(orders.answered(first, Answer::Refused)), "K3");
+    orders.answered(first, Answer::Granted).unwrap();
+}
+
+#[test]
 fn an_acknowledgement_needs_its_place_after_the_request() {
     let mut orders = orders();
     for value in ["1", "2"] {
@@ -185,6 +197,22 @@ fn a_leader_commits_by_the_minimum_that_it_reports() {
     };
     commit(&[FIRST, NodeId(2)]).unwrap();
     assert_eq!(broken(commit(&[FIRST])), "K2");
+}
+
+#[test]
+fn a_brokers_parts_are_given_what_it_reports() {
+    let configs = configs((RETENTION_MS, "5"));
+    let (layers, plain) = (configs.latest(FIRST), klamm_config::LogConfig::default());
+    assert_eq!(broken(equipment::check_log(layers, "t", &plain)), "K2");
+    let config = klamm_config::LogConfig { retention_ms: Some(5), ..plain };
+    equipment::check_log(layers, "t", &config).unwrap();
+
+    let stranded = klamm_server::Equipped { id: (ID, 0), config: config.into(), fetcher: None };
+    equipment::check_fetcher(layers, "t", &stranded, Some(FIRST)).unwrap();
+    assert_eq!(broken(equipment::check_fetcher(layers, "t", &stranded, Some(NodeId(9)))), "K2");
+
+    equipment::check_recovery(layers, 2).unwrap();
+    assert_eq!(broken(equipment::check_recovery(layers, 1)), "K2");
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub fn recovery(action: &Action) -> Option<&'static str> {
     match action {
         Action::Pause => Some("is resumed"),
         Action::Block { .. } => Some("has its network back"),
-        Action::StallDisk { .. } | Action::StallWrites => Some("has its disk back"),
+        Action::StallDisk { .. } | Action::StallWrites | Action::StallMetadata => Some("has its disk back"),
         _ => None,
     }
 }

@@ -123,6 +123,8 @@ pub enum Action {
     },
     /// The data disks stall, and a write that is made in place blocks its thread.
     StallWrites,
+    /// Only the metadata log stalls, so the node goes on serving by what it last heard.
+    StallMetadata,
     /// So many calls fail. Afterwards an operator restarts the node, unless they were reads.
     FailDisk {
         calls: DiskCalls,
@@ -201,6 +203,7 @@ impl Action {
                 | FailDisk { .. }
                 | WipeVoter
                 | StallWrites
+                | StallMetadata
                 | Corrupt { .. }
         )
     }

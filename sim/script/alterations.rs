@@ -10,7 +10,9 @@ use klamm_config::Known;
 use super::settings;
 use super::words::{Line, Reading, Word, expected, listing};
 use super::write::option;
-use crate::configs::keys::{self, CLEANUP_POLICY, MIN_ISR, NO_SUCH_SETTING, PRODUCER_RATE, UNCLEAN_ELECTION};
+use crate::configs::keys::{
+    self, CLEANUP_POLICY, CONNECTION_RATE, MIN_ISR, NO_SUCH_SETTING, PRODUCER_RATE, UNCLEAN_ELECTION,
+};
 use crate::configs::{ANONYMOUS, CLIENT, Edit, Entity, USER};
 use crate::ghost::Durability;
 use crate::plan::{Alteration, EXTRA_PORT, EXTRA_PORTS, GENEROUS_RATE, METER, Plan, Profile, Scope};
@@ -20,6 +22,10 @@ const SCOPES: &str =
 /// In place of a value it deletes the setting, and in place of a name it means any.
 const DEFAULT: &str = "default";
 const BROKER_RETENTION: &str = "log.retention.ms";
+/// Below it, connections can wait so long that those who give up and come again keep the queue full.
+const LEAST_CONNECTION_RATE: i64 = 20;
+/// Above it, no connection waits.
+const AMPLE_CONNECTION_RATE: i64 = 1_000;
 
 pub(super) fn read(line: &mut Line, plan: &Plan) -> Reading<Alteration> {
     let what = line.plain(SCOPES)?;
@@ -143,6 +149,9 @@ fn obstacle(scope: &Scope, name: &str, edit: &Edit) -> Option<String> {
             (Scope::Quota(entity), Some(rate)) => (rate < GENEROUS_RATE && !is_one_producer(entity, name)).then(|| {
                 format!("below {GENEROUS_RATE}, the simulated clients bear only the {PRODUCER_RATE} of one client id")
             }),
+            (_, Some(..LEAST_CONNECTION_RATE)) if name == CONNECTION_RATE => {
+                Some(format!("the simulated clients need {LEAST_CONNECTION_RATE} or more"))
+            }
             (_, Some(..=-2 | 0)) if name == BROKER_RETENTION => Some("expected -1, or 1 or more".into()),
             (_, Some(count)) if count > i32::MAX.into() && !key.name.starts_with("retention.") => {
                 Some(format!("the simulator runs only up to {}", i32::MAX))
@@ -170,6 +179,9 @@ pub(super) fn suits(profile: Profile, alteration: &Alteration) -> bool {
                 && !entity.contains(&(CLIENT.to_owned(), Some(METER.to_owned())))
         }
         _ if profile.durability() != Durability::Lossy && sets(UNCLEAN_ELECTION, "true") => true,
+        _ if profile == Profile::Calm => {
+            alteration.numbers(CONNECTION_RATE).any(|rate| rate < AMPLE_CONNECTION_RATE)
+        }
         // The budget counts on the ELR, which a new minimum clears. With the ELR no broker has its own.
         scope => profile == Profile::Budgeted && *scope != Scope::Broker && alteration.moves(MIN_ISR),
     };

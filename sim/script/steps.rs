@@ -52,6 +52,7 @@ fn actions() -> Vec<(&'static str, Action)> {
         ("half-open", Action::HalfOpen { one_in: 1 }),
         ("stall-disk", Action::StallDisk { data_only: false }),
         ("stall-writes", Action::StallWrites),
+        ("stall-metadata", Action::StallMetadata),
         ("fail-disk", Action::FailDisk { calls: DiskCalls::Changes, count: EVERY_CALL }),
         ("write-back", Action::WriteBack),
         ("remove-derived-files", Action::RemoveDerivedFiles { every: 1 }),
@@ -284,7 +285,7 @@ impl fmt::Display for Action {
         match self {
             // A new action also needs a row in `actions`, and its options an arm in `read_option`.
             Stop | Kill | KillInWrite | LosePower | Wipe | WipeVoter | Pause | StallWrites => Ok(()),
-            WriteBack | GarbleIndexes | Unregister | AddVoter | RemoveVoter => Ok(()),
+            StallMetadata | WriteBack | GarbleIndexes | Unregister | AddVoter | RemoveVoter => Ok(()),
             Block { blockage, way, traffic, peers } => {
                 if let Blockage::Requests { one_in } | Blockage::Replies { one_in } = *blockage {
                     option(f, "one-in", one_in, 1)?;

@@ -151,6 +151,14 @@ impl Known {
             let log = log(change.topic, change.index);
             changes.extend(self.assign(&log, change.new, oversight).map(|what| (None, Some(log), what)));
         }
+        // A new minimum ISR need not come with a change of the partition.
+        for (id, partition) in oversight.partitions() {
+            let is_outdated = self.assignments.get(&id).is_some_and(|it| it.min_isr != partition.min_isr);
+            if is_outdated && let Some(now) = new.topic_by_id(id.0).and_then(|topic| topic.partition(id.1)) {
+                let log = LogId { partition: partition.name.clone(), topic_id: id.0 };
+                changes.extend(self.assign(&log, now, oversight).map(|what| (None, Some(log), what)));
+            }
+        }
         changes
     }
 

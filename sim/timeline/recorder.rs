@@ -131,7 +131,7 @@ pub fn fault(node: NodeId, action: &Action, term: &Term) -> impl FnOnce() + use<
         recorder.faults += 1;
         recorder.push((Some(node), None, What::Fault(id, action.clone())));
         let what = What::FaultOver(id, action.clone());
-        if !matches!(action, Action::StallDisk { .. } | Action::StallWrites) {
+        if !matches!(action, Action::StallDisk { .. } | Action::StallWrites | Action::StallMetadata) {
             return action.lasts().then_some(what);
         }
         let over = Entry { at: sim::elapsed() + term.longest, node: Some(node), partition: None, what };

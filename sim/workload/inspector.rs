@@ -1,5 +1,7 @@
 //! A client that asks brokers for their settings, and then tries whether they mean it: K1 and K2 over the wire.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use klamm_protocol::batch::{BatchHeader, Compression, TimestampType};
 use klamm_protocol::messages::{
@@ -10,7 +12,9 @@ use klamm_runtime::time;
 
 use super::{Role, producer};
 use crate::client::{Attempt, Client, Setback};
-use crate::configs::keys::{self, COMPRESSION, MAX_MESSAGE_BYTES, MIN_ISR, PRODUCER_RATE, TIMESTAMP_TYPE};
+use crate::configs::keys::{
+    self, COMPRESSION, CONNECTION_RATE, MAX_MESSAGE_BYTES, MIN_ISR, PRODUCER_RATE, TIMESTAMP_TYPE,
+};
 use crate::configs::{Layers, Report, Resource};
 use crate::ghost::{Entries, LogId, Verdict, require};
 use crate::plan::{CLIENT_PORT, EXTRA_PORTS, GENEROUS_RATE, METER};
@@ -57,6 +61,7 @@ pub async fn inspect(client: &mut Client, broker: NodeId, logs: &[LogId]) -> Att
     for port in EXTRA_PORTS {
         try_listener(client, broker, port).await?;
     }
+    try_connection_rate(client, broker).await?;
     try_quota(&mut Client::new(&simulation, METER), broker).await
 }
 
@@ -171,13 +176,44 @@ async fn try_listener(client: &mut Client, broker: NodeId, port: u16) -> Attempt
     Ok(())
 }
 
+/// The length of all the windows over which a rate is measured.
+fn quota_seconds(client: &Client) -> f64 {
+    let cluster = &client.simulation.plan.cluster;
+    cluster.get("quota.window.num", 11.0) * cluster.get("quota.window.size.seconds", 1.0)
+}
+
+/// Opens more connections than a low rate allows in all of its windows and a second.
+async fn try_connection_rate(client: &mut Client, broker: NodeId) -> Attempt {
+    const MOST_TRIED: f64 = 300.0;
+
+    let (rate, is_exempt) = {
+        let configs = client.simulation.configs.borrow();
+        // Of several listeners, the one between brokers is not held to the node's rate.
+        (configs.latest(broker).count(CONNECTION_RATE), configs.latest(broker).extra_port().is_some())
+    };
+    let (count, began) = (rate as f64 * (quota_seconds(client) + 1.0), time::instant());
+    if is_exempt || count > MOST_TRIED {
+        return Ok(());
+    }
+    for _ in 0..count as usize {
+        client.disconnect();
+        client.connect_to(broker).await?;
+    }
+    let taken = time::instant() - began;
+    trace::count_work("connection rates tried", 1);
+    require!(
+        "K2",
+        taken >= Duration::from_secs(1),
+        "broker {broker} takes {count} connections in {taken:?}, with {CONNECTION_RATE}={rate}"
+    );
+    Ok(())
+}
+
 /// Sends more than a low quota allows in all of its windows together. Even what is refused counts against it.
 async fn try_quota(client: &mut Client, broker: NodeId) -> Attempt {
     const HIGHEST_TRIED: f64 = 1_000.0;
 
-    let simulation = client.simulation.clone();
-    let cluster = &simulation.plan.cluster;
-    let seconds = cluster.get("quota.window.num", 11.0) * cluster.get("quota.window.size.seconds", 1.0);
+    let (simulation, seconds) = (client.simulation.clone(), quota_seconds(client));
     let size = (2.0 * HIGHEST_TRIED * seconds).min(GENEROUS_RATE as f64 / 10.0);
     client.hear_first();
     let Some(log) = client.routes.first().map(|route| route.log.clone()) else { return Ok(()) };

@@ -17,4 +17,4 @@ pub use control::Condemned;
 pub use event::{Event, Resent};
 pub use node::{Error, run};
 pub use settings::loggers::{is_logged, set_log_level};
-pub use settings::{Configured, resolve_variables};
+pub use settings::{Configured, Equipped, resolve_variables};

@@ -3,22 +3,25 @@
 use std::time::Duration;
 
 use klamm_protocol::TopicPartition;
-use klamm_runtime::sim::Blockage;
 
 use super::episodes::Episode;
 use super::{AT_ONCE, Author, BLINK, MOMENT, cut};
 use crate::configs::Edit;
 use crate::configs::keys::{MIN_ISR, UNCLEAN_ELECTION};
 use crate::plan::themes::configs::{TUNED, draw_alteration};
-use crate::plan::{Action, Alteration, Danger, Plan, Profile, Scenario, Scope, Target, Traffic, Way};
+use crate::plan::{
+    Action, Alteration, Danger, EXTRA_PORT, EXTRA_PORTS, Plan, Profile, Scenario, Scope, Target, Traffic, Way,
+};
 
 pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
     let mut menu: Vec<(usize, Episode)> = Vec::new();
     if plan.has_theme(Scenario::ConfigPropagation) && plan.profile != Profile::Calm {
         menu.extend([(5, alter_and_restart as Episode), (4, alter_in_absence), (4, alter_in_failover)]);
+        menu.push((2, move_listener));
         // The budget counts on the ELR, which a new minimum clears.
         if plan.profile != Profile::Budgeted {
-            menu.extend([(4, raise_unheard as Episode), (4, lower_unheard), (3, alter_below_minimum)]);
+            menu.extend([(4, lower_unheard as Episode), (3, alter_below_minimum)]);
+            menu.push((if plan.cluster.has_elr { 12 } else { 2 }, raise_unheard));
         }
     }
     menu
@@ -69,10 +72,23 @@ fn alter_and_restart(author: &mut Author<'_>) {
 fn alter_in_absence(author: &mut Author<'_>) {
     let (broker, action, span) =
         (author.any_broker(), author.outage(), author.beyond(author.timeouts.session));
+    let action = if author.rng.one_in(3) { Action::StallMetadata } else { action };
     author.strike(broker, action, span);
     for _ in 0..5 {
         author.wait(span / 4);
         alter(author);
+    }
+}
+
+/// A broker is asked for a port again while the listener that it had there is on its way out.
+fn move_listener(author: &mut Author<'_>) {
+    let (broker, [port, other]) = (author.any_broker(), EXTRA_PORTS.map(|port| Edit::Set(port.to_string())));
+    let away = author.rng.pick(&[other, Edit::Delete]);
+    let (soon, later) = (author.up_to(4 * BLINK), author.up_to(10 * BLINK));
+    for (edit, gap) in [(port.clone(), MOMENT), (away, soon), (port.clone(), later), (port, AT_ONCE)] {
+        let alteration = Alteration::new(Scope::Broker, vec![(EXTRA_PORT.to_owned(), edit)]);
+        author.strike(broker.clone(), Action::Alter(alteration), AT_ONCE);
+        author.now += gap;
     }
 }
 
@@ -105,10 +121,7 @@ fn raise_unheard(author: &mut Author<'_>) {
     let span = 2 * author.timeouts.replica_lag + 2 * MOMENT;
     set(author, leader.clone(), MIN_ISR, 1);
     author.now += MOMENT;
-    let (blockage, traffic) = (Blockage::Replies { one_in: 2 }, Traffic::Controller);
-    let late_replies = Action::Block { blockage, way: Way::In, traffic, peers: Target::All };
-    let deafness = author.rng.pick(&[Action::StallDisk { data_only: false }, late_replies]);
-    author.strike(leader.clone(), deafness, span);
+    author.strike(leader.clone(), Action::StallMetadata, span);
     author.now += BLINK;
     set(author, follower.clone(), MIN_ISR, replicas);
     author.strike(follower, cut(Way::Both, Traffic::Replicas, leader), span);

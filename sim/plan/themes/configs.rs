@@ -1,5 +1,6 @@
 //! What the scenario `config-propagation` adds to a plan, and the changes that its steps make.
 
+use klamm_metadata::MetadataVersion;
 use klamm_runtime::sim::Rng;
 
 use super::Theme;
@@ -45,6 +46,7 @@ const OF_NODES: Choices = &[
     (RECOVERY_THREADS, &["1", "3"]),
     (FETCHERS, &["1", "2", "4"]),
     (FETCHERS, &["1", "3"]),
+    (CONNECTION_RATE, &["20", "20", "100000"]),
 ];
 const OF_ONE_NODE: Choices = &[(EXTRA_PORT, &["9094", "9095"]), (EXTRA_PORT, &["9094"])];
 const FLAWS_OF_TOPICS: Choices = &[
@@ -64,6 +66,9 @@ const FLAWS_OF_NODES: Choices = &[
 ];
 
 fn add(plan: &mut Plan, rng: &mut Rng) {
+    // Most of what a change of min ISR can break is the ELR's.
+    let mut versions = MetadataVersion::all().filter(|version| version.allows_elr());
+    plan.cluster.has_elr |= versions.any(|it| it.level() == plan.cluster.metadata_version) && rng.one_in(2);
     // What the other topics' clients count on is not left to the defaults, which will change.
     for topic in &mut plan.topics {
         for (key, value) in [(RETENTION_MS, "-1"), (RETENTION_BYTES, "-1"), (TIMESTAMP_TYPE, "CreateTime")] {
@@ -130,6 +135,7 @@ fn draw_settings(rng: &mut Rng, plan: &Plan, scope: Scope) -> Alteration {
         let (key, values) = rng.pick(&choices);
         let value = match key {
             MIN_ISR if is_budgeted => continue,
+            CONNECTION_RATE if plan.profile == Profile::Calm => "100000",
             UNCLEAN_ELECTION if plan.profile != Profile::Disaster => "false",
             _ => rng.pick(values),
         };

@@ -17,7 +17,7 @@ use klamm_runtime::sync::{Latch, Watch};
 use tracing::{error, info};
 
 use super::{Broker, Fetchers, Partition, View};
-use crate::{Configured, Error};
+use crate::{Configured, Equipped, Error};
 
 /// How many logs are synced and closed at a time.
 const CLOSING_AT_ONCE: usize = 32;
@@ -120,8 +120,18 @@ impl Applier {
         self.broker.quotas.follow(image);
         self.broker.groups.follow(&self.broker, &view, &delta);
         self.broker.transactions.follow(&self.broker, &view, &delta);
-        observe!(Configured { image: Arc::clone(image), config: Arc::clone(&view.config) });
+        observe!(self.configured(&view));
         self.broker.views.set(view);
+    }
+
+    fn configured(&self, view: &View) -> Configured {
+        let replicas = view.hosted.iter().map(|(&id, partition)| Equipped {
+            id,
+            config: partition.config(),
+            fetcher: self.fetchers.lane_of(id),
+        });
+        let (image, config) = (Arc::clone(&view.image), Arc::clone(&view.config));
+        Configured { image, config, replicas: replicas.collect() }
     }
 
     /// Hosts the replicas that are new to this node, creating the logs that recovery did not find.

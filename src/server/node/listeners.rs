@@ -75,10 +75,12 @@ pub(super) fn is_same(one: &klamm_config::Listener, other: &klamm_config::Listen
 }
 
 /// Tries the listeners that `proposed` adds, so that a change which cannot work is refused and never stored.
-pub(crate) async fn vet(current: &NodeConfig, proposed: &NodeConfig) -> Result<(), String> {
+/// `open_ports` are this broker's own, whether or not `current` still has them.
+pub(crate) async fn vet(current: &NodeConfig, proposed: &NodeConfig, open_ports: &[u16]) -> Result<(), String> {
     let open = &current.listeners.broker;
     for listener in proposed.listeners.broker.iter().filter(|new| !open.iter().any(|old| is_same(old, new))) {
-        let tried = match open.iter().any(|old| old.bind.port == listener.bind.port) {
+        let port = listener.bind.port;
+        let tried = match open_ports.contains(&port) || open.iter().any(|old| old.bind.port == port) {
             true => Bound::try_host(listener, &proposed.network).await,
             false => Bound::bind(listener, &proposed.network).await.map(drop),
         };

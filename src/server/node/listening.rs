@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_config::{Listener as Wanted, NodeConfig};
-use klamm_hooks::probe;
 use klamm_net::{Gate, Listener};
 use klamm_protocol::messages::BrokerRegistrationListener;
 use klamm_runtime::task::Threads;
@@ -103,7 +102,6 @@ impl Listening {
                 is_due = failure.as_ref().is_some_and(|failure| !failure.has_disturbed);
                 let problem = failure.map(|failure| failure.error.to_string());
                 if let Some(problem) = problem.as_ref().filter(|_| problem != complained_of) {
-                    probe!("listeners.change_not_bound");
                     error!("the change of listeners is not in force, and the old ones serve: {problem}");
                 }
                 complained_of = problem;
@@ -175,6 +173,11 @@ impl Listening {
         let listener =
             bound.serve(Arc::clone(&self.service), self.threads.clone(), self.gate.clone(), &config.network);
         self.open.push(Open { settings, port, listener });
+        self.tell_ports();
+    }
+
+    fn tell_ports(&self) {
+        self.service.0.settings.set_open_ports(self.open.iter().map(|open| open.port).collect());
     }
 
     /// Gives the settings of those that it has closed, whose ports are then free.
@@ -186,6 +189,7 @@ impl Listening {
             listener.close().await;
             closed.push(settings);
         }
+        self.tell_ports();
         closed
     }
 }

@@ -14,14 +14,15 @@ mod vault;
 use std::sync::Arc;
 use std::time::Duration;
 
-use klamm_config::{ConfigError, NodeConfig, ResourceKind, Scope, Stored, Supplied, abridge};
+use klamm_config::{ConfigError, LogConfig, NodeConfig, ResourceKind, Scope, Stored, Supplied, abridge};
 use klamm_controller::SET;
 use klamm_hooks::observe;
 use klamm_metadata::{Image, Overrides};
-use klamm_protocol::Refusal;
 use klamm_protocol::messages::{
     IncrementalAlterConfigsRequest, IncrementalAlterConfigsResource, IncrementalAlterableConfig,
 };
+use klamm_protocol::{NodeId, Refusal};
+use klamm_replication::PartitionId;
 use klamm_runtime::fs::Disk;
 use klamm_runtime::sync::Watch;
 use klamm_runtime::time;
@@ -42,6 +43,16 @@ const RESEAL_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Configured {
     pub image: Arc<Image>,
     pub config: Arc<NodeConfig>,
+    pub replicas: Vec<Equipped>,
+}
+
+/// What one of a broker's replicas runs with.
+#[derive(Clone)]
+pub struct Equipped {
+    pub id: PartitionId,
+    pub config: Arc<LogConfig>,
+    /// A leader, and which of its fetchers has been told to copy from it.
+    pub fetcher: Option<(NodeId, usize)>,
 }
 
 impl std::fmt::Debug for Configured {
@@ -58,6 +69,8 @@ pub(crate) struct Settings {
     configs: Watch<NodeConfig>,
     basis: Watch<Basis>,
     vault: Arc<Vault>,
+    /// Those of the broker's open listeners. One that the settings have given up stays open for a while.
+    open_ports: Watch<Vec<u16>>,
     disk: Disk,
 }
 
@@ -74,7 +87,8 @@ struct Basis {
 impl Settings {
     pub fn new(file: Arc<NodeConfig>, cluster_id: &str, disk: Disk) -> Self {
         let (configs, vault) = (Watch::new(NodeConfig::clone(&file)), Vault::new(&file.secrets, cluster_id));
-        Self { file, configs, basis: Watch::default(), vault: Arc::new(vault), disk }
+        let (basis, open_ports) = Default::default();
+        Self { file, configs, basis, vault: Arc::new(vault), open_ports, disk }
     }
 
     pub fn file(&self) -> &Arc<NodeConfig> {
@@ -157,7 +171,11 @@ impl Settings {
         let (mut image, mut has_started) = (images.get(), false);
         loop {
             let config = self.adopt(&image).await;
-            observe!(Configured { image: Arc::clone(&image), config: Arc::clone(&config) });
+            observe!(Configured {
+                image: Arc::clone(&image),
+                config: Arc::clone(&config),
+                replicas: Vec::new()
+            });
             if !has_started && control.is_registered_in(&image) {
                 has_started = true;
                 if let Err(error) = self.start(&image, channel).await {

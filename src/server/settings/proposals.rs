@@ -20,7 +20,12 @@ impl Settings {
             supplied.insert(need.written, value);
         }
         let proposed = current.check_for_node(change, after, supplied)?;
-        crate::node::vet(&current, &proposed).await.map_err(refusal)
+        crate::node::vet(&current, &proposed, &self.open_ports.get()).await.map_err(refusal)
+    }
+
+    /// A change may ask for these, though they cannot be bound now.
+    pub fn set_open_ports(&self, ports: Vec<u16>) {
+        self.open_ports.set(ports);
     }
 
     /// A client's change as the controller is to store it.

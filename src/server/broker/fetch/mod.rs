@@ -135,6 +135,10 @@ impl Fetchers {
         }
     }
 
+    pub(super) fn lane_of(&self, id: PartitionId) -> Option<Lane> {
+        self.placed.get(&id).map(|((lane, _), _)| *lane)
+    }
+
     /// Hands over all changes at once, so that a fetcher starts again once and not for each partition.
     pub(super) fn go(&mut self) {
         for (lane, emptied) in self.lanes.extract_if(.., |_, assigned| assigned.partitions == 0) {
