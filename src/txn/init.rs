@@ -27,7 +27,8 @@ impl Coordinator {
         let mut previous_id = known.and_then(|known| known.previous_id);
         let producer = match known {
             None if buggify!("txn.epoch_near_overflow") => {
-                Producer { id: turn.take_fresh_id()?, epoch: ProducerEpoch(i16::MAX - 6) }
+                let id = turn.take_fresh_id()?;
+                Producer { id, epoch: ProducerEpoch(i16::MAX - 1 - (id.0 % 6) as i16) }
             }
             None => Producer::first(turn.take_fresh_id()?),
             Some(known) => {

@@ -117,6 +117,7 @@ impl Ghost {
         TransactionRecord { transactional_id: id, value }: TransactionRecord,
     ) -> Verdict {
         let owner = self.txns.owner(&id);
+        owner.changes += 1;
         let (old, is_touched) = (owner.state.take(), owner.is_touched);
         let Some(value) = value else {
             let is_idle = is_touched || old.as_ref().is_none_or(State::is_settled);

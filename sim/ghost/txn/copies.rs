@@ -22,6 +22,8 @@ pub struct Stretch {
 pub(super) struct Group {
     /// How far each partition of the input has been copied.
     copied: BTreeMap<i32, Offset>,
+    /// For each partition, the last transaction whose offset was acknowledged.
+    offered: BTreeMap<i32, TxnId>,
     /// The latest in which a member has got its assignment.
     generation: i32,
     /// Its input, and the log of its offsets.
@@ -96,6 +98,28 @@ impl Transactions {
     ) -> Verdict {
         let is_true = self.group(group).is_disturbed || copied.contains(&read);
         require!("T5", is_true, "{group} is told to go on from {read}, but has copied up to {copied:?}");
+        Ok(())
+    }
+
+    /// The offset of a transaction that copies is acknowledged.
+    pub fn offset_offered(&mut self, txn: TxnId) {
+        if let Some(Stretch { group, partition, .. }) = self.txns[txn.0].copies.clone() {
+            self.group(&group).offered.insert(partition, txn);
+        }
+    }
+
+    pub fn last_offer(&mut self, group: &str, partition: i32) -> Option<TxnId> {
+        self.group(group).offered.get(&partition).copied()
+    }
+
+    /// T5: an offset is called stable, having been asked for after `offer`. So that transaction is decided.
+    pub fn found_stable(&mut self, group: &str, offer: Option<TxnId>) -> Verdict {
+        let pending = offer.filter(|txn| self.txns[txn.0].outcome.is_none());
+        require!(
+            "T5",
+            pending.is_none() || self.group(group).is_disturbed,
+            "{group} is given a stable offset while {pending:?} has another pending"
+        );
         Ok(())
     }
 

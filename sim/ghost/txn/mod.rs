@@ -7,6 +7,7 @@
 //! There are two excuses. A transaction of the old protocol is *torn* when a request that was given up on
 //! is seen to end it. An id is *touched* when a log forks and loses one of its records.
 
+mod accounts;
 mod coordinator;
 mod copies;
 mod ledger;
@@ -72,6 +73,7 @@ struct Txn {
 struct Owner {
     /// The last that its coordinator's log has committed.
     state: Option<State>,
+    changes: usize,
     is_touched: bool,
     /// If it has to get through in the end, when its last committed transaction began.
     last_commit: Option<Moment>,

@@ -8,7 +8,7 @@ use crate::plan::{Aim, ClientKind, ClientSpec, Cluster, Plan, Scenario, choose, 
 pub(super) const THEME: Theme = Theme {
     scenario: Scenario::Transactions,
     aims: &[Aim::Isr, Aim::Fencing, Aim::Mix],
-    share_of_mix: 0,
+    share_of_mix: 25,
     add,
 };
 

@@ -202,6 +202,7 @@ impl Copier {
         let request = OffsetFetchRequest { groups: vec![group], require_stable: true, ..Default::default() };
         client.keep_version_in::<OffsetFetchRequest>(FIRST_FETCH_WITH_GROUPS..=i16::MAX);
         let (promise, least) = (self.promise(client), simulation.ghost().txns.copied(&self.group, partition));
+        let offer = simulation.ghost().txns.last_offer(&self.group, partition);
         let group = client.call(&request).await?.0.groups.remove(0);
         let answer = group.topics.first().and_then(|topic| topic.partitions.first());
         let code =
@@ -218,8 +219,14 @@ impl Copier {
         }
         let offset = answer.and_then(|it| it.committed_offset.known()).unwrap_or_default();
         let most = ghost.txns.copied(&self.group, partition);
+        ghost.txns.found_stable(&self.group, offer)?;
         ghost.txns.stable_offset_read(&self.group, offset, least..=most)?;
         Ok(Some(offset))
+    }
+
+    async fn look_at_offset(&mut self, client: &mut Client, partition: i32) -> Attempt {
+        let input = input(client, partition).await?;
+        self.stable_offset(client, &input).await.map(drop)
     }
 
     async fn copy(&mut self, client: &mut Client, stretch: Stretch, generation: i32) -> Progress<Outcome> {
@@ -263,6 +270,13 @@ impl Copier {
         for setbacks in 0..MOST_SETBACKS {
             match self.commit_offset(client, txn, &request).await {
                 Ok(true) => {
+                    simulation.ghost().txns.offset_offered(txn.id);
+                    // As the partition's next owner would.
+                    if client.misbehaves(5)
+                        && let Err(setback) = self.look_at_offset(client, stretch.partition).await
+                    {
+                        back_off(client, setback, 0).await?;
+                    }
                     maybe_stall(client, 20).await;
                     return Ok(());
                 }

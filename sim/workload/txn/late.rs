@@ -34,7 +34,7 @@ pub struct Stragglers {
 
 impl Stragglers {
     pub fn draw(rng: &mut Rng) -> Self {
-        Self { one_in: rng.pick(&[6, 20, 1_000]), tasks: VecDeque::new() }
+        Self { one_in: rng.pick(&[4, 8, 20, 1_000]), tasks: VecDeque::new() }
     }
 
     pub fn is_due(&self, client: &mut Client) -> bool {
@@ -48,7 +48,18 @@ impl Stragglers {
         send: impl AsyncFnOnce(&mut Client) -> Attempt + 'static,
     ) {
         trace::count_fault("requests that come after their retries", 1);
-        let (longest_ms, mut late) = (client.rng.pick(&LONGEST_DELAYS_MS), client.leave_connection());
+        let longest_ms = client.rng.pick(&LONGEST_DELAYS_MS);
+        self.leave_behind(client, longest_ms, send);
+    }
+
+    /// Takes the client's present connection, and has `send` use it within `longest_ms`.
+    pub fn leave_behind(
+        &mut self,
+        client: &mut Client,
+        longest_ms: u64,
+        send: impl AsyncFnOnce(&mut Client) -> Attempt + 'static,
+    ) {
+        let mut late = client.leave_connection();
         if self.tasks.len() == MOST_STRAGGLERS {
             self.tasks.pop_front();
         }

@@ -7,6 +7,7 @@
 mod copier;
 mod late;
 mod session;
+mod watch;
 mod write;
 
 pub use copier::Copier;
@@ -112,12 +113,16 @@ impl Transactor {
     }
 
     async fn work(&mut self, client: &mut Client, txn: &mut Transaction) -> Progress {
+        // A brief transaction is decided while what belongs to the one before is still about.
+        let is_brief = client.misbehaves(2);
         for _ in 0..client.rng.pick(&[1, 1, 2]) {
             // Replicas of the idle topic have to get by without writes.
             let logs = some_logs(client, 3, |log| *log.partition.topic != *"idle");
             self.session.write(client, txn, &logs).await?;
-            client.pause(self.longest_pause_ms).await;
-            maybe_stall(client, 30).await;
+            if !is_brief {
+                client.pause(self.longest_pause_ms).await;
+                maybe_stall(client, 20).await;
+            }
         }
         Ok(())
     }

@@ -12,9 +12,10 @@ use klamm_protocol::codec::Request;
 use klamm_protocol::messages::*;
 use klamm_protocol::{ErrorCode, NodeId, ProducerEpoch, ProducerId, TopicPartition};
 use klamm_runtime::sim::Rng;
+use klamm_runtime::task::Task;
 
 use super::late::Stragglers;
-use super::{FENCED, Failure, NO_COORDINATOR, NOT_OPEN, Progress, back_off};
+use super::{FENCED, Failure, NO_COORDINATOR, NOT_OPEN, Progress, back_off, watch};
 use crate::client::{Attempt, Client, Setback};
 use crate::ghost::{Identity, LogId, Outcome, Sequence, TxnId};
 use crate::trace;
@@ -41,6 +42,8 @@ pub struct Session {
     /// For each partition's next batch.
     pub sequences: BTreeMap<TopicPartition, Sequence>,
     pub stragglers: Stragglers,
+    /// The last consumer to watch one of its writes.
+    pub onlooker: Option<Task<()>>,
 }
 
 pub struct Transaction {
@@ -99,6 +102,7 @@ impl Session {
             needs_new_epoch: false,
             sequences: BTreeMap::new(),
             stragglers: Stragglers::draw(rng),
+            onlooker: None,
         }
     }
 
@@ -123,6 +127,9 @@ impl Session {
         errand: &Errand<R>,
     ) -> Attempt<(R::Response, bool)> {
         self.connect(client).await?;
+        if client.misbehaves(12) {
+            watch::describe_transaction(client, &self.id).await?;
+        }
         if self.stragglers.is_due(client) {
             let errand = errand.clone();
             self.stragglers.hold_back(client, async move |client| errand.run(client).await.map(drop));

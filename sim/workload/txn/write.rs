@@ -5,7 +5,7 @@ use klamm_protocol::messages::{PartitionProduceResponse, ProduceRequest, Produce
 use klamm_protocol::{ErrorCode, NodeId};
 
 use super::session::{Session, Transaction};
-use super::{FENCED, Failure, NOT_OPEN, Progress, back_off, late};
+use super::{FENCED, Failure, NOT_OPEN, Progress, back_off, late, watch};
 use crate::client::{Attempt, Client, Setback};
 use crate::ghost::{Batch, Identity, LogId, Moment, Sequence, Violation};
 use crate::trace;
@@ -14,6 +14,8 @@ use crate::workload::producer::{self, ACKS_ALL, SEQUENCE_ERRORS};
 const FIRST_PRODUCE_THAT_ADDS: i16 = 12;
 /// After so many setbacks the delivery has timed out.
 const MOST_SETBACKS: u32 = 8;
+/// A delivery that times out in flight does so within this long, while the leader may still be verifying it.
+const LONGEST_OVERDUE_MS: u64 = 60;
 
 /// In the order of their sequences.
 type Pending = Vec<(LogId, Batch)>;
@@ -61,20 +63,26 @@ impl Session {
     async fn fly(&mut self, client: &mut Client, txn: &Transaction, pending: &mut Pending) -> Attempt<bool> {
         let leader = client.connect_to_leader_of(&pending[0].0).await?;
         let requests = in_requests(client, leader, pending);
+        // Under the old protocol no epoch fences a write that the abort then overtakes.
+        if client.misbehaves(if txn.is_bumping { 40 } else { 6 }) {
+            trace::count_fault("transactional writes given up in flight", 1);
+            let send = self.lone_flight(client, txn, &requests[0]);
+            self.stragglers.leave_behind(client, 0, send);
+            client.pause(LONGEST_OVERDUE_MS).await;
+            return Ok(false);
+        }
         if self.stragglers.is_due(client) {
-            let (request, batches) = (self.request(client, txn, &requests[0]), requests[0].clone());
-            self.stragglers.hold_back(client, async move |client| {
-                batches.iter().for_each(|(_, batch)| client.simulation.ghost().attempted(batch.id));
-                let (response, asked) = client.call(&request).await?;
-                batches
-                    .iter()
-                    .try_for_each(|(log, batch)| judge(client, batch, answer(&response, log)?, asked))
-            });
+            let send = self.lone_flight(client, txn, &requests[0]);
+            self.stragglers.hold_back(client, send);
             // Its delivery may time out without a retry.
             if client.rng.one_in(2) {
                 return Ok(false);
             }
             client.connect_to(leader).await?;
+        }
+
+        if client.misbehaves(5) {
+            self.onlooker = Some(watch::tail(client, leader, requests[0][0].0.clone()).await?);
         }
 
         let promises: Vec<_> = requests[0].iter().map(|(log, _)| client.promise(log)).collect();
@@ -112,12 +120,33 @@ impl Session {
             return Err(Setback::Retry);
         }
         let log = promises[0].log.clone();
+        if client.misbehaves(12) {
+            watch::describe_producer(client, &log, txn.id, txn.identity).await?;
+        }
+        // The marker that gave this transaction its epoch is the hardest to tell from its own.
         let marker = client.simulation.ghost().last_strict_marker(&log, txn.identity.producer);
-        if let Some(marker) = marker.filter(|_| self.stragglers.is_due(client)) {
+        if let Some(marker) = marker
+            && (self.stragglers.is_due(client) || (marker.identity == txn.identity && client.misbehaves(2)))
+        {
             self.stragglers
                 .hold_back(client, async move |client| late::repeat_marker(client, log, marker).await);
         }
         Ok(true)
+    }
+
+    /// One request, for a connection that is left behind.
+    fn lone_flight(
+        &self,
+        client: &mut Client,
+        txn: &Transaction,
+        batches: &Pending,
+    ) -> impl AsyncFnOnce(&mut Client) -> Attempt + use<> {
+        let (request, batches) = (self.request(client, txn, batches), batches.clone());
+        async move |client: &mut Client| {
+            batches.iter().for_each(|(_, batch)| client.simulation.ghost().attempted(batch.id));
+            let (response, asked) = client.call(&request).await?;
+            batches.iter().try_for_each(|(log, batch)| judge(client, batch, answer(&response, log)?, asked))
+        }
     }
 
     fn request(&self, client: &mut Client, txn: &Transaction, batches: &Pending) -> ProduceRequest {

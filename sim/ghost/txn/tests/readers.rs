@@ -1,6 +1,7 @@
 use klamm_protocol::messages::AbortedTransaction;
 
 use super::*;
+use crate::ghost::txn::accounts::Account;
 use crate::ghost::{Fetched, Stretch};
 
 fn read(saga: &mut Saga, batches: &[&RecordBatch], last_stable: i64, aborted_from: &[i64]) -> Verdict {
@@ -70,6 +71,51 @@ fn each_input_is_copied_once() {
     saga.txns().stable_offset_read("copiers", Offset(5), copied..=copied).unwrap();
     for wrong in [0, 8] {
         assert_eq!(broken(saga.txns().stable_offset_read("copiers", Offset(wrong), copied..=copied)), "T5");
+    }
+}
+
+#[test]
+fn no_offset_is_stable_while_a_transaction_has_another_pending() {
+    let mut saga = Saga::new(true);
+    let txn = saga.begin();
+    saga.txns().copies(txn, Stretch { group: "copiers".into(), partition: 0, offsets: offsets(0..5) });
+    saga.txns().offset_offered(txn);
+    let [own, other] = [0, 1].map(|partition| saga.txns().last_offer("copiers", partition));
+    saga.txns().found_stable("copiers", other).unwrap();
+    assert_eq!(broken(saga.txns().found_stable("copiers", own)), "T5");
+    saga.ask(txn, Abort).and_then(|()| saga.txns().found_stable("copiers", own)).unwrap();
+}
+
+#[test]
+fn an_operator_is_told_what_the_coordinator_has_logged() {
+    let mut saga = Saga::new(true);
+    let earlier = saga.txns().changes(ID);
+    saga.transact(Abort);
+    let (now, txns, producer) = (saga.txns().changes(ID), saga.txns(), identity(1).producer);
+    let account = |state: &str, epoch| {
+        Some(Account { state: state.into(), identity: identity(epoch), partitions: [].into() })
+    };
+    txns.described(ID, now, account("CompleteAbort", 1)).unwrap();
+    txns.described(ID, earlier, account("Empty", 0)).expect("it has changed since the question");
+    for wrong in [account("CompleteAbort", 0), account("CompleteCommit", 1), None] {
+        assert_eq!(broken(txns.described(ID, now, wrong)), "T4");
+    }
+    txns.listed(ID, now, producer, "CompleteAbort").unwrap();
+    assert_eq!(broken(txns.listed(ID, now, producer, "Ongoing")), "T4");
+}
+
+#[test]
+fn an_operator_is_told_where_an_open_transaction_begins() {
+    let mut saga = Saga::new(true);
+    saga.transact(Commit);
+    let txn = saga.begin();
+    saga.write(txn, 0);
+    saga.write(txn, 0);
+    let promise = saga.on("t", 0).promise();
+    let describe = |open| saga.story.ghost.producer_described(&promise, txn, open);
+    describe(Some((1, Offset(3)))).unwrap();
+    for wrong in [Some((0, Offset(3))), Some((1, Offset(5))), None] {
+        assert_eq!(broken(describe(wrong)), "T3");
     }
 }
 
