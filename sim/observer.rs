@@ -20,6 +20,13 @@ use crate::trace;
 
 /// A buggify site is on in one run of this many, and then fires on one visit of this many.
 const BUGGIFY_ODDS: u32 = 4;
+/// These are visited seldom, or matter only together with a rare act of a client, so they get better odds.
+const EAGER_SITES: [&str; 3] =
+    ["txn.epoch_near_overflow", "txn.slow_after_verification", "txn.completion_reported_again"];
+const EAGER_ODDS: u32 = 2;
+/// These sites are faults and not merely unusual paths, so they end with the other faults. A coordinator that
+/// loads again every second renews all sessions for ever.
+const FAULTY_SITES: [&str; 1] = ["coordinator.append_refused"];
 /// It sends the heartbeats and runs the quorum, so a stalled data disk must not hold it up.
 const CONTROL_THREAD: &str = "control";
 
@@ -50,11 +57,13 @@ impl klamm_hooks::Listener for Hooks {
 
     fn buggify(&self, site: &'static str) -> bool {
         let (plan, mut sites) = (&self.simulation.plan, self.sites.borrow_mut());
+        let odds = if EAGER_SITES.contains(&site) { EAGER_ODDS } else { BUGGIFY_ODDS };
         let rng = sites.entry(site).or_insert_with(|| {
             let mut rng = Rng::stream(plan.seed, site);
-            (plan.buggify && rng.one_in(BUGGIFY_ODDS)).then_some(rng)
+            (plan.buggify && rng.one_in(odds)).then_some(rng)
         });
-        rng.as_mut().is_some_and(|rng| rng.one_in(BUGGIFY_ODDS))
+        let is_over = self.simulation.healed.is_set() && FAULTY_SITES.contains(&site);
+        !is_over && rng.as_mut().is_some_and(|rng| rng.one_in(odds))
     }
 
     fn observe(&self, event: &dyn klamm_hooks::Event) {

@@ -26,6 +26,8 @@ pub struct Assignment {
 pub struct Groups {
     /// Those that synced, by group, number and losses so far: a loss can make a number recur.
     generations: BTreeMap<(String, i32, u32), Generation>,
+    /// When each group's record last got a tombstone. Its generations then start again.
+    removals: BTreeMap<String, Moment>,
     /// For each group's clients, the assignment with which a heartbeat was last accepted.
     members: BTreeMap<String, BTreeMap<String, Option<(Moment, Assignment)>>>,
     /// Each commit has an offset that no other has, which is its index here.
@@ -64,6 +66,16 @@ impl Groups {
 
     pub fn is_overfilled(&self, group: &str, generation: i32) -> bool {
         self.overfilled.contains(&(group.to_owned(), generation))
+    }
+
+    pub(super) fn removed(&mut self, group: &str, now: Moment) {
+        self.generations.retain(|(id, ..), _| id != group);
+        self.removals.insert(group.to_owned(), now);
+    }
+
+    /// Whether the reply may be about a group of this id that has expired since.
+    pub fn may_be_of_former_life(&self, group: &str, promise: &Promise) -> bool {
+        self.removals.get(group).is_some_and(|removed| !promise.is_current || promise.asked <= *removed)
     }
 
     fn generation(&mut self, group: &str, generation: i32, asked: Moment) -> &mut Generation {

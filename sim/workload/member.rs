@@ -3,8 +3,10 @@
 //! metadata than its group can store.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
+use klamm_protocol::codec::Request;
 use klamm_protocol::messages::*;
 use klamm_protocol::{ErrorCode, Offset};
 use klamm_runtime::sim::{self, Rng};
@@ -13,7 +15,7 @@ use klamm_runtime::time;
 use super::{NO_SUCH_PARTITION, Role};
 use crate::client::{Attempt, Client, Setback};
 use crate::ghost::{Assignment, LogId, Moment, Promise, Violation, require};
-use crate::plan::{MAX_BATCH_BYTES, Profile};
+use crate::plan::MAX_BATCH_BYTES;
 use crate::trace;
 
 const PROTOCOL_TYPE: &str = "simulated";
@@ -21,8 +23,10 @@ const PROTOCOL: &str = "shares";
 const SESSION_TIMEOUT_MS: i32 = 2_000;
 /// Shorter and longer than a session.
 const REBALANCE_TIMEOUTS_MS: [i32; 2] = [1_200, 2_500];
-/// Longer than a request takes to reach its coordinator in a run without faults.
-const CALM_DELAY_MS: u64 = 1_000;
+/// The shortest of a member's timeouts, on a clock that runs fast.
+const SAFE_MS: u64 = REBALANCE_TIMEOUTS_MS[0] as u64 - 10;
+/// It leaves time for a few requests.
+const LONGEST_SILENCE: Duration = Duration::from_millis(SAFE_MS - 200);
 const FIRST_JOIN_WITH_INSTANCE_ID: i16 = 5;
 /// Kafka's answer when a group's record does not fit a batch.
 const TOO_LARGE: ErrorCode = ErrorCode::UNKNOWN_SERVER_ERROR;
@@ -47,16 +51,23 @@ pub struct Member {
     member_id: String,
     /// `None` while it has to join.
     assignment: Option<Assignment>,
-    /// Until when it can have lost neither its session nor a rebalance.
-    safe_until_ms: u64,
+    /// Until when it can have lost neither its session nor a rebalance, at the coordinator of its last sync.
+    safe: Option<(u64, Promise)>,
+    /// A join or a leave that speaks for it was not answered, and may arrive at any time.
+    is_haunted: bool,
     /// It leads, and heartbeats without ever syncing. Only being thrown out cures it, healed or not.
     is_shirking: bool,
+    /// It starts to shirk as the faults end, when none can throw it out by chance.
+    shirks_at_last: bool,
 }
 
 impl Role for Member {
     async fn round(&mut self, client: &mut Client) -> Attempt {
         connect_to_coordinator(client, &self.group).await?;
         for _ in 0..client.rng.range(1..=30) {
+            if client.simulation.healed.is_set() && std::mem::take(&mut self.shirks_at_last) {
+                (self.is_shirking, self.assignment) = (true, None);
+            }
             let Some(assignment) = self.assignment.clone() else {
                 self.join(client).await?;
                 continue;
@@ -70,6 +81,12 @@ impl Role for Member {
             self.heartbeat(client, &assignment).await?;
             if client.misbehaves(40) {
                 self.drop_out(client).await?;
+            } else if client.misbehaves(25) {
+                // A static member restarts at once. Any other asks for a new assignment, which a leader gets.
+                self.assignment = None;
+                if self.instance_id.is_some() {
+                    self.forget_id();
+                }
             }
         }
         Ok(())
@@ -83,24 +100,38 @@ impl Member {
             instance_id: rng.one_in(3).then(|| name.to_owned()),
             member_id: String::new(),
             assignment: None,
-            safe_until_ms: 0,
+            safe: None,
+            is_haunted: false,
             is_shirking: false,
+            shirks_at_last: rng.one_in(3),
         }
     }
 
+    fn forget_id(&mut self) {
+        self.member_id.clear();
+        self.is_haunted &= self.instance_id.is_some();
+    }
+
+    async fn join_or_leave<R: Request>(&mut self, client: &mut Client, request: &R) -> Attempt<R::Response> {
+        let outcome = client.call(request).await;
+        self.is_haunted |= outcome.is_err();
+        Ok(outcome?.0)
+    }
+
+    fn is_safe(&self, client: &Client) -> bool {
+        let holds = |(until_ms, promise): &(u64, Promise)| {
+            now_ms() < *until_ms && promise.node == client.node() && client.simulation.ghost().binds(promise)
+        };
+        self.assignment.is_some() && !self.is_haunted && self.safe.as_ref().is_some_and(holds)
+    }
+
     /// Reacts to a reply's error as a real member does, and says whether there was none.
-    fn accepted<R: klamm_protocol::codec::Request>(
-        &mut self,
-        client: &mut Client,
-        code: ErrorCode,
-    ) -> Attempt<bool> {
+    fn accepted<R: Request>(&mut self, client: &mut Client, code: ErrorCode) -> Attempt<bool> {
         if NO_COORDINATOR.contains(&code) {
             return Err(Setback::Retry);
         }
         client.expect::<R>(code, &OUT_OF_DATE)?;
-        let is_too_soon = code == ErrorCode::UNKNOWN_MEMBER_ID
-            && self.assignment.is_some()
-            && now_ms() < self.safe_until_ms;
+        let is_too_soon = code == ErrorCode::UNKNOWN_MEMBER_ID && self.is_safe(client);
         require!(
             "L6",
             !is_too_soon,
@@ -109,7 +140,7 @@ impl Member {
             self.group
         );
         if matches!(code, ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::FENCED_INSTANCE_ID) {
-            self.member_id.clear();
+            self.forget_id();
             self.is_shirking = false;
         }
         if code.is_error() {
@@ -124,7 +155,9 @@ impl Member {
         }
         let may_replace_itself = self.instance_id.is_some() && self.member_id.is_empty();
         let is_bulky = client.misbehaves(if may_replace_itself { 4 } else { 50 });
-        let width = if is_bulky { MAX_BATCH_BYTES } else { 0 };
+        // Noise, as the log of offsets may be compressed.
+        let noise = (0..if is_bulky { MAX_BATCH_BYTES } else { 0 }).map(|_| client.rng.u64() as u8);
+        let metadata = client.name.bytes().chain([b' ']).chain(noise).collect();
         let request = JoinGroupRequest {
             group_id: self.group.to_string(),
             session_timeout_ms: SESSION_TIMEOUT_MS,
@@ -132,13 +165,10 @@ impl Member {
             member_id: self.member_id.clone(),
             group_instance_id: self.instance_id.clone(),
             protocol_type: PROTOCOL_TYPE.into(),
-            protocols: vec![JoinGroupRequestProtocol {
-                name: PROTOCOL.into(),
-                metadata: format!("{:width$}", client.name).into(),
-            }],
+            protocols: vec![JoinGroupRequestProtocol { name: PROTOCOL.into(), metadata }],
             reason: None,
         };
-        let (joined, _) = client.call(&request).await?;
+        let joined = self.join_or_leave(client, &request).await?;
         if joined.error_code == ErrorCode::MEMBER_ID_REQUIRED {
             self.member_id = joined.member_id;
             return Ok(());
@@ -161,7 +191,7 @@ impl Member {
         if client.misbehaves(20) {
             return self.drop_out(client).await;
         }
-        if joined.leader == joined.member_id && client.misbehaves(5) {
+        if joined.members.len() > 1 && client.misbehaves(3) {
             // Its assignor takes most of a session, for which the others wait.
             time::sleep(client.rng.millis(1_200..=SESSION_TIMEOUT_MS as u64)).await;
         }
@@ -194,7 +224,11 @@ impl Member {
         let assignment: Assignment = serde_json::from_slice(&synced.assignment).map_err(|_| {
             Violation::new("G1", format!("{} is assigned {:?}", client.name, synced.assignment))
         })?;
-        if promise.is_some_and(|promise| client.simulation.ghost().binds(&promise)) {
+        let is_binding = |promise: &Promise| {
+            let ghost = client.simulation.ghost();
+            ghost.binds(promise) && !ghost.groups.may_be_of_former_life(&self.group, promise)
+        };
+        if promise.as_ref().is_some_and(is_binding) {
             let groups = &mut client.simulation.ghost().groups;
             groups.synced(&self.group, generation_id, &client.name, &assignment, asked)?;
             if is_leader {
@@ -202,11 +236,15 @@ impl Member {
             }
         }
         trace::count_work("assignments received", 1);
-        // A wait for the coordinator does not count against a member. Only without faults is it sure to have waited.
-        let has_waited =
-            client.simulation.plan.profile == Profile::Calm && sent_ms + CALM_DELAY_MS < assignment.at;
-        self.safe_until_ms = if has_waited { assignment.at + REBALANCE_TIMEOUTS_MS[0] as u64 } else { 0 };
+        // A wait for the leader does not count against a member, and one that has waited long relies on that.
+        let has_waited = sent_ms + SAFE_MS < assignment.at;
+        let until_ms = sent_ms.max(assignment.at) + SAFE_MS;
+        self.safe = promise.filter(|promise| promise.is_current).map(|promise| (until_ms, promise));
         self.assignment = Some(assignment);
+        if has_waited && client.misbehaves(1) {
+            time::sleep(LONGEST_SILENCE).await;
+            return self.beat(client, generation_id).await.map(drop);
+        }
         // On the same connection, so that the same coordinator has seen the new generation begin.
         if generation_id > 1 && client.misbehaves(3) {
             self.commit(client, generation_id - 1, true).await
@@ -280,13 +318,14 @@ impl Member {
     /// Leaves properly, or falls silent and comes back as itself or as a stranger.
     async fn drop_out(&mut self, client: &mut Client) -> Attempt {
         self.assignment = None;
-        let member_id =
-            if client.rng.one_in(3) { self.member_id.clone() } else { std::mem::take(&mut self.member_id) };
+        let member_id = self.member_id.clone();
+        if !client.rng.one_in(3) {
+            self.forget_id();
+        }
         if client.rng.one_in(2) {
             let members = vec![MemberIdentity { member_id: member_id.clone(), ..Default::default() }];
-            let (response, _) = client
-                .call(&LeaveGroupRequest { group_id: self.group.to_string(), member_id, members })
-                .await?;
+            let request = LeaveGroupRequest { group_id: self.group.to_string(), member_id, members };
+            let response = self.join_or_leave(client, &request).await?;
             self.accepted::<LeaveGroupRequest>(client, response.error_code)?;
         }
         client.pause(2 * SESSION_TIMEOUT_MS as u64).await;
@@ -301,7 +340,7 @@ fn now_ms() -> u64 {
 fn assign(client: &mut Client, joined: &JoinGroupResponse) -> Vec<SyncGroupRequestAssignment> {
     let (generation, members, proposal) = (joined.generation_id, joined.members.len(), client.rng.u64());
     let assign_one = |member: &JoinGroupResponseMember| {
-        let client = String::from_utf8_lossy(&member.metadata).trim_end().to_owned();
+        let client = member.metadata.iter().map(|&byte| char::from(byte)).take_while(|it| *it != ' ').collect();
         let encoded = serde_json::to_vec(&Assignment { generation, client, members, proposal, at: now_ms() });
         SyncGroupRequestAssignment {
             member_id: member.member_id.clone(),

@@ -4,6 +4,7 @@
 //! must follow from the state before it and from what clients have sent. Each reply must show a state that the
 //! group was in while its request was under way.
 
+mod rehearsal;
 mod replies;
 mod state;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use std::rc::Rc;
 
 use klamm_protocol::Offset;
 use klamm_protocol::records::group::OffsetCommitValue;
+use rehearsal::{Names, Stored, check_loads};
 use state::{OffsetChange, Record, State};
 pub use state::{Partition, Partitions, partitions};
 
@@ -25,6 +27,8 @@ const LEAST_RETENTION_MS: i64 = 2 * 3_600_000;
 /// A commit with this timestamp has outlived any retention.
 pub const LONG_AGO_MS: i64 = 1;
 const AWAY: i32 = -2;
+/// A group's loads are rehearsed after so many of its batches, and then whenever their number has doubled.
+const FIRST_REHEARSAL: usize = 16;
 
 /// What a client takes itself to be.
 #[derive(Clone, Debug, Default)]
@@ -62,6 +66,8 @@ pub enum Doubt {
 struct Group {
     /// Each with the end of the batch that led to it.
     states: Vec<(Offset, State)>,
+    /// Those of each state's batch.
+    records: Vec<Vec<Stored>>,
     log: Option<LogId>,
     beliefs: BTreeMap<String, Belief>,
     /// The clients that stay to the end.
@@ -117,12 +123,13 @@ impl Subscriptions {
 
 impl Ghost {
     pub(super) fn follow_groups(&mut self, log: &LogId) -> Verdict {
-        if *log.partition.topic != *OFFSETS_TOPIC || self.subscriptions.groups.is_empty() {
+        if *log.partition.topic != *OFFSETS_TOPIC {
             return Ok(());
         }
         let (committed, kept) = (self.logs[log].committed(), self.kept_partitions());
         // After a loss, clients may have heard from a branch that is gone.
         let knows_clients = self.now.group_losses == 0;
+        let names = || Names(self.logs.keys().map(|it| (it.topic_id, it.partition.topic.to_string())).collect());
         let Subscriptions { groups, taken } = &mut self.subscriptions;
         let taken = taken.entry(log.clone()).or_default();
         while let Some(last) = taken.last()
@@ -130,6 +137,7 @@ impl Ghost {
         {
             for group in groups.values_mut().filter(|group| group.log.as_ref() == Some(log)) {
                 group.states.pop_if(|(end, _)| *end == last.end());
+                group.records.truncate(group.states.len());
             }
             taken.pop();
         }
@@ -137,6 +145,9 @@ impl Ghost {
             taken.push(Rc::clone(entry));
             let mut records = BTreeMap::<_, Vec<_>>::new();
             for record in read(entry)? {
+                if record.removes_classic_group() {
+                    self.groups.removed(&record.group, self.now);
+                }
                 records.entry(record.group.clone()).or_default().push(record);
             }
             for (id, records) in records {
@@ -149,6 +160,9 @@ impl Ghost {
                             format!("in group {id}, at {log}@{}, {}", entry.base(), it.detail),
                         )
                     })?;
+                    if group.records.len() >= FIRST_REHEARSAL && group.records.len().is_power_of_two() {
+                        check_loads(&id, &group.records.concat(), &names())?;
+                    }
                 }
             }
         }
@@ -235,6 +249,7 @@ impl Group {
             self.check_grants(&before, &after, kept)?;
         }
         self.states.push((batch.end, after));
+        self.records.push(batch.records.iter().map(Record::stored).collect());
         Ok(())
     }
 

@@ -8,6 +8,8 @@ use klamm_protocol::codec::{DecodeError, Message};
 use klamm_protocol::records::consumer_group::{key_type, *};
 use klamm_protocol::records::group::{GroupMetadataValue, OffsetCommitKey, OffsetCommitValue};
 
+use super::rehearsal::Stored;
+
 const OFFSET_KEY: i16 = 1;
 const CLASSIC_KEY: i16 = 2;
 
@@ -39,6 +41,7 @@ pub struct Holding {
 pub struct Record {
     pub group: String,
     kind: i16,
+    /// Without its kind.
     key: Bytes,
     value: Option<Bytes>,
 }
@@ -54,6 +57,14 @@ impl Record {
         let kind = prefix(&mut key);
         // Every key starts with the group.
         Ok(Self { group: ConsumerGroupMetadataKey::from_bytes(key.clone(), 0)?.group_id, kind, key, value })
+    }
+
+    pub fn removes_classic_group(&self) -> bool {
+        self.kind == CLASSIC_KEY && self.value.is_none()
+    }
+
+    pub fn stored(&self) -> Stored {
+        ([&self.kind.to_be_bytes()[..], &self.key].concat().into(), self.value.clone())
     }
 
     fn value<M: Message>(&self) -> Result<Option<M>, DecodeError> {

@@ -70,6 +70,15 @@ fn a_partition_is_granted_only_once_its_owner_may_have_let_go() {
 }
 
 #[test]
+fn a_load_that_is_overtaken_misses_a_release_and_comes_to_the_same_group() {
+    let batches = [member("a", 5, true), member("a", 6, false), member("b", 6, true), member("a", 7, false)];
+    let records: Vec<_> = batches.iter().flatten().map(Record::stored).collect();
+    let read: Vec<_> = rehearsal::overtaken(&records, 2).cloned().collect();
+    assert_eq!(read, [&records[..2], &records[4..]].concat());
+    assert_eq!(check_loads("g", &records, &Names([(PARTITION.0, "t".to_owned())].into())), Ok(()));
+}
+
+#[test]
 fn epochs_only_rise() {
     for records in [epoch(4), member("a", 4, true), member("a", 6, true)] {
         assert_eq!(take(&mut group(), records).unwrap(), "G4");

@@ -7,7 +7,7 @@ use super::Theme;
 use crate::plan::{Aim, ClientKind, ClientSpec, Cluster, Plan, Scenario, choose};
 
 pub(super) const THEME: Theme =
-    Theme { scenario: Scenario::Groups, aims: &[Aim::Isr, Aim::Fencing, Aim::Mix], share_of_mix: 0, add };
+    Theme { scenario: Scenario::Groups, aims: &[Aim::Isr, Aim::Fencing, Aim::Mix], share_of_mix: 25, add };
 
 const GROUP: &str = "green";
 /// The records of more might not fit a batch.

@@ -43,6 +43,8 @@ struct Life {
     instance_id: Option<String>,
     rebalance_timeout_ms: i32,
     topics: BTreeSet<String>,
+    /// What it has just turned away from, and soon turns back to.
+    former_topics: Option<BTreeSet<String>>,
     /// Its epoch or generation. Below 1 while it has to join.
     epoch: i32,
     earlier_epoch: i32,
@@ -121,6 +123,7 @@ impl Life {
             instance_id,
             rebalance_timeout_ms: client.rng.pick(&REBALANCE_TIMEOUTS_MS),
             topics: draw_topics(client),
+            former_topics: None,
             epoch: 0,
             earlier_epoch: 0,
             is_stubborn: false,
@@ -138,13 +141,17 @@ impl Life {
 
     async fn misbehave(&mut self, client: &mut Client) -> Attempt {
         self.is_stubborn |= client.misbehaves(60);
-        if client.misbehaves(25) {
-            self.topics = draw_topics(client);
-            match &mut self.protocol {
-                Protocol::Consumer(state) => state.must_send_all = true,
-                Protocol::Classic(state) => state.must_join = true,
-            }
-            self.publish(client, None);
+        if let Some(topics) = self.former_topics.take_if(|_| !client.rng.one_in(3)) {
+            self.subscribe(client, topics);
+        } else if client.misbehaves(25) {
+            let topics = draw_topics(client);
+            self.subscribe(client, topics);
+        } else if self.former_topics.is_none() && !self.owned(client).is_empty() && client.misbehaves(12) {
+            // It may want its partitions back before it has given them up.
+            self.former_topics = Some(self.topics.clone());
+            let plan = &client.simulation.plan;
+            let others = plan.topics.iter().map(|it| &it.name).filter(|it| !self.topics.contains(*it));
+            self.subscribe(client, others.take(1).cloned().collect());
         } else if client.misbehaves(50) {
             // It may wake as a zombie.
             client.pause(2 * SUBSCRIBER_SESSION_MS as u64).await;
@@ -159,6 +166,15 @@ impl Life {
             }
         }
         Ok(())
+    }
+
+    fn subscribe(&mut self, client: &Client, topics: BTreeSet<String>) {
+        self.topics = topics;
+        match &mut self.protocol {
+            Protocol::Consumer(state) => state.must_send_all = true,
+            Protocol::Classic(state) => state.must_join = true,
+        }
+        self.publish(client, None);
     }
 
     fn late_request(&mut self, client: &mut Client) -> Late {
@@ -186,6 +202,7 @@ impl Life {
     /// Tells the ghost what it takes itself to be.
     fn publish(&self, client: &Client, at_rest: Option<Moment>) {
         let (member_id, topics) = (self.member_id.clone(), self.topics.clone());
+        let at_rest = at_rest.filter(|_| self.former_topics.is_none());
         let belief = Belief { member_id, epoch: self.epoch, topics, owned: self.owned(client), at_rest };
         client.simulation.ghost().subscriptions.believes(&self.group, &client.name, belief);
     }

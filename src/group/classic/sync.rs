@@ -20,6 +20,8 @@ impl ClassicGroup {
             self.timers.cancel(&Timer::SyncPhase);
         }
         if self.phase == Phase::Stable {
+            // As for those that had to wait, so that a member need not know whether it came before the leader.
+            self.renew_session(&id, turn.now);
             return turn.answer_sync(ticket, self.sync_response(&id));
         }
         if let Some(superseded) =

@@ -20,7 +20,7 @@ use super::Machine;
 use super::shard::Seat;
 use crate::broker::OffsetQuery;
 
-/// A read fails if its segment has just been replaced. More failures in a row than this have another cause.
+/// A read that fails is planned anew, so many times in a row, before the whole load is given up.
 const MAX_READ_FAILURES: u32 = 3;
 
 #[derive(Debug, thiserror::Error)]
@@ -77,19 +77,19 @@ pub(super) async fn load<M: Machine>(
         let read = seat.partition.read(wanted, true, Some(&news)).await.map_err(LoadError::Partition)?;
         match read.range {
             Some(range) => {
+                if klamm_hooks::buggify!("coordinator.load_is_slow") {
+                    klamm_runtime::time::sleep(std::time::Duration::from_millis(40)).await;
+                }
                 let bytes = match range.read().await {
                     Ok(bytes) => bytes,
                     Err(error) if failures == MAX_READ_FAILURES => return Err(error.into()),
                     Err(_) => {
-                        probe!("coordinator.segment_replaced_during_load");
+                        probe!("coordinator.load_read_retried");
                         failures += 1;
                         continue;
                     }
                 };
                 failures = 0;
-                if klamm_hooks::buggify!("coordinator.load_is_slow") {
-                    klamm_runtime::time::sleep(std::time::Duration::from_millis(40)).await;
-                }
                 (machine, next) = pool.run(move || replay(machine, bytes, next)).await?;
             }
             None if read.high_watermark >= end => break,
