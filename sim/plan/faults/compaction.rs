@@ -9,21 +9,44 @@ use super::episodes::{Episode, come_back};
 use super::{AT_ONCE, Author, MOMENT, cut};
 use crate::configs::Edit;
 use crate::configs::keys::{CLEANER_MAP_BYTES, CLEANER_THREADS};
-use crate::plan::{Action, Alteration, Danger, Scope, Target, Traffic, Way};
+use crate::plan::{
+    Action, Alteration, Danger, Plan, Profile, Scenario, Scope, Target, TopicSpec, Traffic, Way,
+};
 
 /// Time for a tombstone's segment to be closed, for a round to give it a horizon, and for another to remove it.
 const TWO_ROUNDS: Duration = Duration::from_millis(2_500);
 
-pub const MENU: [(usize, Episode); 7] = [
-    (8, crash_in_swap),
-    (4, fail_in_swap),
-    (4, retune_cleaner),
-    (5, keep_replica_away),
-    (4, hold_up_commits),
-    // A run leaves out some of the entries, and few runs have the replicas for this one.
-    (7, hide_absence),
-    (7, hide_absence),
-];
+pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
+    let mut menu: Vec<(usize, Episode)> = Vec::new();
+    let Some(&TopicSpec { replicas, .. }) = compacted_topic(plan) else { return menu };
+    menu.extend([(8, crash_in_swap as Episode), (4, fail_in_swap), (4, retune_cleaner)]);
+    if replicas >= 2 {
+        menu.extend([(5, keep_replica_away as Episode), (4, hold_up_commits)]);
+    }
+    if replicas >= 3 {
+        menu.push((4, hide_absence));
+    }
+    menu
+}
+
+/// Almost any other fault would spoil this episode, so many runs that suit it have it first, and alone.
+pub fn open_with_hidden_absence(author: &mut Author<'_>) {
+    let plan = author.plan;
+    let retention = Duration::from_millis(plan.cluster.get("log.cleaner.delete.retention.ms", u64::MAX));
+    let attended = author.now + TWO_ROUNDS + retention;
+    let is_apt = compacted_topic(plan).is_some_and(|topic| topic.replicas >= 3)
+        && attended + author.timeouts.replica_lag + 2 * TWO_ROUNDS < plan.length;
+    if is_apt && !author.rng.one_in(4) {
+        author.now = attended;
+        hide_absence(author);
+    }
+}
+
+/// The one that is never deleted, if the plan has the theme and faults.
+fn compacted_topic(plan: &Plan) -> Option<&TopicSpec> {
+    let topic = plan.topics.iter().find(|topic| topic.rules(&plan.cluster).compacted);
+    topic.filter(|_| plan.has_theme(Scenario::Compaction) && plan.profile != Profile::Calm)
+}
 
 fn compacted_partition(author: &mut Author<'_>) -> TopicPartition {
     let topics = author.plan.topics.iter().filter(|topic| topic.rules(&author.plan.cluster).compacted);
@@ -82,16 +105,14 @@ fn hold_up_commits(author: &mut Author<'_>) {
 
 /// A follower goes on copying, but does not hear that another has left the ISR.
 fn hide_absence(author: &mut Author<'_>) {
-    let partition = compacted_partition(author);
-    if author.plan.topics.iter().any(|topic| *topic.name == *partition.topic && topic.replicas < 3) {
-        return crash_in_swap(author);
-    }
+    let Some(topic) = compacted_topic(author.plan) else { return };
+    let partition = TopicPartition::new(topic.name.as_str(), 0);
     let (lag, nth) = (author.timeouts.replica_lag, author.rng.range(0..=3));
     let absent = Target::Follower(partition.clone(), nth + 1);
     author.strike(absent, cut(Way::Both, Traffic::Replicas, Target::All), lag + 2 * TWO_ROUNDS);
-    // Not sooner, so that it still counts towards min ISR for a session after the other has left.
-    author.now += lag - MOMENT;
     let deaf = cut(Way::Both, Traffic::Controller, Target::All);
     author.strike(Target::Follower(partition, nth), deaf, 2 * TWO_ROUNDS);
-    author.now += 2 * TWO_ROUNDS;
+    // Not sooner, so that it still counts towards min ISR for a session after the other has left.
+    author.on(Danger::IsrChange, 1);
+    author.now += lag + 2 * TWO_ROUNDS;
 }

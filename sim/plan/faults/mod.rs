@@ -6,6 +6,7 @@ mod compaction;
 mod configs;
 mod disks;
 mod episodes;
+mod groups;
 mod replicas;
 mod transactions;
 
@@ -46,10 +47,9 @@ pub(super) fn shorten_producer_expiry(plan: &mut Plan) {
 pub(super) fn draw_steps(plan: &Plan) -> Vec<Step> {
     let mut author = Author::new(plan, "faults");
     let mut menu = episodes::menu(plan);
-    if plan.has_theme(super::Scenario::Compaction) && plan.profile != Profile::Calm {
-        menu.extend(compaction::MENU);
-    }
+    menu.extend(compaction::menu(plan));
     menu.extend(transactions::menu(plan));
+    menu.extend(groups::menu(plan));
     menu.extend(configs::menu(plan));
     let whole = menu.clone();
     menu.retain(|_| !author.rng.one_in(3));
@@ -60,6 +60,7 @@ pub(super) fn draw_steps(plan: &Plan) -> Vec<Step> {
         author.set_clocks();
     }
     disks::start_near_overflow(&mut author);
+    compaction::open_with_hidden_absence(&mut author);
     loop {
         author.now += author.rng.millis(100..=longest_calm_ms);
         if author.now >= plan.length {

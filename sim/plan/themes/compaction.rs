@@ -79,7 +79,7 @@ fn add_topic(plan: &mut Plan, rng: &mut Rng, name: &str, policy: &str, fate: Fat
     let first = &plan.topics[0];
     let may_differ = matches!(plan.profile, Profile::Kill | Profile::Synced);
     let replicas = if may_differ && plan.cluster.brokers().count() >= 3 && !rng.one_in(4) {
-        settings.push(setting(MIN_ISR, rng.pick(&[1, 1, 2])));
+        settings.push(setting(MIN_ISR, rng.pick(&[1, 1, 1, 2])));
         3
     } else {
         settings.extend(first.settings.iter().filter(|(key, _)| key == MIN_ISR).cloned());
