@@ -50,7 +50,8 @@ impl Pool {
     }
 
     pub(crate) async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
-        let name = Arc::clone(&self.1);
+        // A job from a thread of another pool runs there, and stalls with that pool.
+        let name = Place::current().pool.unwrap_or_else(|| self.prefix());
         self.drive(async move {
             disk_delay(&name).await;
             let output = job();
@@ -65,11 +66,12 @@ impl Pool {
         F: Future<Output: Send> + Send + 'static,
     {
         let (place, future) = (Place::current(), Box::pin(future));
-        if place.on_pool {
+        if place.pool.is_some() {
             return future.await;
         }
         let (done, output) = oneshot::channel();
-        self.put(Box::pin(async move { drop(done.send(place.on_pool().host(future).await)) }));
+        let place = place.on_pool(self.prefix());
+        self.put(Box::pin(async move { drop(done.send(place.host(future).await)) }));
         match output.await {
             Ok(output) => output,
             // The process is dead, and this task is about to be dropped.

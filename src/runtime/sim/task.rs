@@ -17,7 +17,7 @@ use super::world::World;
 use crate::sync::{Mutex, Notify};
 
 thread_local! {
-    static PLACE: RefCell<Place> = const { RefCell::new(Place { executor: None, on_pool: false }) };
+    static PLACE: RefCell<Place> = const { RefCell::new(Place { executor: None, pool: None }) };
 }
 
 /// Madsim copies a future many times as it starts a task, so it is given only a pointer.
@@ -28,7 +28,8 @@ pub(super) type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 pub(super) struct Place {
     /// `None` is a process's main thread.
     executor: Option<Arc<Tasks>>,
-    pub on_pool: bool,
+    /// The name of the pool, if it is one of a pool's.
+    pub pool: Option<Arc<str>>,
 }
 
 impl Place {
@@ -36,13 +37,13 @@ impl Place {
         PLACE.with_borrow(Self::clone)
     }
 
-    pub fn on_pool(self) -> Self {
-        Self { on_pool: true, ..self }
+    pub fn on_pool(self, name: Arc<str>) -> Self {
+        Self { pool: Some(name), ..self }
     }
 
     /// That of the executor whose thread this is, if it is one's.
     pub fn gate(&self) -> Option<&Arc<Gate>> {
-        self.executor.as_ref().filter(|_| !self.on_pool).map(|tasks| &tasks.gate)
+        self.executor.as_ref().filter(|_| self.pool.is_none()).map(|tasks| &tasks.gate)
     }
 
     pub async fn host<T>(mut self, mut future: Boxed<T>) -> T {
@@ -139,7 +140,7 @@ impl Tasks {
         let number = state.started;
         state.started += 1;
         let membership = Membership(Arc::clone(&self), number);
-        let place = Place { executor: Some(Arc::clone(&self)), on_pool: false };
+        let place = Place { executor: Some(Arc::clone(&self)), pool: None };
         let join = madsim::task::spawn(async move {
             let _membership = membership;
             place.host(future).await
