@@ -52,6 +52,8 @@ pub(super) static MUTANTS: &[Mutant] = &[
         "A broker that learns at once of a topic's deletion and return makes no new replica."),
     mutant("log-known-by-name", "KAFKA-14616",
         "A starting broker takes a deleted topic's log for its successor's."),
+    mutant("min-isr-lowered-before-roles", "Planted",
+        "A leader that hears of a lower min ISR with its own deposition commits by its old ISR in between."),
     mutant("shrink-taken-from-reply", "KIP-966",
         "A leader that has not heard of a higher min ISR commits without a follower that is now in the ELR."),
     // The quorum and the metadata

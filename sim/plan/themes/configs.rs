@@ -20,7 +20,7 @@ const PLAIN: &str = "plain";
 pub(super) const THEME: Theme = Theme {
     scenario: Scenario::ConfigPropagation,
     aims: &[Aim::ControllerFailover, Aim::Isr, Aim::Mix, Aim::Mix],
-    share_of_mix: 0,
+    share_of_mix: 25,
     add,
 };
 
