@@ -1,4 +1,5 @@
-//! A member of a classic group that reads the first topic, and commits its output and its offset together (KIP-447).
+//! A member of a group that reads the first topic, and commits its output and its offset together (KIP-447).
+//! One group in three has the consumer protocol (KIP-848), where the member's epoch stands for the generation.
 //!
 //! It goes back to the group's offsets after each rebalance and each transaction that has not committed.
 
@@ -8,13 +9,13 @@ use bytes::Bytes;
 use klamm_metadata::OFFSETS_TOPIC;
 use klamm_protocol::codec::Request;
 use klamm_protocol::messages::*;
-use klamm_protocol::{ErrorCode, NodeId, Offset};
+use klamm_protocol::{ErrorCode, NodeId, Offset, TopicId};
 use klamm_runtime::sim::Rng;
 
 use super::session::{Session, Transaction, find_coordinator};
 use super::{FENCED, Failure, NO_COORDINATOR, NOT_OPEN, Progress, back_off, maybe_stall, settle, some_logs};
 use crate::client::{Attempt, Client, Setback};
-use crate::ghost::{LogId, Outcome, Promise, Stretch};
+use crate::ghost::{LogId, Outcome, Promise, Stretch, Violation};
 use crate::trace;
 use crate::workload::{Role, consumer};
 
@@ -25,9 +26,11 @@ const SESSION_TIMEOUT_MS: i32 = 2_000;
 const FIRST_COMMIT_WITH_GENERATION: i16 = 3;
 const FIRST_COMMIT_THAT_ADDS: i16 = 5;
 const FIRST_FETCH_WITH_GROUPS: i16 = 8;
+const FIRST_BEAT_WITH_OWN_ID: i16 = 1;
 const MOST_SETBACKS: u32 = 6;
 /// The request has done nothing, and the member must join again.
-const OUT_OF_DATE: [ErrorCode; 5] = [
+const OUT_OF_DATE: [ErrorCode; 6] = [
+    ErrorCode::FENCED_MEMBER_EPOCH,
     ErrorCode::GROUP_MAX_SIZE_REACHED,
     ErrorCode::GROUP_ID_NOT_FOUND,
     ErrorCode::REBALANCE_IN_PROGRESS,
@@ -50,6 +53,8 @@ pub struct Copier {
     generation: Option<i32>,
     /// Its partitions, each with the next offset to read unless the group has to be asked for that.
     positions: BTreeMap<i32, Option<Offset>>,
+    /// As an assignment of the consumer protocol has named it.
+    input_id: Option<TopicId>,
 }
 
 impl Role for Copier {
@@ -77,6 +82,7 @@ impl Copier {
             member_id,
             generation,
             positions,
+            input_id: None,
         }
     }
 
@@ -105,14 +111,10 @@ impl Copier {
     /// Keeps its place in the group, and reads on in one of its partitions if it has any.
     async fn read(&mut self, client: &mut Client) -> Attempt<Option<Stretch>> {
         self.connect(client).await?;
-        if let Some(generation_id) = self.generation {
-            let (group_id, member_id) = (self.group.clone(), self.member_id.clone());
-            let request = HeartbeatRequest { group_id, generation_id, member_id, group_instance_id: None };
-            let code = client.call(&request).await?.0.error_code;
-            self.accepted::<HeartbeatRequest>(client, code)?;
-        }
-        if self.generation.is_none() {
-            self.join(client).await?;
+        if Rng::stream(client.simulation.plan.seed, &self.group).one_in(3) {
+            self.beat_as_consumer(client).await?;
+        } else {
+            self.beat(client).await?;
         }
         if self.generation.is_none() || self.positions.is_empty() {
             return Ok(None);
@@ -131,6 +133,57 @@ impl Copier {
         client.connect_to_leader_of(&input).await?;
         let end = consumer::read_committed(client, &input, start).await?;
         Ok(Some(Stretch { group: self.group.clone(), partition, offsets: start..end }))
+    }
+
+    /// It is between transactions, so it gives up at once what it is asked to, and says so with the next beat.
+    async fn beat_as_consumer(&mut self, client: &mut Client) -> Attempt {
+        if self.generation.is_none() {
+            self.positions.clear();
+            self.member_id.clone_from(&client.name);
+        }
+        let owned = self.input_id.map(|topic_id| ConsumerGroupTopicPartitions {
+            topic_id,
+            partitions: self.positions.keys().copied().collect(),
+        });
+        let request = ConsumerGroupHeartbeatRequest {
+            group_id: self.group.clone(),
+            member_id: self.member_id.clone(),
+            member_epoch: self.generation.unwrap_or_default(),
+            rebalance_timeout_ms: SESSION_TIMEOUT_MS,
+            subscribed_topic_names: Some(vec![client.simulation.plan.topics[0].name.clone()]),
+            topic_partitions: Some(owned.into_iter().filter(|it| !it.partitions.is_empty()).collect()),
+            ..Default::default()
+        };
+        client.use_version::<ConsumerGroupHeartbeatRequest>(FIRST_BEAT_WITH_OWN_ID);
+        let promise = self.promise(client);
+        let (response, _) = client.call(&request).await?;
+        if !self.accepted::<ConsumerGroupHeartbeatRequest>(client, response.error_code)? {
+            return Ok(());
+        } else if promise.is_none_or(|promise| !client.simulation.ghost().binds(&promise)) {
+            self.generation = None;
+            return Err(Setback::Retry);
+        }
+        let is_same_epoch = self.generation.replace(response.member_epoch) == Some(response.member_epoch);
+        let assignment = response.assignment.ok_or_else(|| {
+            Violation::new("G4", format!("{} has sent everything, and is not told its assignment", client.name))
+        })?;
+        let known = std::mem::take(&mut self.positions);
+        for topic in assignment.topic_partitions {
+            self.input_id = Some(topic.topic_id);
+            let position = |index| known.get(&index).copied().flatten().filter(|_| is_same_epoch);
+            self.positions.extend(topic.partitions.into_iter().map(|index| (index, position(index))));
+        }
+        Ok(())
+    }
+
+    async fn beat(&mut self, client: &mut Client) -> Attempt {
+        if let Some(generation_id) = self.generation {
+            let (group_id, member_id) = (self.group.clone(), self.member_id.clone());
+            let request = HeartbeatRequest { group_id, generation_id, member_id, group_instance_id: None };
+            let code = client.call(&request).await?.0.error_code;
+            self.accepted::<HeartbeatRequest>(client, code)?;
+        }
+        if self.generation.is_none() { self.join(client).await } else { Ok(()) }
     }
 
     async fn join(&mut self, client: &mut Client) -> Attempt {
