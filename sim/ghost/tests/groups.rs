@@ -15,6 +15,16 @@ fn a_generation_has_one_leader_and_one_assignment() {
 }
 
 #[test]
+fn generations_start_again_only_in_a_group_that_has_expired() {
+    let (mut groups, now) = (Groups::default(), Moment::default());
+    groups.leads("g", 1, "a", now).unwrap();
+    groups.removed("other", now);
+    assert_eq!(broken(groups.leads("g", 1, "b", now)), "G1");
+    groups.removed("g", now);
+    groups.leads("g", 1, "b", now).unwrap();
+}
+
+#[test]
 fn a_stale_commit_is_refused_and_a_refused_one_is_never_read() {
     let (mut groups, now) = (Groups::default(), Moment::default());
     let offset = groups.commit("g", 0, now);

@@ -142,6 +142,18 @@ fn heartbeats_do_not_save_a_follower_that_never_syncs() {
 }
 
 #[test]
+fn a_session_starts_with_the_assignment_whether_or_not_the_member_waited_for_it() {
+    let mut bench = Bench::new();
+    let [leader, early, late] = bench.gather([newcomer(), newcomer(), newcomer()]);
+    bench.send_sync(&sync(&early));
+    bench.wait_beating(SESSION / 2, &[&leader]);
+    bench.send_sync(&sync(&leader));
+    bench.send_sync(&sync(&late));
+    bench.wait_beating(SESSION - Duration::from_secs(1), &[&leader]);
+    assert_eq!((bench.heartbeat(&early), bench.heartbeat(&late)), (Ok(()), Ok(())));
+}
+
+#[test]
 fn silent_members_are_removed_until_the_group_is_empty() {
     let mut bench = Bench::new();
     let [talker, _] = bench.settle([newcomer(), newcomer()]);
