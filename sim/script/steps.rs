@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use klamm_metadata::{FEATURES, OFFSETS_TOPIC};
+use klamm_metadata::{FEATURES, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use klamm_protocol::{NodeId, Offset, TopicPartition};
 use klamm_runtime::sim::{Blockage, DiskCalls};
 
@@ -206,12 +206,13 @@ fn read_target(word: &Word, plan: &Plan, has_cue: bool) -> Reading<Target> {
 
 fn read_partition(word: &Word, text: &str, plan: &Plan) -> Reading<TopicPartition> {
     let offsets = (OFFSETS_TOPIC, plan.cluster.get("offsets.topic.num.partitions", 50));
+    let transactions = (TRANSACTIONS_TOPIC, plan.cluster.get("transaction.state.log.num.partitions", 50));
     let topics = plan.topics.iter().map(|topic| (topic.name.as_str(), topic.partitions));
     let parts = text.rsplit_once('-').and_then(|(name, index)| Some((name, index.parse().ok()?)));
     let Some((name, index)) = parts else {
         return Err(word.slip("expected a topic and a partition, such as events-0"));
     };
-    match topics.clone().chain([offsets]).find(|(known, _)| *known == name) {
+    match topics.clone().chain([offsets, transactions]).find(|(known, _)| *known == name) {
         Some((_, count)) if (0..count).contains(&index) => Ok(TopicPartition::new(name, index)),
         Some((_, count)) => {
             Err(word.slip(format_args!("no such partition; the last is {name}-{}", count - 1)))

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use klamm_metadata::{MetadataVersion, OFFSETS_TOPIC};
+use klamm_metadata::{MetadataVersion, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use klamm_protocol::{NodeId, TopicPartition};
 
 use super::search::Failure;
@@ -101,9 +101,8 @@ fn aim_anew(Plan { topics, steps, frozen, .. }: &mut Plan) {
             Target::Leader(name) | Target::Follower(name, _) => Some(name),
             _ => None,
         };
-        for name in
-            aimed_at.into_iter().chain(action.partition_mut()).filter(|name| *name.topic != *OFFSETS_TOPIC)
-        {
+        let names = aimed_at.into_iter().chain(action.partition_mut());
+        for name in names.filter(|name| ![OFFSETS_TOPIC, TRANSACTIONS_TOPIC].contains(&&*name.topic)) {
             let topic = topics.iter().find(|topic| *topic.name == *name.topic).unwrap_or(&topics[0]);
             *name = TopicPartition::new(topic.name.as_str(), name.partition.min(topic.partitions - 1));
         }

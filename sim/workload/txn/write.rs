@@ -64,7 +64,7 @@ impl Session {
         let leader = client.connect_to_leader_of(&pending[0].0).await?;
         let requests = in_requests(client, leader, pending);
         // Under the old protocol no epoch fences a write that the abort then overtakes.
-        if client.misbehaves(if txn.is_bumping { 40 } else { 6 }) {
+        if client.misbehaves(if txn.is_bumping { 40 } else { 5 }) {
             trace::count_fault("transactional writes given up in flight", 1);
             let send = self.lone_flight(client, txn, &requests[0]);
             self.stragglers.leave_behind(client, 0, send);
