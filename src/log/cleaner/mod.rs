@@ -80,8 +80,13 @@ impl Plan {
         self.groups.iter().flatten().any(|old| old.size > 0 && old.end > self.dirty_from)
     }
 
+    /// Keeps the tombstones and markers from `offset` on, whatever else is allowed.
+    pub fn spare_from(&mut self, offset: Offset) {
+        self.terms.spared_from = offset;
+    }
+
     /// Lets the round remove tombstones and markers whose time is up. Every replica must have all that the log
-    /// had committed when this was planned.
+    /// had committed when this was planned, apart from what is spared.
     pub fn allow_purging(&mut self) {
         self.terms.may_purge = true;
     }

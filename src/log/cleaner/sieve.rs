@@ -35,6 +35,8 @@ pub(crate) struct Terms {
     pub delete_retention_ms: i64,
     /// Whether every replica is known to have the tombstones and markers, so that they may go.
     pub may_purge: bool,
+    /// That knowledge ends here.
+    pub spared_from: Offset,
     pub producers: BTreeMap<ProducerId, LastBatch>,
     /// By producer and marker.
     pub aborted: BTreeMap<(ProducerId, Offset), AbortedTransaction>,
@@ -200,7 +202,10 @@ impl Sieve {
     }
 
     fn has_expired(&self, header: &BatchHeader) -> bool {
-        self.terms.may_purge && header.delete_horizon().is_some_and(|horizon| horizon <= self.terms.now_ms)
+        let Terms { may_purge, spared_from, now_ms, .. } = self.terms;
+        may_purge
+            && header.last_offset() < spared_from
+            && header.delete_horizon().is_some_and(|horizon| horizon <= now_ms)
     }
 
     /// Notes that the batch waits for its horizon. Gives that, unless the batch has it already.

@@ -103,6 +103,7 @@ impl Log {
                 now_ms,
                 delete_retention_ms: config.delete_retention_ms,
                 may_purge: false,
+                spared_from: end,
                 producers: producers.collect(),
                 aborted: aborted.map(|&it| ((it.producer_id, it.last_offset), it)).collect(),
             },

@@ -174,6 +174,27 @@ fn a_tombstone_goes_after_its_horizon_and_only_if_every_replica_has_it() {
 }
 
 #[test]
+fn a_spared_tombstone_outlives_its_horizon_and_calls_for_another_round() {
+    block_on(async {
+        let site = compacted(ROOMY).await;
+        let mut node = site.start().await;
+        node.put(&["a", "b", "z=1"]).await;
+        node.clean(T0).await;
+        let now_ms = T0 + RETENTION_MS;
+        let (mut plan, (config, pace)) = (node.log.plan_cleaning(now_ms).unwrap(), cleaner(ROOMY));
+        plan.spare_from(Offset(1));
+        plan.allow_purging();
+        let mut round = plan.map_keys(&config, pace).await.unwrap();
+        while let Some(cleaned) = round.clean_next().await.unwrap() {
+            node.log.install(cleaned).ok().unwrap().finish().await.unwrap();
+        }
+        node.log.finish_cleaning(&round);
+        assert_eq!(node.contents().await, "1:b 2:z=1");
+        assert!(node.log.cleaning_urgency(at(now_ms), true).is_some());
+    });
+}
+
+#[test]
 fn a_map_of_one_key_gets_there_in_more_rounds() {
     block_on(async {
         let site = compacted(ROOMY).await;

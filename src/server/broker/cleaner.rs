@@ -14,6 +14,7 @@ use klamm_log::{Pace, Plan};
 use klamm_metadata::METADATA_TOPIC;
 use klamm_protocol::messages::{
     DescribeQuorumRequest, DescribeQuorumRequestPartitionData, DescribeQuorumRequestTopicData,
+    DescribeQuorumResponsePartitionData,
 };
 use klamm_replication::PartitionId;
 use klamm_runtime::select;
@@ -101,9 +102,10 @@ impl<'a> Crew<'a> {
     }
 
     async fn survey(&self) {
-        let mut due = Vec::new();
+        let (mut due, staleness) = (Vec::new(), self.staleness());
         for partition in self.broker.view().hosted.values() {
-            due.extend(partition.cleaning_urgency().await.map(|urgency| (urgency, Arc::clone(partition))));
+            let urgency = partition.cleaning_urgency(staleness).await;
+            due.extend(urgency.map(|urgency| (urgency, Arc::clone(partition))));
         }
         due.sort_by(|(one, _), (other, _)| {
             one.is_overdue.cmp(&other.is_overdue).then(one.dirty_ratio.total_cmp(&other.dirty_ratio))
@@ -169,6 +171,15 @@ impl<'a> Crew<'a> {
         Ok(true)
     }
 
+    /// How long ago a controller whose answer is taken may have been deposed. A majority has fetched from it within
+    /// the quorum's timeout, and those fetches may have been under way for as long again.
+    fn staleness(&self) -> Duration {
+        if mutant!("stale-isr-trusted") {
+            return Duration::ZERO;
+        }
+        2 * self.broker.settings.current().quorum.fetch_timeout
+    }
+
     /// Waits until all the metadata that is committed now has been applied. Without that, a broker that is cut off
     /// from the controller would go on taking an ISR for complete while its leader commits without a replica.
     async fn confirm_metadata(&self) -> bool {
@@ -186,7 +197,8 @@ impl<'a> Crew<'a> {
             let response = self.broker.channel.call(request, deadline).await.ok()?;
             let quorum =
                 response.topics.first()?.partitions.first().filter(|it| !it.error_code.is_error())?;
-            let end = quorum.high_watermark.known()?;
+            let fetch_timeout = self.broker.settings.current().quorum.fetch_timeout;
+            let end = quorum.high_watermark.known().filter(|_| has_majority(quorum, fetch_timeout))?;
             let applied = self.broker.views.wait_for(|view| view.image.offset() + 1 >= end);
             time::timeout_at(deadline, applied).await.ok()
         };
@@ -198,5 +210,37 @@ impl<'a> Crew<'a> {
             probe!("cleaner.metadata_unconfirmed");
         }
         is_current
+    }
+}
+
+/// Whether most voters have fetched from the leader `within` that time. It gives the present as its own last fetch.
+fn has_majority(quorum: &DescribeQuorumResponsePartitionData, within: Duration) -> bool {
+    let voters = &quorum.current_voters;
+    let now_ms = voters.iter().chain(&quorum.observers).map(|it| it.last_fetch_timestamp).max().unwrap_or(0);
+    let ages_ms = voters.iter().map(|voter| now_ms.abs_diff(voter.last_fetch_timestamp));
+    2 * ages_ms.filter(|&age| Duration::from_millis(age) <= within).count() > voters.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use klamm_protocol::messages::DescribeQuorumReplicaState;
+
+    use super::*;
+
+    #[test]
+    fn a_controller_is_believed_only_while_most_voters_fetch_from_it() {
+        let is_believed = |fetched_ms: &[i64]| {
+            let voter = |&last_fetch_timestamp: &i64| DescribeQuorumReplicaState {
+                last_fetch_timestamp,
+                ..Default::default()
+            };
+            let current_voters = fetched_ms.iter().map(voter).collect();
+            let quorum = DescribeQuorumResponsePartitionData { current_voters, ..Default::default() };
+            has_majority(&quorum, Duration::from_secs(2))
+        };
+        assert!(is_believed(&[9_000]));
+        assert!(is_believed(&[9_000, 7_000, -1]));
+        assert!(!is_believed(&[9_000, 6_999, -1]));
+        assert!(!is_believed(&[9_000, 9_000, 0, 0]));
     }
 }

@@ -2,16 +2,25 @@
 //!
 //! A replica that is away would miss a tombstone that is removed meanwhile, and bring the key back. So they go only
 //! when every assigned replica has been in the ISR for the whole of `delete.retention.ms`. Kafka has no such rule.
+//!
+//! Even metadata that a controller has just confirmed is a little old, since that controller may have been deposed.
+//! So it speaks only for what had been committed a while before.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use klamm_clock::millis;
 use klamm_hooks::{mutant, probe};
 use klamm_log::{Cleaned, Error, Plan, Round, Swap, Urgency};
+use klamm_protocol::Offset;
 use klamm_runtime::time::{self, Instant};
 use tracing::{error, warn};
 
 use super::{Partition, State};
+
+/// The high watermark is noted at most so often in the time by which metadata can be out of date.
+const SIGHTINGS: u32 = 4;
 
 /// What the metadata that has been applied shows of a partition's ISR.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,6 +38,10 @@ pub(in crate::broker) enum Attendance {
 pub(super) struct Roll {
     attendance: Attendance,
     partition_epoch: i32,
+    /// Where the high watermark has been of late, oldest first.
+    sightings: VecDeque<(Instant, Offset)>,
+    /// Where it was before any change of the ISR that confirmed metadata could lack.
+    settled: Offset,
 }
 
 impl Roll {
@@ -36,7 +49,7 @@ impl Roll {
         // In a change that was skipped, a replica may have been away.
         let is_next = decided.partition_epoch <= self.partition_epoch.saturating_add(1);
         self.partition_epoch = decided.partition_epoch;
-        self.attendance = match self.attendance {
+        let attendance = match self.attendance {
             _ if decided.replicas.len() == 1 || mutant!("absent-replica-ignored") => Attendance::Alone,
             _ if decided.replicas.iter().any(|replica| !decided.isr.contains(replica)) => {
                 Attendance::Incomplete
@@ -44,13 +57,27 @@ impl Roll {
             unbroken @ Attendance::Complete { .. } if is_next => unbroken,
             _ => Attendance::Complete { since: now },
         };
+        if attendance != self.attendance {
+            *self = Self { attendance, partition_epoch: self.partition_epoch, ..Self::default() };
+        }
+    }
+
+    fn sight(&mut self, high_watermark: Offset, staleness: Duration, now: Instant) {
+        if self.sightings.back().is_none_or(|&(last, _)| now - last >= staleness / SIGHTINGS) {
+            self.sightings.push_back((now, high_watermark));
+        }
+        while let Some((_, offset)) = self.sightings.pop_front_if(|(at, _)| now - *at >= staleness) {
+            self.settled = offset;
+        }
     }
 }
 
 impl Partition {
-    pub(in crate::broker) async fn cleaning_urgency(&self) -> Option<Urgency> {
+    /// `staleness` is the most by which confirmed metadata can be out of date.
+    pub(in crate::broker) async fn cleaning_urgency(&self, staleness: Duration) -> Option<Urgency> {
         self.config.load().compaction?;
-        let state = self.state.lock().await;
+        let state = &mut *self.state.lock().await;
+        state.roll.sight(state.log.high_watermark(), staleness, time::instant());
         state.log.cleaning_urgency(time::now(), state.grounds_to_purge().is_some())
     }
 
@@ -67,7 +94,11 @@ impl Partition {
     /// Also gives the attendance, if that would let the round purge.
     pub(in crate::broker) async fn plan_cleaning(&self) -> Option<(Plan, Option<Attendance>)> {
         let state = self.state.lock().await;
-        Some((state.log.plan_cleaning(time::wall_ms())?, state.grounds_to_purge()))
+        let mut plan = state.log.plan_cleaning(time::wall_ms())?;
+        if state.roll.attendance != Attendance::Alone {
+            plan.spare_from(state.roll.settled);
+        }
+        Some((plan, state.grounds_to_purge()))
     }
 
     /// Gives the segment back if the log has moved on, or if it was purged on `grounds` that no longer hold.
