@@ -134,6 +134,10 @@ impl Compaction {
         self.remains.get(&(node, name(entry.header()))).unwrap_or(&Remains::Whole)
     }
 
+    pub(super) fn has_nothing(&self, node: NodeId, entry: &Entry) -> bool {
+        *self.remains(node, entry) == Remains::Nothing
+    }
+
     fn is_superseded(&self, line: &Line) -> bool {
         let Some(key) = &line.key else { return true };
         let replaces = |(offset, entry): &(Offset, Rc<Entry>)| {

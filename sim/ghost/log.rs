@@ -178,8 +178,11 @@ impl History {
         let (deletable, latest, may_fork) =
             (self.deletable_below, self.latest_epoch, self.durability == Durability::Lossy);
         let role = self.replica(node).role;
-        self.replica(node).cut(end, |entry| match role {
-            _ if is_excused || entry.end() <= deletable => true,
+        // A cut inside a cleaner's gap ends the log where the gap begins.
+        let is_in_gap = |entry: &Entry| self.compaction.as_ref().is_some_and(|it| it.has_nothing(node, entry));
+        let replica = self.replicas.get_mut(&node).expect("it has just been seen");
+        replica.cut(end, |entry| match role {
+            _ if is_excused || entry.end() <= deletable || is_in_gap(entry) => true,
             Some(Role::Follower(epoch)) => {
                 entry.committed_in.get().is_none_or(|committed| committed > epoch)
                     || (may_fork && epoch < latest)

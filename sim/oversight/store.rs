@@ -197,7 +197,8 @@ impl Store {
     pub fn follow(&mut self, event: &DiskEvent) -> Option<Change> {
         match event {
             DiskEvent::Written { path, position, bytes } => self.written(path, *position, bytes),
-            DiskEvent::Created(path) | DiskEvent::Truncated(path) => self.replaced(path),
+            DiskEvent::Created(path) => self.replaced(path),
+            DiskEvent::Truncated(path) => self.truncated(path),
             DiskEvent::Renamed { from, to } if is_swap(from) || is_swap(to) => {
                 self.swap_changed(to.parent()?)
             }
@@ -297,6 +298,20 @@ impl Store {
             None if !path.ends_with(TOPIC_ID_FILE) => None,
             _ => self.replaced(path),
         }
+    }
+
+    /// A cut inside a cleaner's gap ends the log where the gap begins. That removes nothing of what was in it.
+    fn truncated(&mut self, path: &Path) -> Option<Change> {
+        let len = self.disk.read(path).map_or(0, |bytes| bytes.len());
+        let gap = self.segment(path).map_or(0, |(_, log, base)| {
+            let beyond = &log.places[log.places.partition_point(|&place| place <= (base, len))..];
+            beyond.iter().skip(1).take_while(|&place| place.0 == base && *place == beyond[0]).count()
+        });
+        let mut change = self.replaced(path)?;
+        if let Change::Cut { batches, .. } = &mut change {
+            batches.drain(..gap.min(batches.len()));
+        }
+        Some(change)
     }
 
     /// The file at `path` may hold anything now.

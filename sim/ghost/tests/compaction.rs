@@ -96,6 +96,17 @@ fn a_follower_or_a_reader_may_skip_only_what_may_be_gone() {
 }
 
 #[test]
+fn a_cut_is_blamed_for_what_it_removes_and_not_for_the_gap_before_that() {
+    let mut story = compacted();
+    story.follow(SECOND);
+    let batches = ["z", "a", "a"].map(|key| story.put(key, Some("1")));
+    story.commit(3).unwrap();
+    [0, 2].into_iter().for_each(|index| story.place(SECOND, &batches[index]).unwrap());
+    let violation = story.history().cut(SECOND, Offset(1), false).unwrap_err();
+    assert!(violation.detail.ends_with("the committed batch at 2"), "{violation}");
+}
+
+#[test]
 fn a_batch_with_anything_changed_is_no_remnant() {
     let batch = |value: &[u8]| BatchBuilder::new().push(0, Some(b"a"), Some(value)).build().to_batch();
     assert_eq!(Remains::of(&batch(b"1"), &batch(b"2")), None);
