@@ -78,6 +78,30 @@ fn a_seeds_plan_runs_as_the_seed_does() {
     }
 }
 
+/// The controller's own cleaner goes on getting answers from it, while its successor drops the absent replica.
+#[test]
+fn a_deposed_controller_cannot_vouch_for_an_absent_replica() {
+    const PLAN: &str = "
+        profile kill
+        length 24s
+        node 1,2,3 broker,controller
+        set controller.quorum.fetch.timeout.ms=4000 replica.lag.time.max.ms=1000
+        set log.cleaner.backoff.ms=50 log.cleaner.delete.retention.ms=0 log.cleaner.min.cleanable.ratio=0
+        topic t replicas=3 cleanup.policy=compact internal.segment.bytes=1024 min.insync.replicas=1
+        client one producer t
+        client two producer t
+        at 3s follower:t-0:0 cut traffic=replicas for 8s
+        at 3s on isr-change controller cut traffic=controller for 7s
+        at 15s follower:t-0:1 cut traffic=replicas for 8s
+        at 15s on isr-change controller cut traffic=controller for 7s";
+
+    let desk = Desk::with(&[("plan", PLAN)]);
+    for seed in STORY_SEEDS {
+        let Outcome { code, out, err } = desk.sim(&format!("run --plan plan --seed {seed}"));
+        assert_eq!(code, Some(0), "seed {seed}:\n{out}{err}");
+    }
+}
+
 #[test]
 fn a_mistake_ends_with_code_2_and_runs_nothing() {
     let desk = Desk::with(&[("bad.plan", "\nat 5s node:9 kill\n"), ("empty.plan", "# nothing")]);
