@@ -13,22 +13,29 @@ use crate::plan::{
     Action, Alteration, Danger, EXTRA_PORT, EXTRA_PORTS, Plan, Profile, Scenario, Scope, Target, Traffic, Way,
 };
 
+/// By then most runs have their topics.
+const TOPICS_CREATED: Duration = Duration::from_millis(2_500);
+
 pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
     let mut menu: Vec<(usize, Episode)> = Vec::new();
     if plan.has_theme(Scenario::ConfigPropagation) && plan.profile != Profile::Calm {
         menu.extend([(5, alter_and_restart as Episode), (4, alter_in_absence), (4, alter_in_failover)]);
         menu.push((2, move_listener));
-        // The budget counts on the ELR, which a new minimum clears.
-        if plan.profile != Profile::Budgeted {
-            menu.extend([(4, lower_unheard as Episode), (3, alter_below_minimum)]);
-            menu.push((if plan.cluster.has_elr { 12 } else { 2 }, raise_unheard));
-        }
+    }
+    if moves_minimum(plan) {
+        menu.extend([(4, raise_unheard as Episode), (3, lower_unheard), (3, alter_below_minimum)]);
     }
     menu
 }
 
+/// Whether min ISR may change amid faults. A budget counts on the ELR, which a new minimum clears.
+fn moves_minimum(plan: &Plan) -> bool {
+    plan.has_theme(Scenario::ConfigPropagation) && !matches!(plan.profile, Profile::Calm | Profile::Budgeted)
+}
+
 /// Changes at all times, whatever else goes on.
 pub fn sprinkle(author: &mut Author<'_>) {
+    let opening = if moves_minimum(author.plan) { open(author) } else { Duration::ZERO };
     let longest_gap = Duration::from_millis(author.rng.pick(&[600, 1_500, 4_000]));
     author.now = Duration::ZERO;
     while author.now < author.plan.length && author.plan.has_theme(Scenario::ConfigPropagation) {
@@ -36,8 +43,32 @@ pub fn sprinkle(author: &mut Author<'_>) {
         // Several at one moment race each other, and can share a batch.
         for _ in 0..author.rng.pick(&[1, 1, 1, 3]) {
             alter(author);
+            author.steps.pop_if(|step| {
+                step.at < opening && matches!(&step.fault.action, Action::Alter(it) if it.moves(MIN_ISR))
+            });
         }
     }
+}
+
+/// Puts the episodes that try the ELR before all others, and gives their end. They are long, and any fault spoils them.
+fn open(author: &mut Author<'_>) -> Duration {
+    if !author.plan.cluster.has_elr || cast(author).is_none() {
+        return Duration::ZERO;
+    }
+    let (others, mut end) = (author.steps.len(), Duration::ZERO);
+    let episodes: &[Episode] = if author.rng.one_in(4) { &[lower_unheard] } else { &[raise_unheard, lower_unheard] };
+    for episode in episodes {
+        let before = author.steps.len();
+        author.now = TOPICS_CREATED.max(end + 2 * MOMENT);
+        episode(author);
+        match author.now <= author.plan.length * 3 / 4 {
+            true => end = Duration::from_millis(author.now.as_millis() as u64),
+            false => author.steps.truncate(before),
+        }
+    }
+    // The clocks are set at the very start.
+    author.steps[..others].iter_mut().filter(|step| !step.at.is_zero()).for_each(|step| step.at += end);
+    end
 }
 
 fn alter(author: &mut Author<'_>) {
@@ -73,10 +104,18 @@ fn alter_in_absence(author: &mut Author<'_>) {
     let (broker, action, span) =
         (author.any_broker(), author.outage(), author.beyond(author.timeouts.session));
     let action = if author.rng.one_in(3) { Action::StallMetadata } else { action };
+    let fenced = author.now + author.timeouts.session;
     author.strike(broker, action, span);
     for _ in 0..5 {
         author.wait(span / 4);
         alter(author);
+    }
+    // A partition that only this broker has is without an ISR by now, and must keep its ELR.
+    if moves_minimum(author.plan) {
+        let edits = vec![(MIN_ISR.to_owned(), Edit::Set(author.rng.range(1..=2).to_string()))];
+        let other = author.any_broker();
+        author.now = author.now.max(fenced);
+        author.strike(other, Action::Alter(Alteration::new(Scope::Cluster, edits)), AT_ONCE);
     }
 }
 
@@ -130,11 +169,12 @@ fn raise_unheard(author: &mut Author<'_>) {
 
 /// A leader with writes that it may not commit hears at once that it is deposed, and that min ISR has fallen.
 fn lower_unheard(author: &mut Author<'_>) {
-    let Some((leader, follower)) = fall_below_minimum(author, 2 * author.timeouts.session) else { return };
+    let Some((leader, _)) = fall_below_minimum(author, 2 * author.timeouts.session) else { return };
     let deposed = author.timeouts.session + author.timeouts.quorum_fetch;
-    author.strike(leader, cut(Way::Both, Traffic::Nodes, Target::All), deposed + 3 * MOMENT);
+    author.strike(leader.clone(), cut(Way::Both, Traffic::Nodes, Target::All), deposed + 3 * MOMENT);
     author.now += deposed;
-    set(author, follower, MIN_ISR, 1);
+    // By now the role is its successor's.
+    set(author, leader, MIN_ISR, 1);
     author.now += 3 * MOMENT;
 }
 
