@@ -91,8 +91,11 @@ impl Audit<'_> {
             };
             let is_ready =
                 |it: &&Segment| it.end() <= cleaned || !it.batches.iter().any(|(_, batch)| is_young(batch));
+            // A transaction hangs for good if its coordinator has lost it. Whether one may is for L5 to say.
+            let open = first_open(self.ghost.borrow_mut().log(&folder.log).replica(self.spec.id).held());
+            let is_stable = |it: &&Segment| open.is_none_or(|open| it.end() <= open);
             let (dirty, clean): (Vec<_>, Vec<_>) =
-                segments.iter().take_while(is_ready).partition(|it| it.end() > cleaned);
+                segments.iter().take_while(is_stable).take_while(is_ready).partition(|it| it.end() > cleaned);
             let [dirty_bytes, clean_bytes] =
                 [&dirty, &clean].map(|part| part.iter().map(|it| it.len).sum::<usize>());
             require!(
@@ -114,6 +117,19 @@ impl Audit<'_> {
         }
         Ok(())
     }
+}
+
+/// Where the earliest transaction begins that has no marker among `held`.
+fn first_open(held: &[Held]) -> Option<Offset> {
+    let mut open = BTreeMap::new();
+    for header in held.iter().map(|it| it.header()).filter(|it| it.is_transactional()) {
+        if header.is_control() {
+            open.remove(&header.producer_id);
+        } else {
+            open.entry(header.producer_id).or_insert(header.base_offset);
+        }
+    }
+    open.into_values().min()
 }
 
 /// D1 and D5: `segments` have what may be left of the batches that the node holds from their start up to `end`.
