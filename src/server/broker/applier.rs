@@ -3,17 +3,18 @@
 //! It works from the difference between two images, so the first image, one change and many changes at once
 //! all take the same path. Deletions come first, because a name may be in use again (KAFKA-14616).
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use klamm_config::LogConfig;
-use klamm_hooks::{mutant, observe};
+use klamm_hooks::{mutant, observe, probe};
 use klamm_log::{Log, Replica};
 use klamm_metadata::{Delta, Image, Overrides, PartitionDelta, Topic};
 use klamm_protocol::{NodeId, TopicId, TopicPartition};
-use klamm_runtime::select;
 use klamm_runtime::sync::{Latch, Watch};
+use klamm_runtime::{select, time};
 use tracing::{error, info};
 
 use super::{Broker, Fetchers, Partition, View};
@@ -21,6 +22,8 @@ use crate::{Configured, Equipped, Error};
 
 /// How many logs are synced and closed at a time.
 const CLOSING_AT_ONCE: usize = 32;
+/// A log that could not be created is tried again with each image, and after this long without one.
+const CREATION_PAUSE: Duration = Duration::from_secs(1);
 
 /// Logs that were found on disk, and are waiting for their partitions.
 type Recovered = BTreeMap<TopicPartition, Log>;
@@ -30,11 +33,13 @@ type Reconfiguration = (Arc<Partition>, Arc<LogConfig>);
 pub(crate) struct Applier {
     broker: Arc<Broker>,
     fetchers: Fetchers,
+    /// The replicas of this node whose logs could not be created.
+    uncreated: BTreeSet<(TopicId, i32)>,
 }
 
 impl Applier {
     pub fn new(broker: Arc<Broker>, fetchers: Fetchers) -> Self {
-        Self { broker, fetchers }
+        Self { broker, fetchers, uncreated: BTreeSet::new() }
     }
 
     /// Recovers the logs that `image` gives this node, and applies it. It gives up once `stop` is set.
@@ -69,6 +74,7 @@ impl Applier {
             let image = select! {
                 () = stop.wait() => return,
                 image = images.wait_for(is_next) => image,
+                () = time::sleep(CREATION_PAUSE), if !self.uncreated.is_empty() => Arc::clone(&applied),
             };
             self.apply(&image).await;
         }
@@ -87,8 +93,9 @@ impl Applier {
 
     async fn apply_with(&mut self, image: &Arc<Image>, recovered: Recovered) {
         let (before, mut view) = (self.broker.view(), self.view_at(image).await);
-        let delta = Delta::between(&before.image, image);
+        let mut delta = Delta::between(&before.image, image);
         super::ignored_settings::warn_of_new(&before.image, image, &delta);
+        self.add_uncreated(&mut delta, image);
         for topic in &delta.deleted_topics {
             for (index, _) in before.hosted_of(topic.id) {
                 self.remove(&mut view, topic.id, index).await;
@@ -134,8 +141,19 @@ impl Applier {
         Configured { image, config, replicas: replicas.collect() }
     }
 
+    /// They count as new until their logs exist.
+    fn add_uncreated<'a>(&self, delta: &mut Delta<'a>, image: &'a Image) {
+        delta.partitions.retain(|change| !self.uncreated.contains(&(change.topic.id, change.index)));
+        delta.partitions.extend(self.uncreated.iter().filter_map(|&(id, index)| {
+            probe!("broker.creation_retried");
+            let topic = image.topic_by_id(id)?;
+            Some(PartitionDelta { topic, index, old: None, new: topic.partition(index)? })
+        }));
+    }
+
     /// Hosts the replicas that are new to this node, creating the logs that recovery did not find.
-    async fn open(&self, view: &mut View, delta: &Delta<'_>, mut recovered: Recovered) {
+    async fn open(&mut self, view: &mut View, delta: &Delta<'_>, mut recovered: Recovered) {
+        let failed_before = std::mem::take(&mut self.uncreated);
         let was_ours = |change: &PartitionDelta| {
             change.old.is_some_and(|old| old.replicas.contains(&self.node()))
                 || mutant!("recreated-topic-not-created")
@@ -152,15 +170,19 @@ impl Applier {
         let opened =
             found.iter().filter_map(|replica| Some((replica, Ok(recovered.remove(&replica.partition)?))));
         for (replica, log) in opened.chain(missing.iter().zip(created)) {
+            let (name, id) = (&replica.partition, (replica.topic_id, replica.partition.partition));
             match log {
                 Ok(log) => {
-                    view.hosted.insert(
-                        (replica.topic_id, replica.partition.partition),
-                        Partition::new(log, Arc::clone(&self.broker.proposals)),
-                    );
+                    if failed_before.contains(&id) {
+                        info!("partition {name} has its log now");
+                    }
+                    view.hosted.insert(id, Partition::new(log, Arc::clone(&self.broker.proposals)));
                 }
                 Err(error) => {
-                    error!("partition {} is offline until the next start: {error}", replica.partition)
+                    if !failed_before.contains(&id) {
+                        error!("partition {name} is offline here until its log can be created: {error}");
+                    }
+                    self.uncreated.insert(id);
                 }
             }
         }
