@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use klamm_pattern::Pattern;
 use klamm_protocol::messages::{
     DescribedTransaction, DescribedTransactionTopic, ListTransactionsRequest, ListedTransaction,
 };
 use klamm_protocol::{ErrorCode, ProducerId};
-use regex_lite::{Regex, RegexBuilder};
 
 use crate::{Coordinator, State, by_topic};
 
 /// States that Kafka passes through in memory. A filter may name them, and no id here is ever in one.
 const PASSING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
-/// The most that a compiled pattern may take, which also bounds the time for each character of an id.
-const MAX_PATTERN_BYTES: usize = 256 << 10;
+/// The most [cost](Pattern::cost) that one slice of matching begins.
+const SLICE: usize = 64 << 10;
 
 /// Which ids to list.
 pub struct Filter {
@@ -22,7 +22,7 @@ pub struct Filter {
     states: Vec<State>,
     producer_ids: BTreeSet<ProducerId>,
     longer_than_ms: Option<i64>,
-    pattern: Option<Regex>,
+    pattern: Option<Pattern>,
 }
 
 impl Filter {
@@ -37,21 +37,27 @@ impl Filter {
             states,
             producer_ids: request.producer_id_filters.into_iter().collect(),
             longer_than_ms: (request.duration_filter >= 0).then_some(request.duration_filter),
-            pattern: pattern.as_deref().map(whole_match).transpose()?,
+            pattern: pattern
+                .as_deref()
+                .map(Pattern::for_ids)
+                .transpose()
+                .or(Err(ErrorCode::INVALID_REGULAR_EXPRESSION))?,
         })
     }
 
-    /// It may take long, so it is kept apart from [`Coordinator::list`].
-    pub fn matches_id(&self, id: &str) -> bool {
-        self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(id))
+    /// Takes a slice off `listed`, and gives those that match the pattern. It may take long, so it is kept apart
+    /// from [`Coordinator::list`].
+    pub fn match_some(&self, listed: &mut Vec<ListedTransaction>) -> Vec<ListedTransaction> {
+        let Some(pattern) = &self.pattern else { return std::mem::take(listed) };
+        let (mut matched, mut cost) = (Vec::new(), 0);
+        while cost < SLICE
+            && let Some(next) = listed.pop()
+        {
+            cost += pattern.cost(next.transactional_id.len());
+            matched.extend(pattern.matches(&next.transactional_id).then_some(next));
+        }
+        matched
     }
-}
-
-fn whole_match(pattern: &str) -> Result<Regex, ErrorCode> {
-    let compile = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_PATTERN_BYTES).build().ok();
-    // On its own first, or a stray bracket could pair up with those around it.
-    let compiled = (pattern.len() <= MAX_PATTERN_BYTES).then(|| compile(pattern)).flatten();
-    compiled.and_then(|_| compile(&format!("^(?:{pattern})$"))).ok_or(ErrorCode::INVALID_REGULAR_EXPRESSION)
 }
 
 impl Coordinator {

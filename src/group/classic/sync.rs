@@ -105,7 +105,7 @@ impl ClassicGroup {
         let mut parked = Vec::new();
         for id in self.roster.ids() {
             if let Some(ticket) = self.roster.get_mut(&id).and_then(|member| member.parked_sync.take()) {
-                if !mutant!("planted-10") {
+                if !mutant!("session-not-renewed") {
                     self.renew_session(&id, turn.now);
                 }
                 parked.push((id, ticket));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use klamm_hooks::probe;
+use klamm_pattern::Pattern;
 use klamm_protocol::messages::{
     ConsumerGroupHeartbeatAssignment, ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
     ConsumerGroupTopicPartitions,
@@ -10,7 +11,6 @@ use klamm_protocol::messages::{
 use klamm_protocol::{ErrorCode, Refusal, Uuid};
 
 use super::member::{Grants, Holding, Partitions, Profile, Subscription, by_topic, of_topic};
-use super::pattern::Pattern;
 use super::{Change, ConsumerGroup, Draft, MemberId};
 use crate::{Client, Coordinator, Settings, Turn};
 
@@ -22,6 +22,8 @@ const AWAY: i32 = -2;
 
 /// From this version a member makes up its own id (KIP-1082).
 const MEMBER_BRINGS_ID: i16 = 1;
+/// More would hold up the coordinator, only to be too much for a batch.
+const MAX_SUBSCRIBED_TOPICS: usize = 100_000;
 
 /// What a heartbeat must pass before it is given to a coordinator.
 pub fn check_consumer_heartbeat(
@@ -49,6 +51,10 @@ pub fn check_consumer_heartbeat(
             "Only a member with an InstanceId can leave for a while.",
         ),
         (epoch < AWAY, "MemberEpoch is below -2."),
+        (
+            request.subscribed_topic_names.as_ref().is_some_and(|names| names.len() > MAX_SUBSCRIBED_TOPICS),
+            "SubscribedTopicNames has more than 100,000 names.",
+        ),
     ];
     if let Some((_, mistake)) = mistakes.into_iter().find(|(is_made, _)| *is_made) {
         return Err(Refusal::new(ErrorCode::INVALID_REQUEST, mistake));
@@ -63,7 +69,7 @@ pub fn check_consumer_heartbeat(
     }
     // A member can leave whatever it subscribes to.
     if let Some(text) = request.subscribed_topic_regex.as_deref().filter(|_| epoch >= JOINING)
-        && let Err(problem) = Pattern::new(text)
+        && let Err(problem) = Pattern::for_topics(text)
     {
         let message =
             format!("SubscribedTopicRegex `{text:.255}` is not a valid regular expression: {problem}.");

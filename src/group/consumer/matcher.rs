@@ -7,16 +7,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_hooks::buggify;
+use klamm_pattern::Pattern;
 
 use super::member::Subscription;
-use super::pattern::Pattern;
 use super::{Change, ConsumerGroup, Draft, Timer};
 use crate::{Topics, Turn};
 
-/// How many names one turn tries against a pattern of the least weight.
-const NAMES_PER_TURN: usize = 1024;
-/// Compiling a pattern counts as this many names.
-const COMPILING: usize = 8;
+/// In the units of [`Pattern::cost`]: some hundreds of usual names, for a usual pattern.
+const BUDGET: usize = 16 << 10;
+/// Compiling a pattern counts as matching a name of this length.
+const COMPILING: usize = 128;
 /// Between turns, so that requests get theirs.
 const PAUSE: Duration = Duration::from_millis(1);
 
@@ -66,7 +66,7 @@ impl Scan {
                 self.next_name = name.to_owned();
                 return false;
             }
-            *budget = budget.saturating_sub(pattern.weight());
+            *budget = budget.saturating_sub(pattern.cost(name.len()));
             if pattern.matches(name) {
                 self.found.insert(name.into());
             }
@@ -95,8 +95,7 @@ impl ConsumerGroup {
             self.matcher.names_version = Some(turn.topics.names_version());
             self.matcher.due = self.tallies.patterns.keys().cloned().collect();
         }
-        let mut budget =
-            if buggify!("group.patterns_matched_slowly") { COMPILING + 1 } else { NAMES_PER_TURN };
+        let mut budget = if buggify!("group.patterns_matched_slowly") { COMPILING + 2 } else { BUDGET };
         let mut has_changed = false;
         while budget > 0
             && let Some(mut scan) = self.matcher.scan.take().or_else(|| self.start_scan(turn, &mut budget))
@@ -120,8 +119,9 @@ impl ConsumerGroup {
 
     fn start_scan(&mut self, turn: &Turn, budget: &mut usize) -> Option<Scan> {
         let text = self.matcher.due.pop_first()?;
-        let pattern = Pattern::new(&text).ok();
-        *budget = budget.saturating_sub(COMPILING * pattern.as_ref().map_or(1, Pattern::weight));
+        let pattern = Pattern::for_topics(&text).ok();
+        *budget =
+            budget.saturating_sub(pattern.as_ref().map_or(COMPILING, |pattern| pattern.cost(COMPILING)));
         let version = turn.topics.version();
         Some(Scan { text, pattern, next_name: String::new(), found: BTreeSet::new(), version })
     }

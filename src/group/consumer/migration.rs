@@ -34,6 +34,8 @@ impl Coordinator {
             group.adopt(classic, &self.settings, turn.topics, &mut draft).map_err(|reason| {
                 let message =
                     format!("Cannot upgrade classic group {id:.255} to consumer group because {reason}.");
+                // librdkafka shows only the code.
+                info!("group {id:?} cannot move to the consumer protocol, because {reason}");
                 Refusal::new(ErrorCode::GROUP_ID_NOT_FOUND, message)
             })?;
         }

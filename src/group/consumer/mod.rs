@@ -22,7 +22,6 @@ mod heartbeat;
 mod matcher;
 mod member;
 mod migration;
-mod pattern;
 mod reconcile;
 mod session;
 mod survey;

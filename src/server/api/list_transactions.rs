@@ -23,19 +23,21 @@ async fn list(
 ) -> Result<ListTransactionsResponse, ErrorCode> {
     // The pattern is the client's, so its work is kept off the network threads and the shards.
     let filter = Arc::new(broker.pool.run(|| Filter::new(request)).await?);
-    let mut transaction_states = Vec::new();
+    let (mut untried, mut transaction_states) = (Vec::new(), Vec::new());
     for shard in broker.transactions.shards() {
         let filter = Arc::clone(&filter);
         match shard.look(move |rules, now_ms| Ok(rules.list(&filter, now_ms))).await {
-            Ok(listed) => transaction_states.extend(listed),
+            Ok(listed) => untried.extend(listed),
             // The one code after which clients ask again.
             Err(_) => return Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
         }
     }
-    let finish = move || {
-        transaction_states.retain(|listed| filter.matches_id(&listed.transactional_id));
-        let unknown_state_filters = filter.unknown_states.clone();
-        ListTransactionsResponse { transaction_states, unknown_state_filters, ..Default::default() }
-    };
-    Ok(broker.pool.run(finish).await)
+    while !untried.is_empty() {
+        let filter = Arc::clone(&filter);
+        let (matched, rest) = broker.pool.run(move || (filter.match_some(&mut untried), untried)).await;
+        transaction_states.extend(matched);
+        untried = rest;
+    }
+    let unknown_state_filters = filter.unknown_states.clone();
+    Ok(ListTransactionsResponse { transaction_states, unknown_state_filters, ..Default::default() })
 }

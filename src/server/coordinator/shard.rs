@@ -30,6 +30,9 @@ const LOAD_PATIENCE: Duration = Duration::from_secs(2);
 /// The pause before loading again. It doubles while loads fail.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// After their work, timers wait for as long as it took. So a machine that is always due leaves time to requests,
+/// and to the other tasks of its thread.
+const LONGEST_REST: Duration = Duration::from_millis(50);
 /// A shard reports writes that are too large no more often than this.
 const OVERFLOW_LOG_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -248,9 +251,10 @@ impl<M: Machine> Driver<M> {
         let mut commits = Commits::default();
         self.step(&mut machine, &mut commits, M::finish_loading).await?;
         self.shared.status.set(Status::Serving);
+        let mut rested = Instant::ORIGIN;
         loop {
-            let timers =
-                if self.shared.news.lock().writable { machine.next_deadline() } else { Instant::NEVER };
+            let is_writable = self.shared.news.lock().writable;
+            let timers = if is_writable { machine.next_deadline().max(rested) } else { Instant::NEVER };
             let (deadline, has_room) = (timers.min(commits.next_deadline()), !commits.is_full());
             let letter = select! {
                 outcome = commits.advance() => {
@@ -264,6 +268,8 @@ impl<M: Machine> Driver<M> {
                         continue;
                     }
                     self.step(&mut machine, &mut commits, M::tick).await?;
+                    let done = time::instant();
+                    rested = done + LONGEST_REST.min(done - now);
                     continue;
                 }
                 () = self.shared.has_news.notified() => Letter::Job(None, Box::new(|_| {})),

@@ -35,11 +35,7 @@ fn a_listing_goes_by_every_filter() {
     site.add(first, &[0]).unwrap();
     let is_listed = |request| {
         let filter = Filter::new(request)?;
-        Ok(site
-            .rules
-            .list(&filter, site.now.wall_ms + 50)
-            .iter()
-            .any(|it| filter.matches_id(&it.transactional_id)))
+        Ok(!filter.match_some(&mut site.rules.list(&filter, site.now.wall_ms + 50)).is_empty())
     };
     let states =
         |name: &str| ListTransactionsRequest { state_filters: vec![name.into()], ..Default::default() };

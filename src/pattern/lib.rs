@@ -1,7 +1,8 @@
-//! A subscription's regular expression, in RE2's syntax. It must match the whole of a topic's name.
+//! A client's regular expression, in RE2's syntax. It must match the whole of a topic's name or of an id.
 //!
 //! `regex-lite` does the matching, in time linear in the name. Its syntax differs from RE2's at the edges: each has
 //! forms that the other refuses or reads otherwise. So a pattern is first rewritten into what they share.
+//! No group captures after that, or a match would take memory for every group in every state.
 
 use std::fmt::Write;
 
@@ -9,23 +10,36 @@ use regex_lite::{Regex, RegexBuilder};
 
 /// The bytes that a compiled pattern may take, each with how much dearer that can make a match.
 const WEIGHTS: [(usize, usize); 3] = [(16 << 10, 1), (128 << 10, 8), (1 << 20, 64)];
+const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_REPEAT: u32 = 1000;
 const MAX_DEPTH: u32 = 100;
 
 type Parsed<T> = Result<T, &'static str>;
 
 #[derive(Debug)]
-pub(super) struct Pattern {
+pub struct Pattern {
     regex: Regex,
     weight: usize,
 }
 
 impl Pattern {
     /// The error says what is wrong with `text`.
-    pub fn new(text: &str) -> Result<Self, String> {
-        let rewritten = Rewriter { rest: text, out: String::new() }.rewrite()?;
+    pub fn for_topics(text: &str) -> Result<Self, String> {
+        Self::new(text, true, &WEIGHTS)
+    }
+
+    /// An id can be long and hold any character. So its pattern must be smaller, and have no Unicode class.
+    pub fn for_ids(text: &str) -> Result<Self, String> {
+        Self::new(text, false, &WEIGHTS[..2])
+    }
+
+    fn new(text: &str, is_for_topics: bool, weights: &[(usize, usize)]) -> Result<Self, String> {
+        if text.len() > MAX_TEXT_BYTES {
+            return Err("it is longer than 1 MiB".to_owned());
+        }
+        let rewritten = Rewriter { rest: text, out: String::new(), is_for_topics }.rewrite()?;
         let mut problem = String::new();
-        for (bytes, weight) in WEIGHTS {
+        for &(bytes, weight) in weights {
             match RegexBuilder::new(&rewritten).size_limit(bytes).nest_limit(MAX_DEPTH).build() {
                 Ok(regex) => return Ok(Self { regex, weight }),
                 Err(error) => problem = error.to_string(),
@@ -34,8 +48,9 @@ impl Pattern {
         Err(problem)
     }
 
-    pub fn weight(&self) -> usize {
-        self.weight
+    /// The most that a match against `length` bytes can cost, in units of about a microsecond.
+    pub fn cost(&self, length: usize) -> usize {
+        self.weight * (length + 1)
     }
 
     pub fn matches(&self, name: &str) -> bool {
@@ -53,6 +68,7 @@ enum Atom {
 struct Rewriter<'a> {
     rest: &'a str,
     out: String,
+    is_for_topics: bool,
 }
 
 impl<'a> Rewriter<'a> {
@@ -215,7 +231,7 @@ impl<'a> Rewriter<'a> {
         }
         match self.next().ok_or("trailing backslash")? {
             class @ ('d' | 'D' | 's' | 'S' | 'w' | 'W') => Ok(Atom::Class(format!("\\{class}"))),
-            kind @ ('p' | 'P') => self.unicode_class(kind == 'P'),
+            kind @ ('p' | 'P') if self.is_for_topics => self.unicode_class(kind == 'P'),
             'x' => {
                 let is_braced = self.take("{");
                 let digits = self.take_while(if is_braced { 8 } else { 2 }, |byte| byte.is_ascii_hexdigit());
@@ -282,7 +298,7 @@ mod tests {
             (r"[+--]\x61\x{62}\143\_", "-abc_", ".abc_"),
             (r"a{,2}|b{2}|\<c", "bb", "a"),
         ] {
-            let compiled = Pattern::new(pattern).unwrap();
+            let compiled = Pattern::for_topics(pattern).unwrap();
             assert!(compiled.matches(matched) && !compiled.matches(unmatched), "{pattern}");
         }
     }
@@ -292,14 +308,28 @@ mod tests {
         let broken = r"[ [a ( a)(b * a** a|+ a{2}{3} a{1001} a{3,2} [z-a] [a-\d] \ (a)\1 \y \xZ (?=a) (?<!a) (?x)a
             [[:word:][:other:]] \p{Alpha} ((a{999}){999}){999}";
         for pattern in broken.split_whitespace().chain([&*("(".repeat(9000) + &")".repeat(9000))]) {
-            assert!(Pattern::new(pattern).is_err(), "{pattern:.40}");
+            assert!(Pattern::for_topics(pattern).is_err(), "{pattern:.40}");
+        }
+    }
+
+    #[test]
+    fn groups_capture_nothing_and_so_cost_no_memory() {
+        let pattern = Pattern::for_ids(&("()".repeat(1500) + "(?P<name>é)")).unwrap();
+        assert!(pattern.matches("é"));
+        assert_eq!(pattern.regex.captures_len(), 1);
+    }
+
+    #[test]
+    fn a_pattern_for_ids_is_smaller_and_has_no_class_that_holds_only_for_topics() {
+        for pattern in [r"\pL", "(?:(?:.*){1000}){7}x"] {
+            assert!(Pattern::for_topics(pattern).is_ok() && Pattern::for_ids(pattern).is_err(), "{pattern}");
         }
     }
 
     proptest::proptest! {
         #[test]
         fn no_text_panics(text in r"[\\(){}\[\]|?*+^$:<>,.QEPpxiL0-9aé-]{0,16}") {
-            let _ = Pattern::new(&text).map(|pattern| pattern.matches("a-1"));
+            let _ = Pattern::for_topics(&text).map(|pattern| pattern.matches("a-1"));
         }
     }
 }
