@@ -112,7 +112,7 @@ fn check_sender(partition: &Partition, sender: NodeId, proposal: &Proposal) -> R
         Err(ErrorCode::FENCED_LEADER_EPOCH)
     } else if partition.leader != Some(sender) {
         Err(ErrorCode::INVALID_REQUEST)
-    } else if proposal.partition_epoch < partition.partition_epoch && !mutant!("planted-3") {
+    } else if proposal.partition_epoch < partition.partition_epoch && !mutant!("stale-isr-change-accepted") {
         probe!("controller.isr_change_overtaken");
         Err(ErrorCode::INVALID_UPDATE_VERSION)
     } else {

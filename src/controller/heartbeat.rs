@@ -58,7 +58,8 @@ impl Controller {
                 return self.journal.decide(turn, request.refuse(&refusal));
             }
         };
-        let is_caught_up = request.current_metadata_offset >= Offset(broker.epoch.0) || mutant!("planted-4");
+        let is_caught_up = request.current_metadata_offset >= Offset(broker.epoch.0)
+            || mutant!("unfenced-before-catching-up");
         let step = self.next_step(broker, request, is_caught_up);
         // First, so that it is not unfenced into leading from a directory that has failed.
         self.note_directories(request);

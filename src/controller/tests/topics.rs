@@ -180,6 +180,15 @@ fn a_replica_gets_its_directory_only_where_the_broker_has_no_choice() {
 }
 
 #[test]
+fn a_coordinators_topic_keeps_its_partition_count() {
+    let mut cluster = Cluster::of(1);
+    for name in ["__consumer_offsets", "__transaction_state"] {
+        cluster.create([topic(name, 2, 1)]);
+        assert_eq!(cluster.grow(name, 3, None), ErrorCode::INVALID_PARTITIONS);
+    }
+}
+
+#[test]
 fn a_topic_only_grows_and_keeps_its_replication_factor() {
     let mut cluster = Cluster::of(2);
     cluster.create([topic("t", 2, 2)]);

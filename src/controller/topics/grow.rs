@@ -58,6 +58,11 @@ impl Controller {
                 format!("The topic already has {present} partition(s), and {} is no more.", wanted.count);
             return Err(Refusal::new(ErrorCode::INVALID_PARTITIONS, message));
         }
+        if topic.is_internal() {
+            let message = "An internal topic cannot grow: its partition count decides which coordinator has each \
+                           group or transactional id, so their offsets and transactions would be lost.";
+            return Err(Refusal::new(ErrorCode::INVALID_PARTITIONS, message));
+        }
         self.config.policy.check_partitions((0..wanted.count).len())?;
         let added = (present..wanted.count).len();
         let copies = topic.partitions().next().map_or(1, |(_, first)| first.replicas.len().max(1));

@@ -63,7 +63,7 @@ impl RecordBatch {
     }
 
     fn inflate(&self) -> Result<Inflater, BatchError> {
-        Inflater::new(self.header(), self.body(), Limits::stored(self.size()))
+        Inflater::new(self.header(), self.body(), Limits::SKIMMED)
     }
 }
 

@@ -7,7 +7,7 @@
 use bytes::Bytes;
 
 use super::compress::Compressor;
-use super::header::{CODEC_BITS, LOG_APPEND_TIME, MAGIC, MAGIC_AT, PREFIX_SIZE};
+use super::header::{CODEC_BITS, DELETE_HORIZON, LOG_APPEND_TIME, MAGIC, MAGIC_AT, PREFIX_SIZE};
 use super::inflate::{Inflater, Limits};
 use super::record::{ENDLESS_LENGTH, Prefix};
 use super::source::{Plain, Source};
@@ -119,6 +119,8 @@ pub fn validate(records: Bytes, rules: &Rules, now_ms: i64) -> Result<ValidBatch
         TimestampType::CreateTime => (sent.attributes & !LOG_APPEND_TIME, survey.max_timestamp),
         TimestampType::LogAppendTime => (sent.attributes | LOG_APPEND_TIME, now_ms),
     };
+    // Only a cleaner sets a horizon. A producer's would let its tombstones go at once.
+    header.attributes &= !DELETE_HORIZON;
     let codec = rules.codec.unwrap_or(compression.into());
     if codec.compression != compression || !survey.numbered_from_zero {
         let compressor = Compressor::new(codec, survey.inflated_size);

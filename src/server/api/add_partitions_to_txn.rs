@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use klamm_metadata::{OFFSETS_TOPIC, is_internal_topic};
 use klamm_protocol::messages::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnRequest, AddPartitionsToTxnResponse,
     AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult, AddPartitionsToTxnTransaction,
@@ -64,8 +65,19 @@ async fn decide(
         _ => (Enlistment::Add(Protocol::BumpsEpoch), broker.view().config.transactions.add_patience),
     };
     let producer = Producer { id: asked.producer_id, epoch: asked.producer_epoch };
-    let outcomes =
-        Vec::from_iter(enlist(broker, &asked.transactional_id, producer, partitions, how, patience).await);
+    // A leader adds a partition of the offsets for a commit. Kafka cannot load a transaction log that has a marker.
+    let is_barred = |it: &TopicPartition| {
+        is_internal_topic(&it.topic) && (version < FIRST_VERSION_FOR_BROKERS || *it.topic != *OFFSETS_TOPIC)
+    };
+    let outcomes = if partitions.iter().any(is_barred) {
+        let code = |it| match is_barred(it) {
+            true => ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+            false => ErrorCode::OPERATION_NOT_ATTEMPTED,
+        };
+        Vec::from_iter(partitions.iter().map(|it| (it.clone(), code(it))))
+    } else {
+        Vec::from_iter(enlist(broker, &asked.transactional_id, producer, partitions, how, patience).await)
+    };
     let topics = outcomes.chunk_by(|(one, _), (next, _)| one.topic == next.topic).map(|of_topic| {
         let results = of_topic.iter().map(|(partition, code)| AddPartitionsToTxnPartitionResult {
             partition_index: partition.partition,

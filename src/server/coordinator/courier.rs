@@ -4,6 +4,7 @@
 //! request, so requests grow with the load and their number does not. If it goes away, the others get an error.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,10 +47,12 @@ pub(super) struct Courier<E> {
 }
 
 type Replier = oneshot::Sender<Result<Outcomes, Refusal>>;
+/// By the order of their arrival.
+type Waiting<E> = BTreeMap<u64, (E, Replier)>;
 
 struct Route<E> {
-    /// By the order of their arrival, and the number for the next.
-    queue: Mutex<(BTreeMap<u64, (E, Replier)>, u64)>,
+    /// With the number of the last to arrive.
+    queue: Mutex<(Waiting<E>, u64)>,
     lanes: Semaphore,
     idle: Mutex<Vec<Client>>,
 }
@@ -106,11 +109,13 @@ impl<E: Errand> Route<E> {
         while errands.len() < MAX_IN_REQUEST
             && let Some((number, (errand, replier))) = waiting.pop_first()
         {
-            if repliers.contains_key(&errand.key()) {
-                held_back.push((number, (errand, replier)));
-            } else if !replier.is_closed() {
-                repliers.insert(errand.key(), replier);
-                errands.push(errand);
+            match repliers.entry(errand.key()) {
+                Entry::Occupied(_) => held_back.push((number, (errand, replier))),
+                Entry::Vacant(_) if replier.is_closed() => {}
+                Entry::Vacant(place) => {
+                    place.insert(replier);
+                    errands.push(errand);
+                }
             }
         }
         waiting.extend(held_back);

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use klamm_hooks::{buggify, mutant, probe};
-use klamm_metadata::OFFSETS_TOPIC;
+use klamm_metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use klamm_protocol::batch::{EndMarker, ValidBatch};
 use klamm_protocol::messages::{
     WritableTxnMarker, WritableTxnMarkerTopic, WriteTxnMarkersRequest, WriteTxnMarkersResponse,
@@ -71,7 +71,8 @@ async fn write(
     to: &TopicPartition,
     deadline: Instant,
 ) -> Result<(), ErrorCode> {
-    if marker.producer.id.known().is_none() || marker.producer.epoch.known().is_none() {
+    let is_anonymous = marker.producer.id.known().is_none() || marker.producer.epoch.known().is_none();
+    if is_anonymous || *to.topic == *TRANSACTIONS_TOPIC {
         return Err(ErrorCode::INVALID_REQUEST);
     }
     let partition = Arc::clone(broker.view().partition(&to.topic, to.partition)?);

@@ -41,7 +41,10 @@ fn every_setting_is_described_as_kafka_describes_it() {
             .map(|(name, entry)| (format!("topic {name}"), entry));
         let mut all: BTreeMap<_, _> = of_topic.collect();
         all.extend(connection.broker_settings());
-        all.retain(|name, _| !name.starts_with("klamm."));
+        // Kafka 4 has dropped the encoder's settings, and needs a restart to advertise another address.
+        all.retain(|name, _| !name.starts_with("klamm.") && !name.starts_with("password.encoder."));
+        let advertised = all.get_mut("advertised.listeners").unwrap();
+        assert_eq!(std::mem::take(&mut advertised.read_only), broker == Broker::Kafka);
         all
     });
 }

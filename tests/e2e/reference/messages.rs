@@ -88,7 +88,8 @@ fn our_layout(fields: &[FieldSchema], version: i16) -> String {
 
 fn kafkas_layout(structure: &Value, definition: &Value, version: i16) -> String {
     let fields = structure["fields"].as_array().into_iter().flatten();
-    let fields = fields.filter(|field| versions(&field["versions"]).contains(version)).map(|field| {
+    let present = |field: &Value| versions(field.get("versions").unwrap_or(&field["taggedVersions"]));
+    let fields = fields.filter(|field| present(field).contains(version)).map(|field| {
         let ty = field["type"].as_str().unwrap();
         let entry = ty.trim_start_matches("[]");
         let mut shared = definition["commonStructs"].as_array().into_iter().flatten();

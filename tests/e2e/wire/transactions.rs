@@ -93,6 +93,12 @@ fn bad_requests_get_kafkas_errors_and_an_idle_id_expires() {
         (connection.create("t", 1, &[]), Transactor::new(connection, "idle", KEEPS_EPOCH));
     let unknown = Topic { name: "unknown".into(), id: topic.id };
     assert_eq!(producer.add(connection, &unknown, 3), ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+    for name in ["__transaction_state", "__consumer_offsets"] {
+        let internal = Topic { name: name.into(), id: topic.id };
+        assert_eq!(producer.add(connection, &internal, 3), ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+    }
+    let log = Topic { name: "__transaction_state".into(), id: topic.id };
+    assert_eq!(producer.abort_by_force(connection, &log, 2), ErrorCode::INVALID_REQUEST);
     until("the id expires", || {
         connection.describe_transaction("idle").error_code == ErrorCode::TRANSACTIONAL_ID_NOT_FOUND
     });

@@ -121,7 +121,10 @@ fn a_huge_zstd_window_may_be_declared_but_not_filled() {
 }
 
 #[test]
-fn a_lookup_works_on_whatever_another_broker_accepted() {
+fn a_lookup_and_a_cleaner_work_on_whatever_another_broker_accepted() {
     let batch = RecordBatch::parse(zeros(101, 27)).unwrap();
     assert_eq!(batch.find_timestamp(NOW, Offset(0)), Ok(Some((Offset(0), NOW))));
+    let mut visited = 0;
+    batch.visit_keys(&mut |_| visited += 1).unwrap();
+    assert_eq!(visited, batch.header().record_count);
 }

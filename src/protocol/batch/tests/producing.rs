@@ -172,10 +172,10 @@ fn log_append_time_overrides_any_timestamp() {
 }
 
 #[test]
-fn a_producers_claim_of_log_append_time_is_cleared() {
+fn a_producers_claims_of_log_append_time_and_of_a_delete_horizon_are_cleared() {
     let good = three(Compression::None);
     let claiming = altered(&good, |header, _| {
-        header.attributes |= 0x08;
+        header.attributes |= 0x48;
         header.max_timestamp = NOW - 500;
     });
     assert_eq!(accepted(claiming, &Rules::default()), good);
