@@ -20,10 +20,13 @@ use crate::trace;
 
 /// A buggify site is on in one run of this many, and then fires on one visit of this many.
 const BUGGIFY_ODDS: u32 = 4;
-/// These are visited seldom, or matter only together with a rare act of a client, so they get better odds.
-const EAGER_SITES: [&str; 3] =
-    ["txn.epoch_near_overflow", "txn.slow_after_verification", "txn.completion_reported_again"];
-const EAGER_ODDS: u32 = 2;
+/// These are visited seldom, or matter only together with a rare act of a client, so each has odds of its own:
+/// for a run, and for a visit.
+const EAGER_SITES: [(&str, (u32, u32)); 3] = [
+    ("txn.epoch_near_overflow", (2, 2)),
+    ("txn.slow_after_verification", (1, 2)),
+    ("txn.completion_reported_again", (2, 2)),
+];
 /// These sites are faults and not merely unusual paths, so they end with the other faults. A coordinator that
 /// loads again every second renews all sessions for ever.
 const FAULTY_SITES: [&str; 1] = ["coordinator.append_refused"];
@@ -57,10 +60,11 @@ impl klamm_hooks::Listener for Hooks {
 
     fn buggify(&self, site: &'static str) -> bool {
         let (plan, mut sites) = (&self.simulation.plan, self.sites.borrow_mut());
-        let odds = if EAGER_SITES.contains(&site) { EAGER_ODDS } else { BUGGIFY_ODDS };
+        let eager = EAGER_SITES.iter().find(|(name, _)| *name == site);
+        let (run_odds, odds) = eager.map_or((BUGGIFY_ODDS, BUGGIFY_ODDS), |&(_, odds)| odds);
         let rng = sites.entry(site).or_insert_with(|| {
             let mut rng = Rng::stream(plan.seed, site);
-            (plan.buggify && rng.one_in(odds)).then_some(rng)
+            (plan.buggify && rng.one_in(run_odds)).then_some(rng)
         });
         let is_over = self.simulation.healed.is_set() && FAULTY_SITES.contains(&site);
         !is_over && rng.as_mut().is_some_and(|rng| rng.one_in(odds))

@@ -179,7 +179,8 @@ impl History {
             (self.deletable_below, self.latest_epoch, self.durability == Durability::Lossy);
         let role = self.replica(node).role;
         // A cut inside a cleaner's gap ends the log where the gap begins.
-        let is_in_gap = |entry: &Entry| self.compaction.as_ref().is_some_and(|it| it.has_nothing(node, entry));
+        let is_in_gap =
+            |entry: &Entry| self.compaction.as_ref().is_some_and(|it| it.has_nothing(node, entry));
         let replica = self.replicas.get_mut(&node).expect("it has just been seen");
         replica.cut(end, |entry| match role {
             _ if is_excused || entry.end() <= deletable || is_in_gap(entry) => true,

@@ -61,7 +61,7 @@ const NEEDS: &[(&str, RangeInclusive<i64>)] = &[
     ("offset.metadata.max.bytes", 100..=ANY),
     ("offsets.commit.timeout.ms", 500..=5_000),
     ("offsets.retention.minutes", 120..=ANY),
-    ("producer.id.expiration.ms", 2 * HOUR..=ANY),
+    ("producer.id.expiration.ms", 1_000..=ANY),
     ("socket.request.max.bytes", 1 << 20..=ANY),
 ];
 /// Beyond these, a run would take too long or grow too large.
@@ -100,6 +100,7 @@ const SHARED: &[&str] = &[
     "log.segment.delete.",
     "log.message.timestamp.type",
     "offsets.topic.",
+    "producer.id.expiration.",
     "broker.session.",
     "broker.heartbeat.",
     "controller.quorum.",

@@ -340,7 +340,8 @@ fn now_ms() -> u64 {
 fn assign(client: &mut Client, joined: &JoinGroupResponse) -> Vec<SyncGroupRequestAssignment> {
     let (generation, members, proposal) = (joined.generation_id, joined.members.len(), client.rng.u64());
     let assign_one = |member: &JoinGroupResponseMember| {
-        let client = member.metadata.iter().map(|&byte| char::from(byte)).take_while(|it| *it != ' ').collect();
+        let client =
+            member.metadata.iter().map(|&byte| char::from(byte)).take_while(|it| *it != ' ').collect();
         let encoded = serde_json::to_vec(&Assignment { generation, client, members, proposal, at: now_ms() });
         SyncGroupRequestAssignment {
             member_id: member.member_id.clone(),

@@ -57,7 +57,7 @@ impl<'a> Outbox<'a> {
         if !self.gathered.is_empty()
             && let Ok(written) = self.stream.try_write_vectored(&[IoSlice::new(&self.gathered)])
         {
-            let written = if mutant!("planted-9") { self.gathered.len() } else { written };
+            let written = if mutant!("short-write-drops-replies") { self.gathered.len() } else { written };
             self.gathered.drain(..written);
         }
     }

@@ -191,7 +191,7 @@ impl Raft {
         if ballot.epoch != self.epoch() {
             return self.reply(ticket, ErrorCode::FENCED_LEADER_EPOCH, Body::Empty);
         }
-        let is_up_to_date = match mutant!("planted-1") {
+        let is_up_to_date = match mutant!("vote-by-log-length") {
             false => !ballot.log_end.is_behind(self.log.end()),
             true => ballot.log_end.offset >= self.log.end().offset,
         };

@@ -97,7 +97,7 @@ impl Raft {
         }
         let (fit, end, now) = (self.log.fit(from), self.log.end().offset, self.now);
         if let Some(progress) = self.heard_from(fetch.replica)
-            && (fit == Fit::Prefix || mutant!("planted-2"))
+            && (fit == Fit::Prefix || mutant!("diverged-voter-counted"))
         {
             progress.note_fetch(from.offset, end, now);
         }

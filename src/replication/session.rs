@@ -124,7 +124,7 @@ impl Session {
             followed.turn = self.turns;
         }
         let before = followed.told.replace((log_start, high_watermark));
-        if mutant!("planted-6") {
+        if mutant!("watermark-not-told") {
             return before.is_none_or(|(start, _)| start != log_start) || has_records;
         }
         before != followed.told || has_records

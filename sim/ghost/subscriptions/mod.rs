@@ -129,7 +129,8 @@ impl Ghost {
         let (committed, kept) = (self.logs[log].committed(), self.kept_partitions());
         // After a loss, clients may have heard from a branch that is gone.
         let knows_clients = self.now.group_losses == 0;
-        let names = || Names(self.logs.keys().map(|it| (it.topic_id, it.partition.topic.to_string())).collect());
+        let names =
+            || Names(self.logs.keys().map(|it| (it.topic_id, it.partition.topic.to_string())).collect());
         let Subscriptions { groups, taken } = &mut self.subscriptions;
         let taken = taken.entry(log.clone()).or_default();
         while let Some(last) = taken.last()

@@ -37,7 +37,8 @@ pub fn check_loads(group: &str, records: &[Stored], names: &Names) -> Verdict {
 
 /// The first `read` records as they were written, and of the others only the last of each key.
 pub(super) fn overtaken(records: &[Stored], read: usize) -> impl Iterator<Item = &Stored> {
-    let last: BTreeMap<_, _> = records.iter().enumerate().skip(read).map(|(at, (key, _))| (key, at)).collect();
+    let last: BTreeMap<_, _> =
+        records.iter().enumerate().skip(read).map(|(at, (key, _))| (key, at)).collect();
     let kept = records.iter().enumerate().filter(move |(at, (key, _))| *at < read || last[key] == *at);
     kept.map(|(_, record)| record)
 }

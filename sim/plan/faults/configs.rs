@@ -56,7 +56,8 @@ fn open(author: &mut Author<'_>) -> Duration {
         return Duration::ZERO;
     }
     let (others, mut end) = (author.steps.len(), Duration::ZERO);
-    let episodes: &[Episode] = if author.rng.one_in(4) { &[lower_unheard] } else { &[raise_unheard, lower_unheard] };
+    let episodes: &[Episode] =
+        if author.rng.one_in(4) { &[lower_unheard] } else { &[raise_unheard, lower_unheard] };
     for episode in episodes {
         let before = author.steps.len();
         author.now = TOPICS_CREATED.max(end + 2 * MOMENT);

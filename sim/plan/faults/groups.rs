@@ -48,7 +48,8 @@ fn topple_coordinators(author: &mut Author<'_>) {
 
 /// Members do not hear what has been decided of them, and ask again.
 fn hold_replies(author: &mut Author<'_>) {
-    let (blockage, span) = (Blockage::Replies { one_in: author.rng.pick(&[1, 3]) }, author.beyond(2 * MOMENT));
+    let (blockage, span) =
+        (Blockage::Replies { one_in: author.rng.pick(&[1, 3]) }, author.beyond(2 * MOMENT));
     let hold = Action::Block { blockage, way: Way::Both, traffic: Traffic::Clients, peers: Target::All };
     author.strike(Target::Leader(log(author)), hold, span);
     author.now += span;

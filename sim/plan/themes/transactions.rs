@@ -3,7 +3,7 @@
 use klamm_runtime::sim::Rng;
 
 use super::{Theme, compaction};
-use crate::plan::{Aim, ClientKind, ClientSpec, Cluster, Plan, Scenario, choose, setting};
+use crate::plan::{Aim, ClientKind, ClientSpec, Cluster, PRODUCER_EXPIRY, Plan, Scenario, choose, setting};
 
 pub(super) const THEME: Theme = Theme {
     scenario: Scenario::Transactions,
@@ -74,6 +74,8 @@ impl Cluster {
         let brokers = self.brokers().count();
         if self.get(REPLICAS, 1) > brokers {
             Some(format!("{REPLICAS} is above the number of brokers, {brokers}"))
+        } else if self.get(PRODUCER_EXPIRY, u64::MAX) < 7_200_000 {
+            Some(format!("they need a {PRODUCER_EXPIRY} of 7200000 or more"))
         } else if !self.replication_hold().is_zero() {
             Some("replica.fetch.min.bytes would outlast their short timeouts".to_owned())
         } else {

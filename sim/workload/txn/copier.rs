@@ -165,7 +165,10 @@ impl Copier {
         }
         let is_same_epoch = self.generation.replace(response.member_epoch) == Some(response.member_epoch);
         let assignment = response.assignment.ok_or_else(|| {
-            Violation::new("G4", format!("{} has sent everything, and is not told its assignment", client.name))
+            Violation::new(
+                "G4",
+                format!("{} has sent everything, and is not told its assignment", client.name),
+            )
         })?;
         let known = std::mem::take(&mut self.positions);
         for topic in assignment.topic_partitions {

@@ -99,7 +99,11 @@ impl Log {
         self.segments.truncate(kept);
         self.segments.push_back(segment);
         self.epochs.truncate(end);
-        let producers = if mutant!("planted-7") { std::mem::take(&mut self.producers) } else { producers };
+        let producers = if mutant!("truncation-keeps-producers") {
+            std::mem::take(&mut self.producers)
+        } else {
+            producers
+        };
         self.resume(producers, saved);
         Ok(())
     }

@@ -224,7 +224,8 @@ impl Recovery {
                 if segment.end >= self.durable {
                     let is_explained = self.explains_gap(&segment, next);
                     has_presumed_gap |= !is_explained && self.short_segments_expected;
-                    let may_be_short = is_explained || self.short_segments_expected || mutant!("planted-8");
+                    let may_be_short =
+                        is_explained || self.short_segments_expected || mutant!("gap-survives-recovery");
                     ends_the_log = tail.is_some() || !may_be_short;
                 } else if let Some(tail) = tail.take() {
                     step_over(&mut segment, tail.file_size, next, tail.flaw);

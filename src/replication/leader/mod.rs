@@ -134,7 +134,7 @@ impl Leadership {
 
     /// The lowest log start among the live replicas (KIP-107). `None` until each has reported one.
     pub fn low_watermark(&self, own_start: Offset, is_live: impl Fn(NodeId) -> bool) -> Option<Offset> {
-        let is_awaited = |id| is_live(id) && !mutant!("planted-5");
+        let is_awaited = |id| is_live(id) && !mutant!("deletion-not-awaited");
         let mut live = self.followers.iter().filter(|follower| is_awaited(follower.id));
         live.try_fold(own_start, |lowest, follower| Some(lowest.min(follower.log_start?)))
     }

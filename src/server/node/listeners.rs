@@ -76,7 +76,11 @@ pub(super) fn is_same(one: &klamm_config::Listener, other: &klamm_config::Listen
 
 /// Tries the listeners that `proposed` adds, so that a change which cannot work is refused and never stored.
 /// `open_ports` are this broker's own, whether or not `current` still has them.
-pub(crate) async fn vet(current: &NodeConfig, proposed: &NodeConfig, open_ports: &[u16]) -> Result<(), String> {
+pub(crate) async fn vet(
+    current: &NodeConfig,
+    proposed: &NodeConfig,
+    open_ports: &[u16],
+) -> Result<(), String> {
     let open = &current.listeners.broker;
     for listener in proposed.listeners.broker.iter().filter(|new| !open.iter().any(|old| is_same(old, new))) {
         let port = listener.bind.port;
