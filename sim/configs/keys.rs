@@ -68,7 +68,7 @@ pub static TOPIC_KEYS: [Key; 12] = [
     key(RETENTION_BYTES, &[("log.retention.bytes", 1)], "-1", Kind::AtLeast(i64::MIN)),
     key(SEGMENT_MS, &[("log.roll.ms", 1), ("log.roll.hours", HOUR)], WEEK_MS, Kind::AtLeast(1)),
     key(SEGMENT_BYTES, &[("log.segment.bytes", 1)], "1073741824", Kind::AtLeast(1 << 20)),
-    Key { name: INTERNAL_SEGMENT_BYTES, inherits: &[], default: None, kind: Kind::AtLeast(i64::MIN) },
+    Key { name: INTERNAL_SEGMENT_BYTES, inherits: &[], default: None, kind: Kind::AtLeast(68) },
     key(MAX_MESSAGE_BYTES, &[("message.max.bytes", 1)], "1048588", Kind::AtLeast(0)),
     key(MIN_ISR, &[(MIN_ISR, 1)], "1", Kind::AtLeast(1)),
     key(UNCLEAN_ELECTION, &[(UNCLEAN_ELECTION, 1)], "false", Kind::Word(&["true", "false"])),
@@ -89,7 +89,7 @@ pub static NODE_KEYS: [Key; 8] = [
     key(RECOVERY_THREADS, &[], "2", Kind::AtLeast(1)),
     key(FETCHERS, &[], "1", Kind::AtLeast(1)),
     key(CLEANER_THREADS, &[], "1", Kind::AtLeast(0)),
-    key(CLEANER_MAP_BYTES, &[], "134217728", Kind::AtLeast(i64::MIN)),
+    key(CLEANER_MAP_BYTES, &[], "134217728", Kind::AtLeast(1)),
 ];
 
 pub static QUOTA_KEYS: [Key; 2] = [

@@ -4,9 +4,9 @@ use klamm_config::{Description, NodeConfig};
 use klamm_metadata::Image;
 use klamm_protocol::NodeId;
 
-use super::keys::{NODE_KEYS, TOPIC_KEYS};
+use super::keys::{NODE_KEYS, TOPIC_KEYS, UNCLEAN_ELECTION};
 use super::layers::{Layer, Layers};
-use super::stored::{PARTITIONS, Resource};
+use super::stored::{PARTITIONS, Resource, Values};
 use super::{Configs, Mark};
 use crate::ghost::{Verdict, Violation, require};
 
@@ -39,14 +39,21 @@ impl Configs {
         let own = has_new_defaults.then(|| (Resource::Broker(id), config.describe_broker()));
         for (resource, described) in topics.chain(own) {
             let report = |it: Description| Report { name: it.name, value: it.value, source: it.source as i8 };
-            check(layers, &resource, &Vec::from_iter(described.into_iter().map(report)))?;
+            check(layers, id, &resource, &Vec::from_iter(described.into_iter().map(report)))?;
         }
         Ok(())
     }
 
-    /// A client is told `reports`, which have to be those of one state since `mark`.
+    /// A client is told `reports`, which have to be those of one state since `mark`, under whichever controller the node
+    /// takes to be active, or under none.
     pub fn described(&self, mark: Mark, resource: &Resource, reports: &[Report]) -> Verdict {
-        let verdicts = self.since(mark).into_iter().map(|layers| check(layers, resource, reports));
+        let is_controller =
+            |file: &Values| file.get("process.roles").is_none_or(|it| it.contains("controller"));
+        let controllers = self.nodes.iter().filter(|(_, node)| is_controller(&node.file)).map(|(id, _)| *id);
+        let electors = Vec::from_iter(controllers.chain([NodeId(-1)]));
+        let verdicts = self.since(mark).into_iter().flat_map(|layers| {
+            electors.iter().map(move |&elector| check(layers, elector, resource, reports))
+        });
         verdicts.reduce(Verdict::or).expect("a window is never empty")
     }
 
@@ -59,7 +66,8 @@ impl Configs {
     }
 }
 
-fn check(layers: Layers<'_>, resource: &Resource, reports: &[Report]) -> Verdict {
+/// Of the nodes' own settings, only those of `elector` decide whether a topic allows unclean elections.
+fn check(layers: Layers<'_>, elector: NodeId, resource: &Resource, reports: &[Report]) -> Verdict {
     let node = layers.node;
     let compare = |name: &str, expected: Option<(&str, Layer)>| {
         let found = reports.iter().find(|report| report.name == name);
@@ -85,7 +93,8 @@ fn check(layers: Layers<'_>, resource: &Resource, reports: &[Report]) -> Verdict
             Err(Violation::new("K1", format!("node {node} reports on {resource}, which does not exist")))
         }
         Resource::Topic(topic) => TOPIC_KEYS.iter().try_for_each(|key| {
-            let expected = layers.of_topic(topic, key);
+            let owner = if key.name == UNCLEAN_ELECTION { elector } else { node };
+            let expected = Layers { node: owner, ..layers }.of_topic(topic, key);
             compare(key.name, expected.as_ref().map(|(value, layer)| (value.as_str(), *layer)))
         }),
         Resource::Cluster => broker_names

@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use klamm_protocol::messages::IncrementalAlterConfigsResource;
 use klamm_protocol::{ErrorCode, NodeId, Refusal};
 
-use crate::error::quote;
+use crate::error::{abridge, quote};
 use crate::layers::{self, Layers, Overrides};
 use crate::node::NodeConfig;
-use crate::overrides::{Scope, Stored, changeable};
+use crate::overrides::{LeftOut, Scope, Stored, UNFIT_SUPPLY, changeable, check_variables};
 use crate::providers::{Supplied, may_be_provided};
 use crate::table::{self, Setting, broker, client_metrics, topic};
 use crate::value::{Kind, Value, trim};
@@ -165,6 +165,12 @@ impl<'a> Change<'a> {
         after.iter().filter(|(key, _)| self.edits.contains_key(key.as_str()))
     }
 
+    /// Whether it gives the value `written` to a key, in `after`.
+    pub fn gives(&self, written: &str, after: &Stored) -> bool {
+        let layer = if self.scope() == Scope::Node { &after.broker } else { &after.cluster };
+        self.values(layer).any(|(_, text)| text == written)
+    }
+
     fn scope(&self) -> Scope {
         if self.name.is_empty() { Scope::Cluster } else { Scope::Node }
     }
@@ -174,10 +180,9 @@ impl<'a> Change<'a> {
         let mut alone = Layers::default();
         for (key, written) in self.values(after) {
             let setting = changeable(key, self.scope()).map_err(malformed)?;
-            // The controller elects by these, and it asks no provider.
-            let is_elective = [topic::MIN_INSYNC_REPLICAS.name, topic::UNCLEAN_LEADER_ELECTION_ENABLE.name];
+            check_variables(setting, written)
+                .map_err(|why| malformed(format!("Invalid value for {}: {why}.", key.escape_debug())))?;
             let text = match supplied {
-                _ if is_elective.contains(&setting.name) => written,
                 Some(supplied) => supplied.get(written).unwrap_or(written),
                 None if may_be_provided(written) => continue,
                 None => written,
@@ -193,7 +198,7 @@ impl<'a> Change<'a> {
         if after.len() > MAX_BROKER_OVERRIDES && self.values(after).next().is_some() {
             return Err(malformed(format!("A node may have at most {MAX_BROKER_OVERRIDES} overrides.")));
         }
-        checks::topic_defaults(&alone).into_iter().next().map_or(Ok(()), |problem| Err(unfit(problem)))
+        checks::by_themselves(&alone).map_err(unfit)
     }
 }
 
@@ -214,15 +219,53 @@ impl NodeConfig {
         self.policy.check_values(change.kind, change.values(after))
     }
 
-    /// The overrides that this node would have after a change to its own, or to the cluster's.
+    /// What would be stored for this node after a change to its own overrides, or to the cluster's.
     pub fn stored_after(&self, change: &Change<'_>) -> Result<Stored, Refusal> {
-        let mut layers = self.layers.clone();
-        *layers.of_mut(change.scope()) = change.applied_to(self.layers.of(change.scope()))?;
-        Ok(Stored { cluster: layers.cluster, broker: layers.broker })
+        let mut stored = self.stored();
+        let layer = stored.of_mut(change.scope());
+        *layer = change.applied_to(layer)?;
+        Ok(stored)
+    }
+
+    /// Whether this node runs with an override that has the value `written`.
+    pub fn runs_with(&self, written: &str) -> bool {
+        self.layers.cluster.values().chain(self.layers.broker.values()).any(|text| text == written)
     }
 
     /// This node's check of such a change, which gives what the node would run with.
+    ///
+    /// An override that the node leaves out now stands in no change's way, but nor does it come into force unasked.
     pub fn check_for_node(
+        &self,
+        change: &Change<'_>,
+        after: Stored,
+        supplied: Supplied,
+    ) -> Result<Self, Refusal> {
+        let is_named =
+            |it: &LeftOut| it.scope == change.scope() && change.edits.contains_key(it.name.as_str());
+        let (mut meant, mut dormant) = (after.clone(), Vec::from_iter(&self.left_out));
+        dormant.retain(|it| !is_named(it) && meant.of_mut(it.scope).remove(&it.name).is_some());
+        let proposed = self.check_in_force(change, meant, supplied.clone())?;
+        if dormant.is_empty() {
+            return Ok(proposed);
+        }
+        let real = self.with_stored(&after, supplied);
+        let has = |config: &Self, scope, name: &String| config.layers.of(scope).contains_key(name);
+        let is_hidden = |it: &LeftOut| it.scope == Scope::Cluster && has(&real, Scope::Node, &it.name);
+        let displaces = real.left_out.iter().any(|it| has(&proposed, it.scope, &it.name));
+        dormant.retain(|it| displaces || has(&real, it.scope, &it.name) && !is_hidden(it));
+        if dormant.is_empty() {
+            return Ok(real);
+        }
+        Err(malformed(format!(
+            "Nothing was changed, because it would bring into play what is stored and left out now: {}. Delete \
+             that, or set it in the same change.",
+            abridge(dormant)
+        )))
+    }
+
+    /// What the node would run with if all of `after` were in force.
+    fn check_in_force(
         &self,
         change: &Change<'_>,
         after: Stored,
@@ -231,7 +274,7 @@ impl NodeConfig {
         let layers = Layers { cluster: after.cluster, broker: after.broker, supplied, ..self.layers.clone() };
         let changed = layers.of(change.scope());
         change.check_broker_values(changed, Some(&layers.supplied))?;
-        // Another value may have lost its provider, or have been supplied afresh.
+        // Another value may have lost its provider.
         for (key, written) in layers.cluster.iter().chain(&layers.broker) {
             let text = layers.supplied.get(written).unwrap_or(written);
             if let Some(Err(why)) = table::for_key(key).map(|setting| setting.parse(text)) {
@@ -241,10 +284,7 @@ impl NodeConfig {
         let provided = change.values(changed).find(|(_, written)| layers.supplied.contains_key(*written));
         let read = |proposal| {
             Self::read(proposal).map_err(|error| match provided {
-                // The reason might quote what was supplied.
-                Some((key, _)) => {
-                    unfit(layers.problem(key, "the settings are not valid with what its provider supplies"))
-                }
+                Some((key, _)) => unfit(layers.problem(key, UNFIT_SUPPLY)),
                 None => unfit(error),
             })
         };

@@ -12,6 +12,7 @@ use crate::source::{Origin, StaticConfig};
 use crate::table::broker::{BROKER_ID, LOG_DIR, LOG_DIRS, METADATA_LOG_DIR, NODE_ID};
 use crate::table::{self, broker, topic};
 use crate::value::{Value, trim};
+use crate::views::{self, Roles};
 
 /// Settings that must not decrease along a row. With the first out of order, no member could join a group.
 /// Kafka refuses the others too, whether or not Klamm acts on them.
@@ -140,13 +141,31 @@ pub(crate) fn topic_defaults(layers: &Layers) -> Vec<String> {
     problems
 }
 
+/// What is wrong with the overrides in `alone` whatever the node's file and its other overrides are.
+pub(crate) fn by_themselves(alone: &Layers) -> Result<(), ConfigError> {
+    ConfigError::check(topic_defaults(alone))?;
+    crate::pools::check(alone)?;
+    crate::cleaner::CleanerConfig::read(alone)?;
+    crate::listeners::check_syntax(alone)?;
+    views::address_limits(alone).map(drop)
+}
+
+/// Brokers report this setting and a controller elects by it, and neither sees the other's file.
+pub(crate) fn unclean_election(layers: &Layers, roles: Roles) -> Option<String> {
+    let setting = broker::find(topic::UNCLEAN_LEADER_ELECTION_ENABLE.name)?;
+    let reason = "the active controller elects by its own file, and brokers report theirs; give every node the \
+                  same value, or set it for the cluster";
+    (roles.broker != roles.controller && layers.value(setting) == Some(Value::Bool(true)))
+        .then(|| layers.problem(setting.name, reason))
+}
+
 pub(crate) fn warnings(file: &StaticConfig, listeners: &Listeners) -> Vec<String> {
     let (mut warnings, mut ignored) = (Vec::new(), Vec::new());
-    for (key, _) in file.in_order().into_iter().filter(|(_, entry)| entry.origin != Origin::Preset) {
+    for (key, entry) in file.in_order().into_iter().filter(|(_, entry)| entry.origin != Origin::Preset) {
         let has_effect = match (broker::find(key), table::for_listener(key)) {
             (Some(setting), _) => !setting.is_ignored(),
             (_, Some(_)) => listeners.acts_on(key),
-            _ if providers::is_declaration(key) => true,
+            _ if providers::is_declaration(key) => providers::is_usable_declaration(key, &entry.text),
             _ => {
                 warnings.push(unknown(file, key));
                 continue;

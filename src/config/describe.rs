@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use crate::checks;
 use crate::layers::{self, Layers, Source};
 use crate::node::NodeConfig;
+use crate::overrides::LISTENER_SETTINGS;
 use crate::table::{self, Rule, Setting, Update, broker, client_metrics, topic};
 use crate::topic::TopicLayers;
 use crate::value::{Kind, Value};
@@ -70,6 +71,16 @@ impl NodeConfig {
         let set = set.chain(self.layers.cluster.keys()).chain(self.layers.broker.keys()).map(String::as_str);
         let names: BTreeSet<_> = listed.map(|setting| setting.name).chain(set).collect();
         names.into_iter().map(|name| broker_entry(&self.layers, name)).collect()
+    }
+
+    /// The same, while this node's listeners cannot be bound and those of `serving` stand in for them. What is
+    /// stored for them remains as a synonym.
+    pub fn describe_broker_on(&self, serving: &Self) -> Vec<Description> {
+        let mut entries = self.describe_broker();
+        for entry in entries.iter_mut().filter(|entry| LISTENER_SETTINGS.contains(&entry.name.as_str())) {
+            entry.value = broker_entry(&serving.layers, &entry.name).value;
+        }
+        entries
     }
 
     /// The cluster-wide overrides that are in effect.

@@ -226,6 +226,18 @@ impl Listeners {
     }
 }
 
+/// The checks that each of the listener settings has to pass by itself.
+pub(crate) fn check_syntax(layers: &Layers) -> Result<(), ConfigError> {
+    let bound = endpoints(layers, LISTENERS)?.unwrap_or_default();
+    check_ports(&bound).map_err(|reason| layers.error(LISTENERS.name, reason))?;
+    let advertised = endpoints(layers, ADVERTISED_LISTENERS)?.unwrap_or_default();
+    if let Some((name, _)) = advertised.iter().find(|(_, address)| address.host == "0.0.0.0") {
+        let reason = format!("{name} would be advertised as 0.0.0.0; give it a host that clients can reach");
+        return Err(layers.error(ADVERTISED_LISTENERS.name, reason));
+    }
+    protocols(layers, &bound, &[]).map(drop)
+}
+
 /// Splits `NAME://host:port`.
 pub(crate) fn endpoint(text: &str) -> Result<(String, Address), &'static str> {
     let (name, address) = text.rsplit_once("://").ok_or("it has no name")?;

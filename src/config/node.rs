@@ -10,6 +10,7 @@ use crate::cleaner::CleanerConfig;
 use crate::error::ConfigError;
 use crate::layers::Layers;
 use crate::listeners::Listeners;
+use crate::overrides::LeftOut;
 use crate::policy::Policy;
 use crate::replication::ReplicationConfig;
 use crate::secrets::SecretsConfig;
@@ -39,6 +40,8 @@ pub struct NodeConfig {
     pub policy_file: Option<PathBuf>,
     /// The rules of `policy_file`, once [`Self::with_policy`] has been given them.
     pub policy: Arc<Policy>,
+    /// The stored overrides that it does not run with.
+    pub left_out: Vec<LeftOut>,
     pub(crate) layers: Layers,
 }
 
@@ -80,6 +83,7 @@ impl NodeConfig {
             secrets: SecretsConfig::read(&layers)?,
             policy_file: layers.optional(KLAMM_POLICY_FILE).map(PathBuf::from),
             policy: Arc::clone(&layers.policy),
+            left_out: Vec::new(),
             layers,
         };
         config.check_internal_topics()?;
@@ -102,11 +106,18 @@ impl NodeConfig {
         let mut warnings = self.literal_warnings();
         warnings.extend(checks::warnings(&self.layers.file, &self.listeners));
         warnings.extend(self.consumer_groups.warning(&self.layers));
+        warnings.extend(self.cleaner_warning());
+        warnings.extend(checks::unclean_election(&self.layers, self.roles));
         if self.policy_file.is_some() && !self.roles.controller {
             let reason = "only controllers apply a policy, so make sure that each of them has it";
             warnings.push(self.layers.problem(KLAMM_POLICY_FILE.name, reason));
         }
         warnings
+    }
+
+    /// About settings with which the cleaner works, but not as was probably meant.
+    pub fn cleaner_warning(&self) -> Option<String> {
+        self.cleaner.warning(&self.layers).filter(|_| self.roles.broker)
     }
 
     /// The warnings about values that are taken as written, though something else was probably meant.

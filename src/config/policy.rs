@@ -12,13 +12,15 @@ use crate::change::ResourceKind;
 use crate::error::{ConfigError, quote};
 use crate::overrides::{Scope, changeable};
 use crate::properties::decode_text;
-use crate::providers::whole_match;
-use crate::table::{self, Setting, group, topic};
+use crate::providers::{may_be_provided, whole_match};
+use crate::table::{self, Setting, broker, group, topic};
 use crate::value::{Kind, Value, trim};
 
 const NAME: &str = "topic.name";
 const PARTITIONS: &str = "topic.partitions";
 const REPLICATION_FACTOR: &str = "topic.replication.factor";
+const RETENTION: [&str; 4] =
+    ["topic.retention.ms", "topic.retention.bytes", "broker.log.retention.ms", "broker.log.retention.bytes"];
 
 /// The default allows everything.
 #[derive(Clone, Debug, Default)]
@@ -86,6 +88,10 @@ impl Policy {
         }
     }
 
+    pub fn rule_count(&self) -> usize {
+        self.names.len() + self.rules.len()
+    }
+
     pub fn check_new_topic(
         &self,
         name: &str,
@@ -117,23 +123,56 @@ impl Policy {
             ResourceKind::Group => "group",
             ResourceKind::Logger | ResourceKind::ClientMetrics => return Ok(()),
         };
-        values.try_for_each(|(key, text)| self.check(&format!("{prefix}.{key}"), text))
+        values.try_for_each(|(key, text)| {
+            // A key without a rule of its own is bound by that of the setting whose place it takes.
+            let base = match kind {
+                ResourceKind::Topic if key == topic::INTERNAL_SEGMENT_BYTES.name => topic::SEGMENT_BYTES.name,
+                ResourceKind::Broker => table::for_key(key).map_or(key.as_str(), |setting| setting.name),
+                _ => key,
+            };
+            let mut subjects = [key.as_str(), base].into_iter().map(|name| format!("{prefix}.{name}"));
+            subjects.find(|it| self.rules.contains_key(it)).map_or(Ok(()), |it| self.check(&it, text))
+        })
     }
 
     fn check(&self, subject: &str, text: &str) -> Result<(), Refusal> {
         let Some(rule) = self.rules.get(subject) else { return Ok(()) };
+        let broken = || format!("{subject} = {}", rule.text);
+        if may_be_provided(text) {
+            let message =
+                format!("A variable cannot be held to this rule of the cluster's policy: {}", broken());
+            return Err(Refusal::new(ErrorCode::POLICY_VIOLATION, message));
+        }
         let is_allowed = |value: &Value| {
             let is_in_order = |low, high| compare(low, high).is_some_and(Ordering::is_le);
-            rule.allowed.iter().any(|[low, high]| {
-                low.iter().all(|low| is_in_order(low, value))
-                    && high.iter().all(|high| is_in_order(value, high))
+            rule.allowed.iter().any(|[low, high]| match is_unlimited(subject, value) {
+                // It is above every limit, unless the rule names it.
+                true => high.is_none() || low.iter().chain(high).any(|end| is_unlimited(subject, end)),
+                false => {
+                    low.iter().all(|low| is_in_order(low, value))
+                        && high.iter().all(|high| is_in_order(value, high))
+                }
             })
         };
         let obeys = rule.kind.parse(text).is_some_and(|value| match value {
-            Value::List(items) => items.into_iter().all(|item| is_allowed(&Value::List(vec![item]))),
+            Value::List(items) => {
+                !items.is_empty() && items.into_iter().all(|item| is_allowed(&Value::List(vec![item])))
+            }
             single => is_allowed(&single),
         });
-        if obeys { Ok(()) } else { Err(violation(text, &format!("{subject} = {}", rule.text))) }
+        if obeys { Ok(()) } else { Err(violation(text, &broken())) }
+    }
+}
+
+/// Whether `value` is how that setting says "no limit".
+fn is_unlimited(subject: &str, value: &Value) -> bool {
+    match value {
+        Value::Whole(..0) => RETENTION.contains(&subject),
+        Value::Double(rate) => {
+            *rate <= 0.0
+                && subject.strip_prefix("broker.") == Some(broker::LOG_CLEANER_IO_MAX_BYTES_PER_SECOND.name)
+        }
+        _ => false,
     }
 }
 

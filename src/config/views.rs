@@ -57,19 +57,7 @@ pub struct NetworkConfig {
 impl NetworkConfig {
     pub(crate) fn read(layers: &Layers) -> Result<Self, ConfigError> {
         let buffer = |bytes: i32| (bytes > 0).then(|| size(bytes));
-        let mut overrides = BTreeMap::new();
-        for item in layers.get(MAX_CONNECTIONS_PER_IP_OVERRIDES).split_terminator(',') {
-            let pair = item.rsplit_once(':').and_then(|(host, count)| {
-                let host = Some(trim(host)).filter(|host| !host.is_empty() && address::is_host(host))?;
-                Some((host.to_owned(), size(trim(count).parse().ok()?)))
-            });
-            overrides.extend([pair.ok_or_else(|| {
-                layers.error(
-                    MAX_CONNECTIONS_PER_IP_OVERRIDES.name,
-                    format!("{} is not HOST:COUNT", quote(item)),
-                )
-            })?]);
-        }
+        let overrides = address_limits(layers)?;
         let per_ip = size(layers.get(MAX_CONNECTIONS_PER_IP));
         if per_ip == 0 && overrides.is_empty() {
             let reason = "nobody could connect; raise it, or list hosts in max.connections.per.ip.overrides";
@@ -89,6 +77,20 @@ impl NetworkConfig {
             max_connections_per_ip_overrides: overrides,
         })
     }
+}
+
+pub(crate) fn address_limits(layers: &Layers) -> Result<BTreeMap<String, usize>, ConfigError> {
+    let mut overrides = BTreeMap::new();
+    for item in layers.get(MAX_CONNECTIONS_PER_IP_OVERRIDES).split_terminator(',') {
+        let pair = item.rsplit_once(':').and_then(|(host, count)| {
+            let host = Some(trim(host)).filter(|host| !host.is_empty() && address::is_host(host))?;
+            Some((host.to_owned(), size(trim(count).parse().ok()?)))
+        });
+        overrides.extend([pair.ok_or_else(|| {
+            layers.error(MAX_CONNECTIONS_PER_IP_OVERRIDES.name, format!("{} is not HOST:COUNT", quote(item)))
+        })?]);
+    }
+    Ok(overrides)
 }
 
 /// An entry of `controller.quorum.voters`.

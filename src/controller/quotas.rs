@@ -146,9 +146,9 @@ fn check(entity: &QuotaEntity, ops: &[QuotaOp], known_hosts: &BTreeSet<String>) 
             return Err(invalid(format!("{key} must be a number above 0, not {value:?}.")));
         }
         if let Some(largest) = *largest
-            && ((value - value.round()).abs() > TOLERANCE || *value > largest as f64)
+            && ((value - value.round()).abs() > TOLERANCE || !(1.0..=largest as f64).contains(&value.round()))
         {
-            return Err(invalid(format!("{key} must be a whole number up to {largest}, not {value:?}.")));
+            return Err(invalid(format!("{key} must be a whole number from 1 to {largest}, not {value:?}.")));
         }
     }
     Ok(())

@@ -15,6 +15,18 @@ pub const TOPIC_RESOURCE: i8 = 2;
 pub const BROKER_RESOURCE: i8 = 4;
 pub const GROUP_RESOURCE: i8 = 32;
 
+/// A resource's settings as some record left them. Any further record for it makes another edition, even one that
+/// repeats a value, and so may the loading of a snapshot.
+#[derive(Clone, Default)]
+pub struct Edition(Option<Arc<Overrides>>);
+
+impl PartialEq for Edition {
+    /// Settings that are held here are shared, so `apply` copies them.
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
+    }
+}
+
 type Resources = OrdMap<Arc<str>, Arc<Overrides>>;
 
 /// By resource type, then resource name. No entry is empty, so equal settings give equal values.
@@ -25,6 +37,10 @@ impl Configs {
     pub fn of(&self, kind: i8, name: &str) -> &Overrides {
         static NONE: Overrides = Overrides::new();
         self.0.get(&kind).and_then(|resources| resources.get(name)).map_or(&NONE, Arc::as_ref)
+    }
+
+    pub fn edition(&self, kind: i8, name: &str) -> Edition {
+        Edition(self.0.get(&kind).and_then(|resources| resources.get(name)).cloned())
     }
 
     pub fn resources(&self, kind: i8) -> Resources {

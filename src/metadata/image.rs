@@ -9,7 +9,7 @@ use klamm_protocol::records::metadata::{
 use klamm_protocol::{NodeId, Offset, ProducerId, TopicId};
 
 use crate::access::Access;
-use crate::configs::{BROKER_RESOURCE, Configs, GROUP_RESOURCE};
+use crate::configs::{BROKER_RESOURCE, Configs, Edition, GROUP_RESOURCE};
 use crate::nodes::Nodes;
 use crate::topics::Topics;
 use crate::{Broker, ControllerNode, Features, Overrides, Partition, QuotaEntity, TOPIC_RESOURCE, Topic};
@@ -128,6 +128,10 @@ impl Image {
     /// The overrides of one node, or with `None` the defaults for all nodes.
     pub fn broker_config(&self, id: Option<NodeId>) -> &Overrides {
         self.configs.of(BROKER_RESOURCE, &id.map(|id| id.to_string()).unwrap_or_default())
+    }
+
+    pub fn broker_config_edition(&self, id: Option<NodeId>) -> Edition {
+        self.configs.edition(BROKER_RESOURCE, &id.map(|id| id.to_string()).unwrap_or_default())
     }
 
     /// The nodes that have overrides of their own, by resource name. They need not be registered.

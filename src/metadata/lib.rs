@@ -20,7 +20,7 @@ mod topics;
 mod version;
 
 pub use access::QuotaEntity;
-pub use configs::{BROKER_RESOURCE, GROUP_RESOURCE, Overrides, TOPIC_RESOURCE};
+pub use configs::{BROKER_RESOURCE, Edition, GROUP_RESOURCE, Overrides, TOPIC_RESOURCE};
 pub use delta::{Delta, PartitionDelta};
 pub use features::{
     ELR_VERSION, FEATURES, Feature, Features, GROUP_VERSION, KRAFT_VERSION, METADATA_VERSION,

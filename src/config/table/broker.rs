@@ -138,7 +138,7 @@ settings! {
         per_broker();
     LISTENERS "listeners": List = "PLAINTEXT://:9092", non_empty(), per_broker();
     LOG_CLEANER_BACKOFF_MS "log.cleaner.backoff.ms": Long = "15000", at_least(0), cluster_wide();
-    LOG_CLEANER_DEDUPE_BUFFER_SIZE "log.cleaner.dedupe.buffer.size": Long = "134217728", cluster_wide();
+    LOG_CLEANER_DEDUPE_BUFFER_SIZE "log.cleaner.dedupe.buffer.size": Long = "134217728", at_least(1), cluster_wide();
     "log.cleaner.delete.retention.ms": Long = "86400000", at_least(0), cluster_wide();
     LOG_CLEANER_ENABLE "log.cleaner.enable": Bool = "true";
     LOG_CLEANER_IO_BUFFER_LOAD_FACTOR "log.cleaner.io.buffer.load.factor": Double = "0.9", cluster_wide();
@@ -147,7 +147,7 @@ settings! {
     "log.cleaner.max.compaction.lag.ms": Long = LONG_MAX, at_least(1), cluster_wide();
     "log.cleaner.min.cleanable.ratio": Double = "0.5", fraction(1.0), cluster_wide();
     "log.cleaner.min.compaction.lag.ms": Long = "0", at_least(0), cluster_wide();
-    LOG_CLEANER_THREADS "log.cleaner.threads": Int = "1", at_least(0), cluster_wide();
+    LOG_CLEANER_THREADS "log.cleaner.threads": Int = "1", between(0, 256), cluster_wide();
     "log.cleanup.policy": List = "delete", one_of(&["compact", "delete"]), cluster_wide();
     LOG_DIR "log.dir": List = "/tmp/kafka-logs", non_empty();
     "log.dir.failure.timeout.ms": Long = "30000", at_least(1);

@@ -4,6 +4,8 @@ use super::{NO_TIERS, settings};
 
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
+/// A header and one empty record. A smaller segment could hold nothing.
+const SMALLEST_BATCH: i64 = 68;
 
 settings! {
     CLEANUP_POLICY "cleanup.policy": List,
@@ -26,7 +28,7 @@ settings! {
     "follower.replication.throttled.replicas": List = "", replica_pairs();
     INDEX_INTERVAL_BYTES "index.interval.bytes": Int,
         at_least(0), inherits(&[("log.index.interval.bytes", 1)]);
-    INTERNAL_SEGMENT_BYTES "internal.segment.bytes": Int, internal();
+    INTERNAL_SEGMENT_BYTES "internal.segment.bytes": Int, at_least(SMALLEST_BATCH), internal();
     "leader.replication.throttled.replicas": List = "", replica_pairs();
     "local.retention.bytes": Long, at_least(-2), inherits(&[("log.local.retention.bytes", 1)]);
     "local.retention.ms": Long, at_least(-2), inherits(&[("log.local.retention.ms", 1)]);

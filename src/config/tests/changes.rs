@@ -5,7 +5,7 @@ use klamm_protocol::{ErrorCode, Refusal};
 
 use super::{NONE, node};
 use crate::ResourceKind::{Broker, ClientMetrics, Group, Topic};
-use crate::{Change, NodeConfig, ResourceKind, Source, Supplied};
+use crate::{Change, NodeConfig, ResourceKind, Source, Stored, Supplied};
 
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -81,6 +81,23 @@ fn a_bad_change_is_refused_with_kafkas_code_and_names_its_key() {
         (Broker, "", (SET, "listeners", "A://:1"), request),
         (Broker, "", (SET, "listener.name.a.ssl.key.password", "x"), request),
         (Broker, "", (SET, "min.insync.replicas", "${env:N}"), request),
+        (Broker, "2", (SET, "listeners", "A://${env:HOST}:1"), request),
+        (Broker, "2", (SET, "advertised.listeners", "A://${env:HOST}:1"), request),
+        (Broker, "2", (SET, "listener.security.protocol.map", "${env:NAME}:PLAINTEXT"), request),
+        (Broker, "2", (SET, "max.connections.per.ip.overrides", "${env:HOST}:1"), request),
+        (Broker, "2", (SET, "num.io.threads", "5000"), request),
+        (Broker, "2", (SET, "num.replica.fetchers", "1025"), request),
+        (Broker, "2", (SET, "log.cleaner.threads", "999"), request),
+        (Broker, "2", (SET, "log.cleaner.io.buffer.load.factor", "0"), request),
+        (Broker, "2", (SET, "listeners", "garbage"), request),
+        (Broker, "2", (SET, "listeners", "A://:1,B://:1"), request),
+        (Broker, "2", (SET, "advertised.listeners", "A://0.0.0.0:1"), request),
+        (Broker, "2", (SET, "listener.security.protocol.map", "A:PLAIN"), request),
+        (Broker, "2", (SET, "max.connections.per.ip.overrides", "nonsense"), request),
+        (Broker, "2", (SET, "listener.name.EXT.max.connections", "1"), request),
+        (Broker, "2", (SET, "config.providers.z.param.token", "x"), request),
+        (Broker, "2", (SET, "config.providers.z.param.allowed.path", "/x"), request),
+        (Topic, "t", (SET, "internal.segment.bytes", "0"), config),
         (Group, "g", (SET, "consumer.heartbeat.interval.ms", "1"), config),
         (Group, "g", (SET, "streams.num.standby.replicas", "3"), config),
         (Group, "g", (SET, "share.auto.offset.reset", "by_duration:PT"), config),
@@ -159,4 +176,56 @@ fn a_group_runs_with_what_is_reported_for_it_even_beyond_this_brokers_bounds() {
         let reported = described.iter().find(|it| it.name == own[0].0).unwrap();
         assert_eq!((&reported.value, reported.source), (&Some(ms.to_string()), source));
     }
+}
+
+#[test]
+fn an_override_that_is_left_out_blocks_no_change_and_is_not_woken_unasked() {
+    let (limit, hosts) =
+        (("max.connections.per.ip", "0"), ("max.connections.per.ip.overrides", "127.0.0.9:5"));
+    let config = node("").with_overrides(NONE, [limit, ("plugin.setting", "x")]);
+    let vet = |name, settings: &[_]| vet(&config, name, settings, Supplied::new());
+    assert_eq!(vet("1", &[("num.io.threads", "9")]).unwrap().network.io_threads, 9);
+    for name in ["1", ""] {
+        let refusal = vet(name, &[hosts]).unwrap_err();
+        assert!(
+            refusal.contains("override of max.connections.per.ip (") && !refusal.contains("plugin"),
+            "{refusal}"
+        );
+    }
+    assert_eq!(vet("1", &[hosts, limit]).unwrap().network.max_connections_per_ip, 0);
+
+    // The listener settings are taken together, so one that is left out would take the new one with it.
+    let config = node("").with_overrides(NONE, [("listeners", "garbage")]);
+    let refusal = self::vet(&config, "1", &[("advertised.listeners", "PLAINTEXT://a:1")], Supplied::new());
+    assert!(refusal.unwrap_err().contains("override of listeners ("));
+}
+
+#[test]
+fn a_bad_value_from_a_provider_is_a_fault_and_does_not_undo_the_last_good_one() {
+    let file = node("config.providers=env\nlog.retention.ms=500");
+    let own = [("log.retention.ms", "${env:R}"), ("num.io.threads", "${env:N}")];
+    let stored = Stored { broker: overrides(&own), ..Stored::default() };
+    let supply = |retention, threads| overrides(&[("${env:R}", retention), ("${env:N}", threads)]);
+    let (running, faults) = file.renewed(&stored, supply("-1", "9"));
+    assert_eq!((running.log_config(NONE).retention_ms, faults), (None, vec![]));
+    for bad in ["-1 # hunter2", "", "0"] {
+        let (config, faults) = running.renewed(&stored, supply(bad, "10"));
+        assert_eq!((config.log_config(NONE).retention_ms, config.network.io_threads), (None, 10));
+        assert!(
+            faults.len() == 1 && faults[0].name == own[0].0 && !faults[0].to_string().contains("hunter2")
+        );
+        assert_eq!(file.renewed(&stored, supply(bad, "10")).1, faults, "so it stops a start");
+    }
+    assert_eq!(node("").renewed(&stored, Supplied::new()).1.len(), 2, "as does a provider that is gone");
+}
+
+#[test]
+fn a_fresh_value_from_a_provider_does_not_push_another_override_out() {
+    let stored = Stored {
+        broker: overrides(&[("log.cleaner.max.compaction.lag.ms", "${env:MAX}")]),
+        cluster: overrides(&[("log.cleaner.min.compaction.lag.ms", "100")]),
+    };
+    let (running, _) = node("config.providers=env").renewed(&stored, overrides(&[("${env:MAX}", "200")]));
+    let (config, faults) = running.renewed(&stored, overrides(&[("${env:MAX}", "50")]));
+    assert_eq!((config.is_supplied_like(&running), config.left_out.len(), faults.len()), (true, 0, 1));
 }

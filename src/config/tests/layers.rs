@@ -76,8 +76,11 @@ fn a_stored_override_that_is_not_in_effect_is_not_reported() {
         Vec::from_iter(config.describe_cluster().into_iter().map(|entry| entry.name)),
         ["background.threads", "num.io.threads"]
     );
-    let ignored = config.ignored_overrides(Scope::Cluster, stored.keys());
-    assert!(ignored.ends_with(&["log.dirs", "log.segment.bytes", "max.connections.per.ip"]), "{ignored:?}");
+    assert_eq!(config.ignored_overrides(Scope::Cluster, stored.keys()), [""; 0]);
+    assert_eq!(config.left_out.len(), 3);
+    for (left_out, reason) in config.left_out.iter().zip(["read-only", "1048576", "nobody could connect"]) {
+        assert!(left_out.to_string().contains(reason), "{left_out}");
+    }
 
     let from_old_kafka = [("message.format.version", "2.8"), ("segment.bytes", "14")];
     assert_eq!(config.describe_topic(from_old_kafka), config.describe_topic(NONE));
@@ -147,4 +150,53 @@ fn a_single_node_needs_no_settings_and_follows_its_overrides() {
     assert_eq!(moved.listeners.controller[0].bind.to_string(), "localhost:19093");
     assert_eq!(moved.quorum.bootstrap_servers[0].port, 19093);
     assert_eq!((moved.node_id.0, moved.storage.metadata_dir.to_str()), (7, Some("/x")));
+}
+
+#[test]
+fn a_topic_reports_the_unclean_election_that_the_active_controller_goes_by() {
+    const UNCLEAN: &str = "unclean.leader.election.enable";
+    let own = |text: &str| BTreeMap::from([(UNCLEAN.to_owned(), text.to_owned())]);
+    let reported = |mine: &str, controllers: Option<&BTreeMap<String, String>>| {
+        let config = node("").with_overrides(NONE, own(mine));
+        find(config.under_controller(controllers).describe_topic(NONE), UNCLEAN).value.unwrap()
+    };
+    assert_eq!(reported("true", Some(&BTreeMap::new())), "false");
+    assert_eq!(reported("true", None), "false");
+    assert_eq!(reported("true", Some(&own("true"))), "true");
+    assert_eq!(reported("false", Some(&own("true"))), "true");
+
+    let broker =
+        node(&format!("process.roles=broker\nnode.id=2\nlisteners=PLAINTEXT://:9092\n{UNCLEAN}=true"));
+    assert!(broker.warnings().concat().contains("the active controller elects by its own file"));
+    assert_eq!(node(&format!("{UNCLEAN}=true")).warnings(), [""; 0]);
+    let (own, broker) = (own("true"), broker.with_overrides(own("true"), own("true")));
+    assert_eq!(broker.ignored_overrides(Scope::Node, own.keys()), [UNCLEAN]);
+    assert_eq!(broker.ignored_overrides(Scope::Cluster, own.keys()), [""; 0]);
+}
+
+#[test]
+fn cleaner_settings_that_cannot_work_are_refused_and_senseless_ones_earn_a_warning() {
+    for bad in ["dedupe.buffer.size=-1", "dedupe.buffer.size=0", "io.buffer.load.factor=-3", "threads=257"] {
+        let error = super::load(&format!("log.cleaner.{bad}")).unwrap_err().to_string();
+        assert!(error.contains(bad.split('=').next().unwrap()), "{error}");
+    }
+    let warning = |text| node(&format!("log.cleaner.{text}")).warnings().concat();
+    assert!(warning("dedupe.buffer.size=480").contains("432 bytes for keys"));
+    assert!(warning("io.buffer.load.factor=0.000001").contains("134 bytes for keys"));
+    assert!(warning("io.buffer.load.factor=7").contains("counts as 0.95"));
+    for fine in
+        ["dedupe.buffer.size=1048576", "io.buffer.size=0", "threads=0\nlog.cleaner.dedupe.buffer.size=1"]
+    {
+        assert_eq!(warning(fine), "");
+    }
+}
+
+#[test]
+fn a_node_that_is_only_a_controller_names_the_overrides_of_its_own_that_it_has_no_use_for() {
+    let unused = ["background.threads", "config.providers.v.class", "max.connections", "num.network.threads"];
+    let used = ["listener.name.controller.max.connections", "num.io.threads"];
+    let own = BTreeMap::from_iter(unused.iter().chain(&used).map(|&name| (name.to_owned(), "5".to_owned())));
+    let config = node("process.roles=controller\nlisteners=CONTROLLER://:9093").with_overrides(&own, &own);
+    assert_eq!(config.ignored_overrides(Scope::Node, own.keys()), unused);
+    assert_eq!(config.ignored_overrides(Scope::Cluster, own.keys()), ["config.providers.v.class"]);
 }

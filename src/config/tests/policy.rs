@@ -1,6 +1,7 @@
 use klamm_protocol::ErrorCode;
 
 use crate::Policy;
+use crate::ResourceKind::{Broker, Topic};
 
 const RULES: &str = r"# What teams may create.
 topic.name = orders\.\d+
@@ -73,4 +74,38 @@ fn a_rule_that_could_be_misread_is_refused_with_its_line() {
         let error = Policy::parse("policy", format!("{RULES}{line}").as_bytes()).unwrap_err().to_string();
         assert!(error.starts_with("policy, line 10: ") && error.contains(reason), "{error}");
     }
+}
+
+#[test]
+fn no_other_spelling_gets_past_a_rule() {
+    for (kind, rule, key, value, is_allowed) in [
+        (Topic, "topic.retention.ms = ..86400000", "retention.ms", "-1", false),
+        (Topic, "topic.retention.bytes = ..1000", "retention.bytes", "-7", false),
+        (Topic, "topic.retention.bytes = -1, ..1000", "retention.bytes", "-7", true),
+        (Broker, "broker.log.retention.ms = 3600000..", "log.retention.ms", "-1", true),
+        (
+            Broker,
+            "broker.log.cleaner.io.max.bytes.per.second = ..1e6",
+            "log.cleaner.io.max.bytes.per.second",
+            "0",
+            false,
+        ),
+        (Topic, "topic.cleanup.policy = delete", "cleanup.policy", "", false),
+        (Topic, "topic.segment.bytes = 1048576..", "internal.segment.bytes", "100", false),
+        (Broker, "broker.max.connections = 100..", "listener.name.a.max.connections", "5", false),
+        (
+            Broker,
+            "broker.max.connections = 100..\nbroker.listener.name.a.max.connections = 1..",
+            "listener.name.a.max.connections",
+            "5",
+            true,
+        ),
+    ] {
+        let policy = Policy::parse("policy", rule.as_bytes()).unwrap();
+        let verdict = policy.check_values(kind, [(&key.into(), &value.into())].into_iter());
+        assert_eq!(verdict.is_ok(), is_allowed, "{key}={value} under {rule}");
+    }
+    let policy = Policy::parse("policy", b"broker.num.io.threads = 2..16").unwrap();
+    let refusal = policy.check_values(Broker, [(&"num.io.threads".into(), &"${env:N}".into())].into_iter());
+    assert!(refusal.unwrap_err().message.starts_with("A variable cannot"));
 }

@@ -24,7 +24,9 @@ fn other_values(setting: &Setting) -> Vec<String> {
         (Some(Value::Whole(n)), _) => vec![n.saturating_add(1).to_string(), n.saturating_sub(1).to_string()],
         _ => Vec::new(),
     };
-    values.extend(["true", "false", "5", "0.25", "a:5", "0:1", "PLAINTEXT://a:5", "range"].map(String::from));
+    values.extend(
+        ["true", "false", "5", "500", "0.25", "a:5", "0:1", "PLAINTEXT://a:5", "range"].map(String::from),
+    );
     values.push("org.apache.kafka.common.replica.RackAwareReplicaSelector".to_owned());
     values.retain(|text| setting.parse(text).is_ok_and(|value| Some(value) != default));
     values

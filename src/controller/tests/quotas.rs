@@ -57,6 +57,7 @@ fn one_fault_refuses_all_the_changes_of_its_entity() {
         ("connection_creation_rate", Some(1.0)),
         ("producer_byte_rate", Some(1.5)),
         ("producer_byte_rate", Some(1e19)),
+        ("producer_byte_rate", Some(1e-7)),
         ("request_percentage", Some(0.0)),
         ("request_percentage", Some(f64::NAN)),
     ];

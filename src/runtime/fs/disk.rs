@@ -1,7 +1,7 @@
 //! Operations on names, and the choice of the thread that an operation runs on.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -111,6 +111,11 @@ impl Disk {
 
     pub async fn metadata(&self, path: &Path) -> io::Result<Metadata> {
         self.at("inspect", path, host::fs::metadata).await
+    }
+
+    /// The absolute path, with every link in it followed.
+    pub async fn canonicalize(&self, path: &Path) -> io::Result<PathBuf> {
+        self.at("inspect", path, host::fs::canonicalize).await
     }
 
     pub async fn exists(&self, path: &Path) -> io::Result<bool> {

@@ -4,7 +4,7 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::buffer::spare_capacity;
 use rustix::io::{Errno, retry_on_intr};
@@ -54,6 +54,10 @@ pub(crate) fn metadata(path: &Path) -> io::Result<Metadata> {
     let found = fs::metadata(path)?;
     let modified_ms = super::time::epoch_ms(found.modified()?);
     Ok(Metadata { len: found.len(), modified_ms, is_dir: found.is_dir() })
+}
+
+pub(crate) fn canonicalize(path: &Path) -> io::Result<PathBuf> {
+    fs::canonicalize(path)
 }
 
 pub(crate) fn check_access(path: &Path, access: Access) -> io::Result<()> {

@@ -108,6 +108,11 @@ pub(crate) fn metadata(path: &Path) -> io::Result<Metadata> {
     on_disk(|volume, _| volume.metadata(path))
 }
 
+/// The simulated disk has no links.
+pub(crate) fn canonicalize(path: &Path) -> io::Result<PathBuf> {
+    metadata(path).map(|_| path.to_owned())
+}
+
 /// The simulated disk has no permissions.
 pub(crate) fn check_access(path: &Path, _access: Access) -> io::Result<()> {
     metadata(path).map(drop)

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use klamm_config::{Change, Edit, ResourceKind, SecretsConfig};
+use klamm_config::{Change, Edit, NodeConfig, ResourceKind, SecretsConfig};
 use klamm_controller::Alteration;
 use klamm_metadata::Image;
 use klamm_protocol::messages::*;
@@ -60,7 +60,7 @@ pub(super) async fn whole_on_controller(
     AlterConfigsResponse { responses: on_controller(&node, request.into()).await, ..Default::default() }
 }
 
-/// It answers once this broker runs with the change.
+/// It answers once this broker runs with the change: its logs, pools, limits and listeners.
 async fn on_broker(broker: &Broker, call: &Call, asked: Alteration) -> Results {
     let (local, rest) = match sift(&broker.settings, &asked, |_, _| false).await {
         Ok(sifted) => sifted,
@@ -69,6 +69,7 @@ async fn on_broker(broker: &Broker, call: &Call, asked: Alteration) -> Results {
     if rest.resources.is_empty() {
         return join(&asked, local, Ok(Vec::new()));
     }
+    let before = broker.view();
     let (deadline, sent) = (deadline_after(0), Alteration { resources: rest.resources.clone(), ..rest });
     let decided = if sent.replaces {
         let request = AlterConfigsRequest::from(sent);
@@ -86,10 +87,26 @@ async fn on_broker(broker: &Broker, call: &Call, asked: Alteration) -> Results {
         });
         let shows = |image: &Image, change: &Change<'_>| {
             let stored = image.config(change.kind as i8, change.name);
+            // A value that is set again gets a record too, at which its providers are asked again.
+            let sets = change.kind == ResourceKind::Broker
+                && change.edits.values().any(|it| matches!(it, Edit::Set(_)));
+            let edition = |image: &Image| image.broker_config_edition(change.node());
             change.applied_to(stored).is_ok_and(|after| after == *stored)
+                && !(sets && edition(image) == edition(&before.image))
         };
         let deadline = time::instant() + MAX_WAIT_TO_SEE;
         wait_to_see(broker, deadline, |image| made.iter().all(|change| shows(image, change))).await;
+        let bind = |config: &NodeConfig| {
+            let mut listeners = config.listeners.broker.iter();
+            listeners.find(|it| *it.name == *call.peer.listener).map(|it| it.bind.clone())
+        };
+        // If the change closes this very connection, the reply has to be ahead of that.
+        if made.iter().any(|change| change.kind == ResourceKind::Broker)
+            && bind(&before.config) == bind(&broker.settings.current())
+        {
+            let _ = time::timeout_at(deadline, broker.settings.carried_out()).await;
+            wait_to_see(broker, deadline, |image| broker.lifecycle.is_advertised_in(image)).await;
+        }
     }
     results
 }

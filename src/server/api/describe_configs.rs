@@ -1,5 +1,6 @@
 //! DescribeConfigs: the settings in effect for a topic, a group, this node or the cluster (KIP-133, KIP-226).
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use klamm_config::{Description, NodeConfig, ResourceKind, Source};
@@ -12,7 +13,7 @@ use klamm_protocol::{ErrorCode, NodeId, Refusal};
 use klamm_runtime::task::yield_now;
 
 use super::{Arc, Broker, Call, ControllerApis};
-use crate::settings::loggers;
+use crate::settings::{Settings, loggers};
 
 /// How often, in all, a request may name a resource again. A few bytes ask for kilobytes, so without this
 /// the size of a reply would not follow from the size of the cluster. Further repeats are refused.
@@ -36,7 +37,7 @@ pub(super) async fn handle(
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
     let view = broker.view();
-    answer(&view.config, &view.image, &request).await
+    answer(&broker.settings, &view.config, &view.image, broker.lifecycle.controller(), &request).await
 }
 
 pub(super) async fn handle_on_controller(
@@ -44,14 +45,29 @@ pub(super) async fn handle_on_controller(
     _: Call,
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
-    answer(&node.settings.current(), &node.images.get(), &request).await
+    let active = node.controller.leadership().get().leader;
+    answer(&node.settings, &node.settings.current(), &node.images.get(), active, &request).await
+}
+
+/// What a node reports from.
+struct Sources<'a> {
+    config: &'a NodeConfig,
+    /// The same, with the active controller's say in elections.
+    of_topics: Cow<'a, NodeConfig>,
+    /// Whose listeners serve, if not those of `config`.
+    stand_in: Option<Arc<NodeConfig>>,
+    image: &'a Image,
 }
 
 async fn answer(
+    node: &Settings,
     config: &NodeConfig,
     image: &Image,
+    controller: Option<NodeId>,
     request: &DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
+    let of_topics = config.under_controller(controller.map(|id| image.broker_config(Some(id))));
+    let sources = Sources { config, of_topics, stand_in: node.stand_in(), image };
     // In Kafka one unknown type fails the whole request.
     let mut types = request.resources.iter().map(|asked| asked.resource_type);
     let unknown = types.find(|&kind| ResourceKind::of(kind).is_none());
@@ -84,7 +100,7 @@ async fn answer(
         };
         match resource {
             Ok(resource) => {
-                result.configs = settings(config, image, resource, request.include_synonyms);
+                result.configs = settings(&sources, resource, request.include_synonyms);
                 let keys: BTreeSet<_> = asked.configuration_keys.iter().flatten().collect();
                 result.configs.retain(|setting| keys.is_empty() || keys.contains(&setting.name));
                 // A tool may ask for every topic at once, and other connections share this thread.
@@ -124,14 +140,13 @@ fn find<'a>(
 }
 
 fn settings(
-    config: &NodeConfig,
-    image: &Image,
+    Sources { config, of_topics, stand_in, image }: &Sources<'_>,
     resource: Resource<'_>,
     with_synonyms: bool,
 ) -> Vec<DescribeConfigsResourceResult> {
     let descriptions = match resource {
-        Resource::Topic(name) => config.describe_topic(image.topic_config(name)),
-        Resource::Node => config.describe_broker(),
+        Resource::Topic(name) => of_topics.describe_topic(image.topic_config(name)),
+        Resource::Node => config.describe_broker_on(stand_in.as_deref().unwrap_or(config)),
         Resource::Cluster => config.describe_cluster(),
         Resource::Loggers => loggers::describe(),
         Resource::Group(id) => config.describe_group(image.group_config(id)),

@@ -57,7 +57,7 @@ pub(crate) struct Broker {
     pub groups: Host<Groups>,
     pub transactions: Host<Transactions>,
     pub couriers: Couriers,
-    lifecycle: Lifecycle,
+    pub lifecycle: Lifecycle,
     proposals: Arc<Proposals>,
 }
 

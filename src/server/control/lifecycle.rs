@@ -143,10 +143,9 @@ impl Lifecycle {
     /// Ends when the metadata shows the endpoints that were last given.
     pub async fn advertised(&self) {
         let shared = &self.shared;
-        let is_current = |broker: &Broker| has_endpoints(broker, &shared.endpoints.get());
         loop {
             let (image, epoch) = (shared.images.get(), shared.epoch.get());
-            if shared.own_registration(&image).is_some_and(is_current) {
+            if self.is_advertised_in(&image) {
                 return;
             }
             select! {
@@ -154,6 +153,17 @@ impl Lifecycle {
                 _ = shared.epoch.changed_since(&epoch) => {}
             }
         }
+    }
+
+    /// Whether `image` shows the endpoints that were last given.
+    pub fn is_advertised_in(&self, image: &Image) -> bool {
+        let is_current = |broker: &Broker| has_endpoints(broker, &self.shared.endpoints.get());
+        self.shared.own_registration(image).is_some_and(is_current)
+    }
+
+    /// The active controller, as far as this node knows.
+    pub fn controller(&self) -> Option<NodeId> {
+        self.shared.leadership.get().leader
     }
 
     pub fn node_id(&self) -> NodeId {

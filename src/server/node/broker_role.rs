@@ -89,7 +89,7 @@ impl Role<'_> {
             return Ok(None);
         };
         self.applier.apply(&image).await;
-        let (gate, limits) = gates::for_broker(self.broker.views.clone(), *descriptors).await;
+        let (gate, limits) = gates::for_broker(&self.broker, *descriptors).await;
         let listening =
             Listening::start(&self.broker, self.lifecycle.clone(), self.threads.clone(), gate, early).await?;
         info!("broker {} is ready for clients", config.node_id);

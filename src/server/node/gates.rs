@@ -9,13 +9,12 @@ use futures_util::future::join_all;
 use klamm_config::{Listener, NodeConfig, abridge};
 use klamm_net::{Gate, GateLimits, Limit};
 use klamm_protocol::messages::quota_names::{CONNECTION_CREATION_RATE, IP};
-use klamm_runtime::sync::Watch;
 use klamm_runtime::task::{self, Task};
 use klamm_runtime::{net, time};
 use tracing::warn;
 
 use super::descriptors::Descriptors;
-use crate::broker::View;
+use crate::broker::{Broker, View};
 use crate::quotas;
 use crate::settings::Settings;
 
@@ -39,8 +38,9 @@ pub(super) fn for_controller(settings: &Settings, descriptors: Descriptors) -> (
     (gate, keeper)
 }
 
-pub(super) async fn for_broker(views: Watch<View>, descriptors: Descriptors) -> (Gate, Task<()>) {
-    let mut seen = views.get();
+pub(super) async fn for_broker(broker: &Broker, descriptors: Descriptors) -> (Gate, Task<()>) {
+    let (views, mut seen) = (broker.views.clone(), broker.view());
+    let carried_out = broker.settings.follower(&seen.config);
     let gate = Gate::new(broker_limits(&seen, descriptors).await);
     let kept = gate.clone();
     let keeper = task::spawn(async move {
@@ -48,6 +48,7 @@ pub(super) async fn for_broker(views: Watch<View>, descriptors: Descriptors) -> 
             let view = views.changed_since(&seen).await;
             if !Arc::ptr_eq(&view.config, &seen.config) || !view.image.has_same_quotas(&seen.image) {
                 kept.set_limits(broker_limits(&view, descriptors).await);
+                carried_out.set(Arc::clone(&view.config));
             }
             seen = view;
         }

@@ -74,10 +74,23 @@ pub(super) fn is_same(one: &klamm_config::Listener, other: &klamm_config::Listen
     (&one.name, &one.bind, one.protocol) == (&other.name, &other.bind, other.protocol)
 }
 
-/// Tries the listeners that `proposed` adds, so that a change which cannot work is refused and never stored.
-/// `open_ports` are this broker's own, whether or not `current` still has them.
-pub(crate) async fn vet(current: &NodeConfig, proposed: &NodeConfig, open_ports: &[u16]) -> Result<(), String> {
-    let open = &current.listeners.broker;
+/// Tries the listeners of `proposed` that are not open, so that a change which cannot work is refused and never stored.
+/// Those of `serving` are open: it is `current`, unless that cannot be bound. `open_ports` are this broker's own,
+/// whether or not any settings still have them.
+pub(crate) async fn vet(
+    current: &NodeConfig,
+    serving: &NodeConfig,
+    proposed: &NodeConfig,
+    open_ports: &[u16],
+) -> Result<(), String> {
+    let (old, new) = (&current.listeners.broker, &proposed.listeners.broker);
+    let is_kept = |(old, new): (&klamm_config::Listener, &klamm_config::Listener)| {
+        is_same(old, new) && old.advertised == new.advertised
+    };
+    if old.len() == new.len() && old.iter().zip(new).all(is_kept) {
+        return Ok(());
+    }
+    let open = &serving.listeners.broker;
     for listener in proposed.listeners.broker.iter().filter(|new| !open.iter().any(|old| is_same(old, new))) {
         let port = listener.bind.port;
         let tried = match open_ports.contains(&port) || open.iter().any(|old| old.bind.port == port) {

@@ -12,6 +12,7 @@ use std::time::Duration;
 use klamm_config::{Listener as Wanted, NodeConfig};
 use klamm_net::{Gate, Listener};
 use klamm_protocol::messages::BrokerRegistrationListener;
+use klamm_runtime::sync::Watch;
 use klamm_runtime::task::Threads;
 use klamm_runtime::{select, time};
 use tracing::{error, info};
@@ -54,6 +55,9 @@ pub(super) struct Listening {
     early: Early,
     /// The last settings that could be bound. An open listener that is not among them is on its way out.
     adopted: Vec<Wanted>,
+    /// The configuration that they come from.
+    serving: Arc<NodeConfig>,
+    carried_out: Watch<NodeConfig>,
     open: Vec<Open>,
 }
 
@@ -85,10 +89,14 @@ impl Listening {
         early: Early,
     ) -> Result<Self, Error> {
         let service = Arc::new(Dispatcher(Arc::clone(broker)));
+        let (settings, config) = (&broker.settings, broker.settings.current());
+        let (serving, carried_out) = (Arc::clone(settings.file()), settings.follower(settings.file()));
+        let (adopted, open) = Default::default();
         let mut listening =
-            Self { service, lifecycle, threads, gate, early, adopted: Vec::new(), open: Vec::new() };
-        if listening.adopt(&broker.settings.current()).await.is_err() {
-            listening.adopt(broker.settings.file()).await.map_err(|failure| failure.error)?;
+            Self { service, lifecycle, threads, gate, early, adopted, serving, carried_out, open };
+        if listening.adopt(&config).await.is_err() {
+            settings.set_stand_in(Some(Arc::clone(settings.file())));
+            listening.adopt(settings.file()).await.map_err(|failure| failure.error)?;
         }
         Ok(listening)
     }
@@ -99,6 +107,8 @@ impl Listening {
         loop {
             if is_due {
                 let failure = self.adopt(&config).await.err();
+                settings.set_stand_in(failure.is_some().then(|| Arc::clone(&self.serving)));
+                self.carried_out.set(Arc::clone(&config));
                 is_due = failure.as_ref().is_some_and(|failure| !failure.has_disturbed);
                 let problem = failure.map(|failure| failure.error.to_string());
                 if let Some(problem) = problem.as_ref().filter(|_| problem != complained_of) {
@@ -118,7 +128,7 @@ impl Listening {
         }
     }
 
-    async fn adopt(&mut self, config: &NodeConfig) -> Result<(), Failure> {
+    async fn adopt(&mut self, config: &Arc<NodeConfig>) -> Result<(), Failure> {
         let wanted = &config.listeners.broker;
         let is_surplus = |open: &Open| !has(wanted, &open.settings);
         let (mut fresh, mut blocked) = (Vec::new(), Vec::new());
@@ -145,6 +155,7 @@ impl Listening {
         let early = std::mem::take(&mut self.early).0.into_iter().filter(|it| has(wanted, &it.settings));
         early.chain(fresh).for_each(|bound| self.serve(bound, config));
         self.adopted.clone_from(wanted);
+        self.serving = Arc::clone(config);
         self.advertise();
         Ok(())
     }

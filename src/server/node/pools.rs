@@ -1,6 +1,7 @@
 //! Keeps each pool of threads at the size that its setting gives.
 
 use std::io;
+use std::sync::Arc;
 
 use klamm_config::NetworkConfig;
 use klamm_runtime::task::{self, Task};
@@ -17,6 +18,7 @@ pub(super) fn follow(
 ) -> Task<()> {
     let (settings, mut config) = (settings.clone(), settings.current());
     let mut reached = Some(size(&config.network));
+    let carried_out = settings.follower(&config);
     task::spawn(async move {
         loop {
             config = settings.changed_since(&config).await;
@@ -31,6 +33,7 @@ pub(super) fn follow(
                     ),
                 }
             }
+            carried_out.set(Arc::clone(&config));
         }
     })
 }

@@ -2,7 +2,8 @@
 //!
 //! Invariants:
 //! - One task adopts images: the applier on a broker, and [`Settings::follow`] on any other node.
-//! - A configuration is made whole from the file and an image, and never from the one before it (KAFKA-9254).
+//! - A configuration is made whole from the file and an image, and never from the one before it (KAFKA-9254). Only
+//!   what a provider last supplied carries over, when it supplies nothing that can be used.
 //! - Components hear of a configuration before DescribeConfigs reports it.
 //! - No value is logged, only names.
 
@@ -11,20 +12,21 @@ mod proposals;
 mod supply;
 mod vault;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_config::{ConfigError, LogConfig, NodeConfig, ResourceKind, Scope, Stored, Supplied, abridge};
 use klamm_controller::SET;
 use klamm_hooks::observe;
-use klamm_metadata::{Image, Overrides};
+use klamm_metadata::{Edition, Image, Overrides};
 use klamm_protocol::messages::{
     IncrementalAlterConfigsRequest, IncrementalAlterConfigsResource, IncrementalAlterableConfig,
 };
 use klamm_protocol::{NodeId, Refusal};
 use klamm_replication::PartitionId;
 use klamm_runtime::fs::Disk;
-use klamm_runtime::sync::Watch;
+use klamm_runtime::sync::{Mutex, Watch};
 use klamm_runtime::time;
 use supply::Supplier;
 pub(crate) use supply::load_policy;
@@ -71,6 +73,9 @@ pub(crate) struct Settings {
     vault: Arc<Vault>,
     /// Those of the broker's open listeners. One that the settings have given up stays open for a while.
     open_ports: Watch<Vec<u16>>,
+    stand_in: Watch<Option<Arc<NodeConfig>>>,
+    /// The last configuration that each component has carried out, of those that do so in a task of their own.
+    followers: Arc<Mutex<Vec<Watch<NodeConfig>>>>,
     disk: Disk,
 }
 
@@ -79,16 +84,16 @@ pub(crate) struct Settings {
 struct Basis {
     /// The cluster's overrides and this node's, as they are stored.
     overrides: [Overrides; 2],
-    supplied: Supplied,
-    /// The first override that could not be read.
+    editions: [Edition; 2],
+    /// The first reason why the node could not start with these overrides.
     fault: Option<ConfigError>,
 }
 
 impl Settings {
     pub fn new(file: Arc<NodeConfig>, cluster_id: &str, disk: Disk) -> Self {
         let (configs, vault) = (Watch::new(NodeConfig::clone(&file)), Vault::new(&file.secrets, cluster_id));
-        let (basis, open_ports) = Default::default();
-        Self { file, configs, basis, vault: Arc::new(vault), open_ports, disk }
+        let (basis, open_ports, stand_in, followers) = Default::default();
+        Self { file, configs, basis, vault: Arc::new(vault), open_ports, stand_in, followers, disk }
     }
 
     pub fn file(&self) -> &Arc<NodeConfig> {
@@ -108,8 +113,24 @@ impl Settings {
         self.configs.clone()
     }
 
-    /// Adopts the first image that is up to date. An override that cannot be read stops the start: running without
-    /// it could delete records or drop protection.
+    /// For a component that runs with `config`, and will set the result to each later one that it has carried out.
+    pub fn follower(&self, config: &Arc<NodeConfig>) -> Watch<NodeConfig> {
+        let reached = Watch::new(NodeConfig::clone(config));
+        reached.set(Arc::clone(config));
+        self.followers.lock().push(reached.clone());
+        reached
+    }
+
+    /// Ends when each such component has carried out the current configuration. One that has stopped never does.
+    pub async fn carried_out(&self) {
+        let followers = self.followers.lock().clone();
+        for follower in followers {
+            follower.wait_for(|reached| std::ptr::eq(reached, &*self.current())).await;
+        }
+    }
+
+    /// Adopts the first image that is up to date. An override that cannot be read stops a broker's start: running
+    /// without it could delete records or drop protection.
     pub async fn start(&self, image: &Image, channel: &ControllerChannel) -> Result<(), ConfigError> {
         self.adopt(image).await;
         if let Some(fault) = &self.basis.get().fault {
@@ -125,13 +146,15 @@ impl Settings {
         Ok(())
     }
 
-    /// Puts the overrides of `image` in force. While they stay the same, so does the configuration.
+    /// Puts the overrides of `image` in force. Providers are asked again after any record for this node, as setting
+    /// the same text is how a client asks for that. While the values stay the same, so does the configuration.
     pub async fn adopt(&self, image: &Image) -> Arc<NodeConfig> {
-        let (before, overrides) =
-            (self.basis.get(), [None, Some(self.file.node_id)].map(|id| image.broker_config(id)));
-        if before.overrides.each_ref() == overrides {
-            return self.current();
+        let (before, last, ids) = (self.basis.get(), self.current(), [None, Some(self.file.node_id)]);
+        let editions = ids.map(|id| image.broker_config_edition(id));
+        if before.editions == editions {
+            return last;
         }
+        let overrides = ids.map(|id| image.broker_config(id));
         let (mut stored, mut faults) =
             (Stored { cluster: overrides[0].clone(), ..Stored::default() }, Vec::new());
         for (name, text) in overrides[1] {
@@ -140,28 +163,36 @@ impl Settings {
                 None => faults.push(self.wrong_secret(name)),
             }
         }
-        let (mut supplier, mut supplied) = (Supplier::new(self.disk.clone()), Supplied::new());
+        let (mut supplier, mut fresh) = (Supplier::new(self.disk.clone()), Supplied::new());
+        let mut unread = BTreeMap::new();
         for need in self.file.needs(&stored) {
-            let value = supplier.value(&need).await.map_err(|why| {
-                let reason = format!("the override of {} cannot be read: {why}", need.name.escape_debug());
-                faults.push(self.file.error("config.providers", reason));
-            });
-            // A file that has gone missing does not undo what was read from it.
-            let value = value.ok().or_else(|| before.supplied.get(&need.written).cloned());
-            supplied.extend(value.map(|value| (need.written, value)));
+            match supplier.value(&need).await {
+                Ok(value) => drop(fresh.insert(need.written, value)),
+                Err(why) => drop(unread.insert(need.written, why)),
+            }
         }
+        let (config, unusable) = last.renewed(&stored, fresh);
+        let (unopened, unusable) = (faults.len(), unusable.iter().map(|it| it.fault(&unread)));
+        faults.extend(unusable);
         if !faults.is_empty() {
             warn!("{}", abridge(&faults));
         }
-        let config = self.file.with_stored(&stored, supplied.clone());
+        // A node that is no broker has no records to lose, and without the quorum no override could be deleted.
+        if !self.file.roles.broker {
+            faults.truncate(unopened);
+        }
+        let is_same = before.overrides.each_ref() == overrides && config.is_supplied_like(&last);
         for (scope, (old, new)) in
             [Scope::Cluster, Scope::Node].into_iter().zip(before.overrides.iter().zip(overrides))
         {
             report(&config, scope, old, new);
         }
         let fault = faults.into_iter().next();
-        self.basis.set(Basis { overrides: overrides.map(Overrides::clone), supplied, fault });
-        self.configs.set(config);
+        self.basis.set(Basis { overrides: overrides.map(Overrides::clone), editions, fault });
+        if !is_same {
+            warn_of_new(&last, &config);
+            self.configs.set(config);
+        }
         self.current()
     }
 
@@ -217,6 +248,19 @@ impl Settings {
         let form = if self.file.secrets.encrypt { "under password.encoder.secret" } else { "in clear" };
         info!("{count} password(s) of this node are now stored {form}");
         Ok(())
+    }
+}
+
+/// An override may lose its place through a change to another.
+fn warn_of_new(before: &NodeConfig, config: &NodeConfig) {
+    if let new @ [_, ..] =
+        &Vec::from_iter(config.left_out.iter().filter(|it| !before.left_out.contains(it)))[..]
+    {
+        warn!("this node cannot run with these, and leaves them out: {}", abridge(new));
+    }
+    if let Some(warning) = config.cleaner_warning().filter(|it| Some(it) != before.cleaner_warning().as_ref())
+    {
+        warn!("{warning}");
     }
 }
 

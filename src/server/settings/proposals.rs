@@ -1,6 +1,8 @@
 //! What a node does with a change of broker settings before it goes to the controller.
 
-use klamm_config::{Change, MAX_VALUE_BYTES, ResourceKind, SecretsConfig, Supplied};
+use std::sync::Arc;
+
+use klamm_config::{Change, MAX_VALUE_BYTES, NodeConfig, ResourceKind, SecretsConfig};
 use klamm_protocol::messages::IncrementalAlterConfigsResource;
 use klamm_protocol::{ErrorCode, Refusal};
 
@@ -13,19 +15,38 @@ impl Settings {
     pub async fn vet(&self, change: &Change<'_>) -> Result<(), Refusal> {
         let current = self.current();
         let after = current.stored_after(change)?;
-        let (mut supplier, mut supplied) = (Supplier::new(self.disk.clone()), Supplied::new());
+        let (mut supplier, mut supplied) = (Supplier::new(self.disk.clone()), current.still_supplied(&after));
         for need in current.needs(&after) {
-            let value = supplier.value(&need).await;
-            let value = value.map_err(|why| refusal(format!("{}: {why}.", need.name.escape_debug())))?;
-            supplied.insert(need.written, value);
+            // Only what the change names is judged. For the rest, the node keeps what it last read if it has to.
+            let is_given = change.gives(&need.written, &after);
+            if !is_given && supplied.contains_key(&need.written) {
+                continue;
+            }
+            match supplier.value(&need).await {
+                Ok(value) => drop(supplied.insert(need.written, value)),
+                Err(why) if is_given || current.runs_with(&need.written) => {
+                    return Err(refusal(format!("{}: {why}.", need.name.escape_debug())));
+                }
+                Err(_) => {}
+            }
         }
         let proposed = current.check_for_node(change, after, supplied)?;
-        crate::node::vet(&current, &proposed, &self.open_ports.get()).await.map_err(refusal)
+        let serving = self.stand_in().unwrap_or_else(|| Arc::clone(&current));
+        crate::node::vet(&current, &serving, &proposed, &self.open_ports.get()).await.map_err(refusal)
     }
 
     /// A change may ask for these, though they cannot be bound now.
     pub fn set_open_ports(&self, ports: Vec<u16>) {
         self.open_ports.set(ports);
+    }
+
+    /// The configuration whose listeners serve, while those of the current one cannot be bound.
+    pub fn stand_in(&self) -> Option<Arc<NodeConfig>> {
+        Option::clone(&self.stand_in.get())
+    }
+
+    pub fn set_stand_in(&self, config: Option<Arc<NodeConfig>>) {
+        self.stand_in.set(config);
     }
 
     /// A client's change as the controller is to store it.

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use klamm_config::{ConfigError, Need, NodeConfig, Part, Policy, Properties, StaticConfig, decode_text};
+use klamm_config::{
+    ConfigError, Need, NodeConfig, Part, Place, Policy, Properties, StaticConfig, decode_text,
+};
 use klamm_runtime::fs::Disk;
 use klamm_runtime::process;
+use tracing::{info, warn};
 
 /// A larger file is something else, named by mistake. It also bounds a value.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -28,6 +31,10 @@ pub(crate) async fn load_policy(config: NodeConfig) -> Result<NodeConfig, Config
     };
     let contents = read(&Disk::inline(), path).await.map_err(|why| config.error("klamm.policy.file", why))?;
     let policy = Policy::parse(&path.display().to_string(), &contents)?;
+    match policy.rule_count() {
+        0 => warn!("the policy file {path:?} has no rules, so it allows everything"),
+        count => info!("the policy file {path:?} has {count} rule(s)"),
+    }
     Ok(config.with_policy(policy))
 }
 
@@ -48,8 +55,11 @@ impl Supplier {
         for part in need.parts.as_ref()? {
             value += &match part {
                 Part::Text(text) => text.clone(),
-                Part::Property { file, key } => self.property(file, key).await?,
-                Part::Contents(file) => decode_text(&read(&self.disk, file).await?),
+                Part::Property { file, key } => {
+                    let path = self.locate(file).await?;
+                    self.property(&path, key).await?
+                }
+                Part::Contents(file) => decode_text(&read(&self.disk, &self.locate(file).await?).await?),
                 Part::Environment(name) => process::variable(name)
                     .ok_or_else(|| format!("the environment has no variable {name:?}"))?,
             };
@@ -58,6 +68,24 @@ impl Supplier {
             }
         }
         Ok(value)
+    }
+
+    /// Where to read a file, unless a link leads out of its limits.
+    async fn locate(&self, Place { path, limits }: &Place) -> Result<PathBuf, String> {
+        if limits.is_empty() {
+            return Ok(path.clone());
+        }
+        let real = self.disk.canonicalize(path).await.map_err(failed)?;
+        for roots in limits {
+            let mut is_within = false;
+            for root in roots {
+                is_within |= self.disk.canonicalize(root).await.is_ok_and(|root| real.starts_with(root));
+            }
+            if !is_within {
+                return Err(format!("{path:?} leads by a link out of its provider's allowed.paths"));
+            }
+        }
+        Ok(real)
     }
 
     async fn property(&mut self, file: &Path, key: &str) -> Result<String, String> {
@@ -70,8 +98,6 @@ impl Supplier {
 }
 
 async fn read(disk: &Disk, path: &Path) -> Result<Bytes, String> {
-    // A client may have chosen the path, which the error repeats.
-    let failed = |error: std::io::Error| error.to_string().replace(char::is_control, " ");
     match disk.metadata(path).await.map_err(failed)? {
         found if found.is_dir => Err(format!("{path:?} is a directory, not a file")),
         found if found.len > MAX_FILE_BYTES => Err(format!("{path:?} is over {} MiB", MAX_FILE_BYTES >> 20)),
@@ -79,4 +105,9 @@ async fn read(disk: &Disk, path: &Path) -> Result<Bytes, String> {
         found if found.len == 0 => Ok(Bytes::new()),
         _ => disk.read(path).await.map_err(failed),
     }
+}
+
+/// A client may have chosen the path, which the error repeats.
+fn failed(error: std::io::Error) -> String {
+    error.to_string().replace(char::is_control, " ")
 }

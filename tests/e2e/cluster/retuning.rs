@@ -82,15 +82,22 @@ fn a_listener_comes_and_goes_and_one_that_cannot_bind_leaves_the_others_serving(
     assert!(node.connect().tune(1, &[("listeners", &moved)]).unwrap_err().contains("controller's listener"));
     drop(occupant);
     node.connect().tune(1, &change).unwrap();
-    until("the new listener serves", is_open);
+    assert!(is_open(), "the reply waits for the listener");
 
     // At a start, a stored listener that cannot bind leaves the file's serving until it can.
     node.stop();
     let occupant = occupy();
     node.start();
     until("the failure is logged", || node.output().contains("the old ones serve"));
+    let reported = || node.connect().reported((4, "1"), "listeners").unwrap();
+    assert_eq!(reported(), file);
+    let renamed = told.replace("127.0.0.1", "localhost");
+    let refusal = node.connect().tune(1, &[("advertised.listeners", &renamed)]).unwrap_err();
+    assert!(refusal.contains("cannot listen on EXTRA"), "{refusal}");
+    node.connect().tune(1, &[("num.io.threads", "9")]).unwrap();
     drop(occupant);
     until("the listener is back", is_open);
+    assert_eq!(reported(), more);
     let writer = Writer::new(&format!("127.0.0.1:{port}"), &[]);
     writer.send_all("t", 0, &numbered(0..1, 1));
     assert_eq!(writer.offsets(), [0]);

@@ -101,6 +101,81 @@ fn providers_supply_the_file_and_overrides_and_a_missing_value_stops_the_start()
 }
 
 #[test]
+fn a_provider_is_asked_again_on_request_and_one_that_fails_costs_nothing_else() {
+    let mut node = Node::new(&[("config.providers", "file"), ("log.retention.ms", "500")]);
+    let (allowed, values) = (node.path("allowed"), node.path("allowed/values"));
+    node.set("config.providers.file.class", format!("{PROVIDERS}.FileConfigProvider"));
+    node.set("config.providers.file.param.allowed.paths", allowed.display());
+    fs::create_dir(&allowed).unwrap();
+    node.format(&[]);
+    node.start();
+    let (mut connection, key) = (node.connect(), "log.retention.ms");
+    let variable = format!("${{file:{}:r}}", values.display());
+    for text in ["5555555", "-1"] {
+        fs::write(&values, format!("r={text}")).unwrap();
+        connection.alter(OWN, key, Some(&variable));
+        assert_eq!(connection.reported(OWN, key).unwrap(), text);
+    }
+
+    fs::remove_file(&values).unwrap();
+    connection.alter(OWN, "num.network.threads", Some("4"));
+    fs::write(&values, "r=-1 # for ever").unwrap();
+    connection.alter(CLUSTER_DEFAULTS, "num.io.threads", Some("9"));
+    assert_eq!(connection.reported(OWN, key).unwrap(), "-1");
+    assert!(node.output().contains("override of log.retention.ms (from its provider, expected"));
+
+    let (outside, link) = (node.path("outside"), allowed.join("link"));
+    fs::write(&outside, "n=7").unwrap();
+    std::os::unix::fs::symlink(outside, &link).unwrap();
+    let linked = format!("${{file:{}:n}}", link.display());
+    let (_, message) = connection.try_alter(OWN, &[("num.io.threads", Some(&linked))]);
+    assert!(message.contains("by a link"), "{message}");
+
+    node.stop();
+    let (code, said) = node.refusal();
+    assert!(code == 2 && said.contains(key), "{said}");
+}
+
+#[test]
+fn a_default_that_a_controller_cannot_resolve_does_not_keep_it_from_starting() {
+    let mut cluster = Cluster::started(&[CONTROLLER, BROKER], &[]);
+    let (controller, values) = (NodeId(1), cluster[NodeId(2)].path("values"));
+    fs::write(&values, "n=2").unwrap();
+    let (class, variable) =
+        (format!("{PROVIDERS}.FileConfigProvider"), format!("${{file:{}:n}}", values.display()));
+    let defaults = [
+        ("config.providers", "file"),
+        ("config.providers.file.class", &class),
+        ("num.replica.fetchers", &variable),
+    ];
+    let defaults = defaults.map(|(key, text)| (key, Some(text)));
+    assert_eq!(cluster.connect().try_alter(CLUSTER_DEFAULTS, &defaults).0, ErrorCode::NONE);
+    cluster[controller].stop();
+    fs::remove_file(values).unwrap();
+    cluster[controller].start();
+    until("it warns", || {
+        cluster[controller].output().contains("the cluster's default of num.replica.fetchers")
+    });
+    cluster.create("t", &[&[2]], &[]);
+    cluster[controller].stop();
+}
+
+#[test]
+fn a_topic_reports_unclean_election_by_the_controllers_own_setting_and_not_a_brokers() {
+    const UNCLEAN: &str = "unclean.leader.election.enable";
+    let cluster = Cluster::started(&[CONTROLLER, BROKER], &[]);
+    let (topic, broker) = (cluster.create("t", &[&[2]], &[]), &cluster[NodeId(2)]);
+    let mut connection = broker.connect();
+    connection.await_leader(&topic);
+    connection.alter((4, "2"), UNCLEAN, Some("true"));
+    assert_eq!(connection.reported((2, "t"), UNCLEAN).unwrap(), "false");
+    assert!(broker.output().contains(&format!("does not act on these of this node's overrides: {UNCLEAN}")));
+    connection.alter((4, "2"), UNCLEAN, Some("false"));
+    cluster[NodeId(1)].connect_to_controller().alter(OWN, UNCLEAN, Some("true"));
+    connection.await_reported((2, "t"), UNCLEAN, "true");
+}
+
+#[test]
 fn a_policy_binds_new_topics_and_changes_but_not_the_brokers_own_topics() {
     let mut node = Node::new(&[]);
     let policy = node.path("policy");
@@ -108,6 +183,11 @@ fn a_policy_binds_new_topics_and_changes_but_not_the_brokers_own_topics() {
     node.format(&[]);
     let (code, said) = node.refusal();
     assert!(code == 2 && said.contains("klamm.policy.file"), "{said}");
+
+    fs::write(&policy, "").unwrap();
+    node.start();
+    node.stop();
+    assert!(node.output().contains("has no rules"));
 
     fs::write(policy, "topic.name = ok-.*\ntopic.retention.ms = 1000..\nbroker.num.io.threads = 2..16\n")
         .unwrap();
