@@ -193,7 +193,7 @@ min.insync.replicas=2
 default.replication.factor = 2
 unclean.leader.election.enable=True
 group.initial.rebalance.delay.ms=3000
-background.threads=4
+queued.max.requests=400
 acme.token=hunter2
 ";
 
@@ -210,7 +210,7 @@ Left out:
   addresses: listeners
   identity: node.id
   no setting at all: line 5, line 6
-  not acted on by Klamm: background.threads
+  not acted on by Klamm: queued.max.requests
   paths: log.dirs
   security: listener.name.ssl.plain.sasl.jaas.config
   the plan sets its own: min.insync.replicas

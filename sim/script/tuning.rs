@@ -114,10 +114,10 @@ impl Tuning {
                 .retain(|it| !matches!(it.kind, ClientKind::Subscriber { .. } | ClientKind::Steward { .. }));
             self.remarks.push(format!("No subscribers take part: {reason}."));
         }
-        if let Some(reason) = plan.cluster.bars_transactions() {
-            if plan.clients.extract_if(.., |client| client.kind.is_transactional()).count() > 0 {
-                self.remarks.push(format!("No transactions take part: {reason}."));
-            }
+        if let Some(reason) = plan.cluster.bars_transactions()
+            && plan.clients.extract_if(.., |client| client.kind.is_transactional()).count() > 0
+        {
+            self.remarks.push(format!("No transactions take part: {reason}."));
         }
         plan.clients.push(defaults::writer(&plan.topics[0]));
         plan.hardware.open_file_limit = defaults::quiet_hardware().open_file_limit;

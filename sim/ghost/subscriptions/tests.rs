@@ -31,7 +31,11 @@ fn member(id: &str, member_epoch: i32, holds: bool) -> Vec<Record> {
     let holding =
         ConsumerGroupCurrentMemberAssignmentValue { member_epoch, assigned_partitions, ..Default::default() };
     vec![
-        record(key_type::MEMBER_METADATA, id, &ConsumerGroupMemberMetadataValue::default()),
+        record(
+            key_type::MEMBER_METADATA,
+            id,
+            &ConsumerGroupMemberMetadataValue { instance_id: None, ..Default::default() },
+        ),
         record(key_type::CURRENT_MEMBER_ASSIGNMENT, id, &holding),
     ]
 }

@@ -41,14 +41,16 @@ impl Story {
 #[test]
 fn only_a_committed_record_replaces_another_and_an_epoch_keeps_its_first_batch() {
     let mut story = compacted();
+    story.put("z", Some("1"));
+    story.lead(FIRST, 4).unwrap();
     story.put("a", Some("1"));
-    story.commit(1).unwrap();
-    story.put("a", Some("2"));
-    assert_eq!(broken(story.clean(0, Remains::Placeholder)), "D5");
     story.commit(2).unwrap();
-    assert_eq!(broken(story.clean(0, Remains::Nothing)), "D2");
-    story.clean(0, Remains::Placeholder).unwrap();
-    assert_eq!(broken(story.clean(1, Remains::Nothing)), "D5");
+    story.put("a", Some("2"));
+    assert_eq!(broken(story.clean(1, Remains::Placeholder)), "D5");
+    story.commit(3).unwrap();
+    assert_eq!(broken(story.clean(1, Remains::Nothing)), "D2");
+    story.clean(1, Remains::Placeholder).unwrap();
+    assert_eq!(broken(story.clean(2, Remains::Nothing)), "D5");
 }
 
 #[test]
