@@ -172,9 +172,10 @@ impl Simulation {
             let refusals = rot.refusals.entry(observer.id()).or_default();
             *refusals += 1;
             occasion = (*refusals > MOST_REFUSALS).then_some("a follower turns it down again and again");
-        } else if let Some(Event { partition, fact: Fact::Leads { .. } | Fact::Follows { .. }, .. }) =
-            event.downcast_ref()
-            && (observer.id(), partition) == (id, &rot.log.partition)
+        } else if let Some(Event {
+            partition, topic_id, fact: Fact::Leads { .. } | Fact::Follows { .. }, ..
+        }) = event.downcast_ref()
+            && (observer.id(), partition, *topic_id) == (id, &rot.log.partition, rot.log.topic_id)
         {
             rot.refusals.clear();
             let was_reached = self.ghost().log(&rot.log).replica(id).end() >= rot.offset;

@@ -120,14 +120,17 @@ impl Plan {
         use Scenario::*;
 
         let stream = |purpose| Rng::stream(seed, purpose);
-        let scenarios = [ControllerFailover, Fencing, Isr, Isr, Storage, Storage, Mix, Mix, Mix];
+        let core = [ControllerFailover, Fencing, Isr, Isr, Storage, Storage, Mix, Mix, Mix];
+        let scenarios = [&core[..], &[ConfigPropagation, Compaction, Transactions, Groups]].concat();
         let scenario = choices.scenario.unwrap_or_else(|| stream("scenario").pick(&scenarios));
         let aim = scenario.aim(seed);
         let profiles: &[_] = match aim {
-            Aim::Storage => &[Calm, Kill, Kill, Kill, Synced, Synced, Synced, Power, Power, Power],
+            Aim::Storage => {
+                &[Calm, Kill, Kill, Kill, Synced, Synced, Synced, Power, Power, Power, Corruption]
+            }
             _ => &[
                 Calm, Kill, Kill, Kill, Kill, Synced, Synced, Synced, Budgeted, Budgeted, Budgeted, Disaster,
-                Disaster,
+                Disaster, Corruption,
             ],
         };
         let profile = choices.profile.unwrap_or_else(|| stream("profile").pick(profiles));

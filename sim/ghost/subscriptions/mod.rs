@@ -280,6 +280,16 @@ impl Group {
         Ok(())
     }
 
+    /// Whether the member has come into the consumer group afresh, and has not held the partition since. A classic
+    /// member that was thrown out can join again under its old id, with what it believes that it still has.
+    fn was_evicted_with(&self, member_id: &str, partition: &Partition) -> bool {
+        let last_word = self.states.iter().rev().find_map(|(_, state)| match state.holdings.get(member_id) {
+            Some(holding) => holding.held.contains_key(partition).then_some(false),
+            None => Some(state.epoch.is_some()),
+        });
+        last_word.unwrap_or(false)
+    }
+
     /// G1: a partition is not granted while another member still consumes it, for all that member has said.
     fn check_grants(&self, before: &State, after: &State, kept: &BTreeMap<Partition, String>) -> Verdict {
         for (id, holding) in &after.holdings {
@@ -297,7 +307,7 @@ impl Group {
                         other != id && is_current && owned.contains(partition) && !may_have_released;
                     require!(
                         "G1",
-                        !is_consuming,
+                        !is_consuming || self.was_evicted_with(other, partition),
                         "{id} is granted {}-{}, which {client} has",
                         kept[partition],
                         partition.1

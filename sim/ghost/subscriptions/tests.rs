@@ -74,6 +74,16 @@ fn a_partition_is_granted_only_once_its_owner_may_have_let_go() {
 }
 
 #[test]
+fn what_a_member_brings_from_before_it_joined_is_not_its_own() {
+    let mut group = Group::default();
+    let belief = Belief { member_id: "a".into(), epoch: 5, owned: [PARTITION].into(), ..Default::default() };
+    group.beliefs.insert("a".into(), belief);
+    for records in [epoch(5), member("a", 5, false), member("b", 5, true)] {
+        assert_eq!(take(&mut group, records), None);
+    }
+}
+
+#[test]
 fn a_load_that_is_overtaken_misses_a_release_and_comes_to_the_same_group() {
     let batches = [member("a", 5, true), member("a", 6, false), member("b", 6, true), member("a", 7, false)];
     let records: Vec<_> = batches.iter().flatten().map(Record::stored).collect();
