@@ -101,8 +101,8 @@ impl Simulation {
                 return self.crash(node, action, term).await;
             }
             Action::WipeVoter => return self.replace_voter(node, term).await,
-            Action::Corrupt { ref partition, back } => {
-                return self.corrupt(node, partition, back, term).await;
+            Action::Corrupt { ref partition, back, epoch_starts } => {
+                return self.corrupt(node, partition, back, epoch_starts, term).await;
             }
             Action::SkipOffsets { ref partition, to } => return self.skip_offsets(partition, to).await,
             Action::Pause => {

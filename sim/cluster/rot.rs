@@ -88,6 +88,7 @@ impl Simulation {
         node: &Node,
         partition: &TopicPartition,
         back: usize,
+        epoch_starts: bool,
         term: &Term,
     ) -> Verdict {
         // A start cannot answer for a batch that rots after it has looked.
@@ -96,6 +97,13 @@ impl Simulation {
         }
         let Some(folder) = self.folder_of(node, partition) else { return Ok(()) };
         let mut synced = synced_batches(&folder);
+        if epoch_starts {
+            let mut last = None;
+            synced.retain(|(.., batch)| {
+                let epoch = batch.header().leader_epoch;
+                last.replace(epoch).is_some_and(|last| last != epoch)
+            });
+        }
         let Some(index) = back.checked_rem(synced.len()) else { return Ok(()) };
         let (segment, position, batch) = synced.swap_remove(synced.len() - 1 - index);
         let (offset, rng) =

@@ -115,10 +115,13 @@ impl StoredLog {
         let (mut batches, mut places, mut end) = (Vec::<RecordBatch>::new(), Vec::new(), position);
         for found in batch::batches(bytes).map_while(|batch| batch.ok().filter(|it| it.verify_crc().is_ok()))
         {
-            end += found.size();
             let previous = batches.last().or(self.batches[..first].last());
             let from = previous.map_or(base, |it| it.header().next_offset().max(base));
-            let restored = restore(previous, from, found);
+            let (size, restored) = (found.size(), restore(previous, from, found));
+            if restored.is_empty() {
+                break;
+            }
+            end += size;
             batches.extend(restored);
             places.resize(batches.len(), (base, end));
         }
@@ -145,7 +148,8 @@ impl StoredLog {
     }
 }
 
-/// Given the batch before and where the segment has reached, the batches that one on the disk stands for.
+/// Given the batch before and where the segment has reached, the batches that one on the disk stands for. None
+/// if it is torn in its offset, which its checksum does not cover.
 type Restore<'a> = dyn FnMut(Option<&RecordBatch>, Offset, RecordBatch) -> Vec<RecordBatch> + 'a;
 
 fn restorer(
@@ -154,6 +158,9 @@ fn restorer(
     is_append: bool,
 ) -> impl FnMut(Option<&RecordBatch>, Offset, RecordBatch) -> Vec<RecordBatch> {
     move |previous, from, found| {
+        if !is_append && found.header().base_offset < from {
+            return Vec::new();
+        }
         if is_append && id != METADATA {
             originals.borrow_mut().note(id, &found, previous.map(name));
         }

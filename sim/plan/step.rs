@@ -146,6 +146,8 @@ pub enum Action {
     Corrupt {
         partition: TopicPartition,
         back: usize,
+        /// Only the batches that begin a leader epoch after another count.
+        epoch_starts: bool,
     },
     /// An operator stops all replicas of the partition, and has it go on empty from this offset.
     SkipOffsets {

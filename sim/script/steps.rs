@@ -58,7 +58,7 @@ fn actions() -> Vec<(&'static str, Action)> {
         ("remove-derived-files", Action::RemoveDerivedFiles { every: 1 }),
         ("remove-partition", Action::RemovePartition { nth: 0 }),
         ("garble-indexes", Action::GarbleIndexes),
-        ("corrupt", Action::Corrupt { partition: unnamed(), back: 0 }),
+        ("corrupt", Action::Corrupt { partition: unnamed(), back: 0, epoch_starts: false }),
         ("skip-offsets", Action::SkipOffsets { partition: unnamed(), to: USUAL_SKIP }),
         ("adjust-clock", Action::AdjustClock { jump_ms: 0, drift_ppm: 0 }),
         ("alter", Action::Alter(Alteration::new(Scope::Cluster, Vec::new()))),
@@ -148,6 +148,7 @@ fn read_option(word: &Word, action: &mut Action, plan: &Plan) -> Reading {
             *partition = read_partition(word, word.value(), plan)?
         }
         ("back", Corrupt { back, .. }) => *back = word.number(0..=1_000_000)?,
+        ("epoch-starts", Corrupt { epoch_starts, .. }) => *epoch_starts = word.flag()?,
         ("to", SkipOffsets { to, .. }) => *to = Offset(word.number(1..=FURTHEST_OFFSET)?),
         ("jump", AdjustClock { jump_ms, .. }) => *jump_ms = word.signed_ms(LONGEST_JUMP)?,
         ("drift-ppm", AdjustClock { drift_ppm, .. }) => {
@@ -169,7 +170,7 @@ fn read_option(word: &Word, action: &mut Action, plan: &Plan) -> Reading {
                 FailDisk { .. } => &["calls", "count"],
                 RemoveDerivedFiles { .. } => &["every"],
                 RemovePartition { .. } => &["nth"],
-                Corrupt { .. } => &["partition", "back"],
+                Corrupt { .. } => &["partition", "back", "epoch-starts"],
                 SkipOffsets { .. } => &["partition", "to"],
                 AdjustClock { .. } => &["jump", "drift-ppm"],
                 _ => return Err(word.name_slip("this action has no such option; remove it")),
@@ -304,9 +305,10 @@ impl fmt::Display for Action {
             }
             RemoveDerivedFiles { every } => option(f, "every", *every, 1),
             RemovePartition { nth } => option(f, "nth", *nth, 0),
-            Corrupt { partition, back } => {
+            Corrupt { partition, back, epoch_starts } => {
                 write!(f, " partition={partition}")?;
-                option(f, "back", *back, 0)
+                option(f, "back", *back, 0)?;
+                option(f, "epoch-starts", *epoch_starts, false)
             }
             SkipOffsets { partition, to } => write!(f, " partition={partition} to={to}"),
             AdjustClock { jump_ms, drift_ppm } => {

@@ -73,28 +73,34 @@ pub fn rot_before_copy(author: &mut Author<'_>) {
     author.strike(leader.clone(), Action::WriteBack, AT_ONCE);
     author.now += BLINK;
     let (back, span) = (author.rng.range(0..=2), author.beyond(author.timeouts.session));
-    author.strike(leader, Action::Corrupt { partition, back }, span);
+    author.strike(leader, Action::Corrupt { partition, back, epoch_starts: false }, span);
     author.now += span;
 }
 
-/// A batch rots, anywhere in a log or at its very end, and the node has to recover with it.
+/// A batch rots, anywhere in a log, at its very end or where an epoch has just begun, and the node has to recover with it.
 pub fn rot_before_recovery(author: &mut Author<'_>) {
     let Some(partition) = author.partition_with(1) else { return };
     let (follower, down) = (Target::Follower(partition.clone(), 0), author.span());
     let victim =
         author.rng.pick(&[Target::Leader(partition.clone()), Target::Leader(partition.clone()), follower]);
+    let epoch_starts = author.rng.one_in(2);
+    if epoch_starts {
+        author.strike(Target::Leader(partition.clone()), Action::Stop, BLINK);
+        let election = author.beyond(MOMENT / 2);
+        author.now += election;
+    }
     author.strike(victim.clone(), Action::WriteBack, AT_ONCE);
     author.now += BLINK;
     let (most, span) = (author.rng.pick(&[0, 5, 200]), down + author.beyond(author.timeouts.session));
-    let back = author.rng.range(0..=most);
-    author.strike(Target::Cued, Action::Corrupt { partition, back }, span);
+    let back = if epoch_starts { 0 } else { author.rng.range(0..=most) };
+    author.strike(Target::Cued, Action::Corrupt { partition, back, epoch_starts }, span);
     author.on(Danger::Down, 1);
-    if author.rng.one_in(2) {
+    if epoch_starts || author.rng.one_in(2) {
         author.strike(Target::Cued, Action::RemoveDerivedFiles { every: 1 }, AT_ONCE);
         author.on(Danger::Down, 1);
     }
     author.now += BLINK;
-    let end = author.rng.pick(&[Action::Stop, Action::Kill]);
+    let end = if epoch_starts { Action::Stop } else { author.rng.pick(&[Action::Stop, Action::Kill]) };
     author.strike(victim, end, down);
     author.now += span;
 }

@@ -61,8 +61,8 @@ pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
         ([1, 1, 0, 0, 1], change_features),
         (only_if(true, [1, 0, 0, 1, 1]), drop_pages),
         (only_if(true, [1, 1, 1, 1, 1]), fail_reads),
-        (only_if(rots, [15, 15, 15, 5, 15]), rot_before_copy),
-        (only_if(rots, [15, 15, 15, 10, 15]), rot_before_recovery),
+        (only_if(rots, [25, 25, 25, 10, 25]), rot_before_copy),
+        (only_if(rots, [50, 50, 50, 35, 50]), rot_before_recovery),
         (only_if(may_wipe_voter, [12, 4, 2, 0, 8]), wipe_voter),
         (only_if(expires, [4, 4, 6, 3, 6]), outlast_producers),
     ];
