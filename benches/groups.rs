@@ -105,7 +105,13 @@ fn assign(cluster: &Cluster, assignor: &str, subscribes: impl Fn(usize, usize) -
             server_assignor: Some(assignor.into()),
             ..Default::default()
         };
-        let beat = Beat { request, client: Client::default(), entropy: 0, may_write: true };
+        let beat = Beat {
+            request,
+            connection: ([127, 0, 0, 1], 1).into(),
+            client: Client::default(),
+            entropy: 0,
+            may_write: true,
+        };
         let interval = if member + 1 == MEMBERS { Duration::ZERO } else { Duration::MAX };
         (_, took) = timed(cluster, interval, |turn| coordinator.consumer_heartbeat(&beat, turn).unwrap());
     }

@@ -1,5 +1,6 @@
 //! ConsumerGroupHeartbeat, with which a member joins, stays, learns its assignment and leaves.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use klamm_hooks::probe;
@@ -82,6 +83,8 @@ pub fn check_consumer_heartbeat(
 pub struct Beat {
     pub request: ConsumerGroupHeartbeatRequest,
     pub client: Client,
+    /// The client's end of it.
+    pub connection: SocketAddr,
     /// The id of a member that joins without one is made from this.
     pub entropy: u128,
     /// Whether the log can commit. If not, a member that stays keeps its session, and nothing is written.
@@ -173,8 +176,10 @@ impl ConsumerGroup {
         // A member sends everything after any failure, and then may have missed a reply.
         let subscribes = request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some();
         let is_full = request.rebalance_timeout_ms != -1 && subscribes && owned.is_some();
+        // Nobody reads the reply to a request that arrives late, on a connection that its member has given up.
+        let has_moved = self.answered_on.insert(id.clone(), beat.connection) != Some(beat.connection);
         let holding = self.holding(&id);
-        let must_hear = is_full || !holding.assigned.keys().eq(assigned_before.keys());
+        let must_hear = is_full || has_moved || !holding.assigned.keys().eq(assigned_before.keys());
         let interval = (turn.timing)(&self.id).heartbeat_interval;
         Ok(ConsumerGroupHeartbeatResponse {
             member_id: Some(id.to_string()),

@@ -29,6 +29,7 @@ mod tally;
 mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use klamm_hooks::mutant;
@@ -90,6 +91,8 @@ pub(crate) struct ConsumerGroup {
     survey: Survey,
     matcher: Matcher,
     timers: Deadlines<Timer>,
+    /// The connection on which each member was last answered.
+    answered_on: BTreeMap<MemberId, SocketAddr>,
 }
 
 /// The changes of a decision. They apply at once, and are undone unless they can be written.
@@ -108,6 +111,7 @@ impl ConsumerGroup {
             survey: Survey::default(),
             matcher: Matcher::default(),
             timers: Deadlines::default(),
+            answered_on: BTreeMap::new(),
         }
     }
 

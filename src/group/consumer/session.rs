@@ -222,5 +222,6 @@ impl ConsumerGroup {
         self.change(Change::Holding(id.clone(), None), draft);
         self.change(Change::Target(id.clone(), None), draft);
         self.change(Change::Member(id.clone(), None), draft);
+        self.answered_on.remove(id);
     }
 }

@@ -44,7 +44,7 @@ impl Consumer {
             ..self.request.clone()
         };
         check_consumer_heartbeat(&request, 1, &bench.coordinator.settings)?;
-        let beat = Beat { request, client: Client::default(), entropy: 0, may_write };
+        let beat = Beat { may_write, ..beat_on(1, request) };
         let response = bench.turn(|rules, turn| rules.consumer_heartbeat(&beat, turn))?;
         self.epoch = response.member_epoch;
         if !self.is_stubborn {
@@ -77,6 +77,11 @@ impl Bench {
     pub(super) fn described(&self) -> DescribedConsumerGroup {
         self.coordinator.describe_consumer_group(GROUP, &self.topics).unwrap()
     }
+}
+
+fn beat_on(port: u16, request: ConsumerGroupHeartbeatRequest) -> Beat {
+    let connection = ([127, 0, 0, 1], port).into();
+    Beat { request, connection, client: Client::default(), entropy: 0, may_write: true }
 }
 
 fn instance_of(name: &str, id: &str) -> Consumer {
@@ -114,6 +119,18 @@ fn heartbeats_keep_a_session_but_do_not_extend_a_revocation() {
     );
     bench.wait(SESSION);
     assert_eq!(bench.described().group_state, "Empty");
+}
+
+#[test]
+fn what_was_told_to_an_abandoned_connection_is_told_again() {
+    let mut bench = Bench::new();
+    let member = Consumer::new("m").joined(&mut bench);
+    let bare = ConsumerGroupHeartbeatRequest { member_epoch: member.epoch, ..member.request };
+    let is_told = |port| {
+        let beat = beat_on(port, bare.clone());
+        bench.turn(|rules, turn| rules.consumer_heartbeat(&beat, turn)).unwrap().assignment.is_some()
+    };
+    assert_eq!([1, 2, 1, 1].map(is_told), [false, true, true, false]);
 }
 
 #[test]

@@ -39,7 +39,8 @@ async fn beat(
     // A session must not run out just because the log cannot commit for a while.
     let may_write = broker.groups.shard_for(&request.group_id, Intent::Write).is_ok();
     let shard = broker.groups.shard_for(&request.group_id, Intent::Read).map_err(bare)?;
-    let beat = Beat { request, client: client_of(call), entropy: random::u128(), may_write };
+    let connection = call.peer.address;
+    let beat = Beat { request, connection, client: client_of(call), entropy: random::u128(), may_write };
     shard.ask(move |rules, turn| Ok(rules.consumer_heartbeat(&beat, turn))).await.map_err(bare)?
 }
 
