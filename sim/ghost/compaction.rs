@@ -201,6 +201,12 @@ impl History {
         self.compaction.is_some()
     }
 
+    /// Whether a cleaner may have gone by records that have since been lost. A replay of the log as it was written
+    /// then says nothing of what its leader has loaded.
+    pub fn may_have_holes(&self) -> bool {
+        self.has_forked() && self.compaction.as_ref().is_some_and(|it| !it.remains.is_empty())
+    }
+
     /// Whether a replica may have nothing of this batch that tells its producer.
     pub fn may_be_gone(&self, entry: &Entry) -> bool {
         self.may_be_compacted() && self.check_loss(entry, &Remains::Placeholder).is_ok()

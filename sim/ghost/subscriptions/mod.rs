@@ -74,6 +74,8 @@ struct Group {
     expected: BTreeSet<String>,
     /// Nobody subscribes to anything for long, so old offsets must go.
     is_spare: bool,
+    /// Its log has lost records that a cleaner may have gone by, so it only has to settle.
+    is_beyond_replay: bool,
     doubts: BTreeMap<Moment, Doubt>,
     /// Each commit has an offset that no other has, which is its index here.
     commits: Vec<(Commit, Progress)>,
@@ -129,6 +131,7 @@ impl Ghost {
         let (committed, kept) = (self.logs[log].committed(), self.kept_partitions());
         // After a loss, clients may have heard from a branch that is gone.
         let knows_clients = self.now.group_losses == 0;
+        let has_holes = self.logs[log].may_have_holes();
         let names =
             || Names(self.logs.keys().map(|it| (it.topic_id, it.partition.topic.to_string())).collect());
         let Subscriptions { groups, taken } = &mut self.subscriptions;
@@ -154,6 +157,10 @@ impl Ghost {
             for (id, records) in records {
                 if let Some(group) = groups.get_mut(&id) {
                     group.log = Some(log.clone());
+                    group.is_beyond_replay |= has_holes;
+                    if group.is_beyond_replay {
+                        continue;
+                    }
                     let batch = Batch { end: entry.end(), wall_ms: entry.header().max_timestamp, records };
                     group.take(&batch, &kept, knows_clients).map_err(|it| {
                         Violation::new(
@@ -168,6 +175,11 @@ impl Ghost {
             }
         }
         Ok(())
+    }
+
+    fn can_replay(&self, id: &str) -> bool {
+        let Group { log, is_beyond_replay, .. } = &self.subscriptions.groups[id];
+        !is_beyond_replay && log.as_ref().is_none_or(|log| !self.logs[log].may_have_holes())
     }
 
     /// Those of the topics that are never deleted, with their names.
@@ -197,7 +209,11 @@ impl Ghost {
             let mut offsets =
                 group.states.last().iter().flat_map(|(_, state)| &state.offsets).collect::<Vec<_>>();
             offsets.retain(|(_, value)| group.is_spare && value.commit_timestamp == LONG_AGO_MS);
-            require!("L7", offsets.is_empty(), "group {id} keeps offsets that have expired: {offsets:?}");
+            require!(
+                "L7",
+                offsets.is_empty() || !self.can_replay(id),
+                "group {id} keeps offsets that have expired: {offsets:?}"
+            );
         }
         Ok(())
     }

@@ -18,7 +18,9 @@ impl Ghost {
         reply: &dyn Debug,
         fits: impl Fn(&State) -> bool,
     ) -> Verdict {
-        let Some(promise) = promise.filter(|promise| self.binds(promise)) else { return Ok(()) };
+        let Some(promise) = promise.filter(|promise| self.binds(promise) && self.can_replay(group)) else {
+            return Ok(());
+        };
         let states = &self.subscriptions.groups[group].states;
         let past =
             if promise.is_current { states.partition_point(|(end, _)| *end <= promise.end) } else { 0 };
@@ -104,7 +106,7 @@ impl Ghost {
         offset: Offset,
         is_accepted: bool,
     ) -> Verdict {
-        let binds = promise.is_some_and(|promise| self.binds(promise));
+        let binds = promise.is_some_and(|promise| self.binds(promise)) && self.can_replay(group);
         let (_, progress) = &mut self.subscriptions.group(group).commits[offset.0 as usize];
         let is_logged = *progress == Progress::Logged;
         if is_accepted {
