@@ -12,10 +12,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use klamm_hooks::{mutant, probe};
-use klamm_protocol::batch::{BatchError, BatchHeader, Keyed, RecordBatch, ValidBatch};
+use klamm_protocol::batch::{BatchError, BatchHeader, RecordBatch, ValidBatch};
 use klamm_protocol::{LeaderEpoch, Offset, ProducerEpoch, ProducerId};
 
-use super::keys::KeyMap;
+use super::keys::{Digested, KeyMap};
 use crate::segment::AbortedTransaction;
 
 /// Which of a live producer's batches tells its state.
@@ -82,9 +82,9 @@ impl Sieve {
         let header = batch.header();
         let (from, mut first_left_out) = (self.mapped_until, None);
         if (!header.is_control() || mutant!("marker-matched-as-key")) && !self.is_aborted(header) {
-            batch.visit_keys(&mut |Keyed { offset, key, .. }| {
+            self.keys.visit(batch, |keys, Digested { offset, key, .. }| {
                 let is_due = offset >= from && first_left_out.is_none();
-                if is_due && key.is_some_and(|key| !self.keys.insert(key, offset)) {
+                if is_due && key.is_some_and(|key| !keys.insert(key, offset)) {
                     probe!("cleaner.map_full");
                     first_left_out = Some(offset);
                 }
@@ -151,8 +151,8 @@ impl Sieve {
             self.without_records(header)
         } else {
             let has_expired = self.has_expired(header);
-            batch.visit_keys(&mut |Keyed { offset, key, has_value }| {
-                let is_latest = key.is_some_and(|key| self.keys.get(key).is_none_or(|last| last <= offset));
+            self.keys.visit(batch, |keys, Digested { offset, key, has_value }| {
+                let is_latest = key.is_some_and(|key| keys.get(key).is_none_or(|last| last <= offset));
                 let is_mapped = offset < self.mapped_until;
                 let is_tombstone = is_mapped && is_latest && !has_value;
                 self.keyless += u64::from(is_mapped && key.is_none());
