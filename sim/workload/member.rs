@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use klamm_protocol::codec::Request;
 use klamm_protocol::messages::*;
-use klamm_protocol::{ErrorCode, Offset};
+use klamm_protocol::{ErrorCode, NodeId, Offset};
 use klamm_runtime::sim::{self, Rng};
 use klamm_runtime::time;
 
@@ -379,15 +379,19 @@ pub async fn connect_to_coordinator(client: &mut Client, group: &str) -> Attempt
     if committed_logs(client).is_empty() {
         return Err(Setback::Retry);
     }
-    let request =
-        FindCoordinatorRequest { key: group.into(), key_type: 0, coordinator_keys: vec![group.into()] };
+    let node = ask_for_coordinator(client, group, 0).await?;
+    client.connect_to(node).await
+}
+
+pub async fn ask_for_coordinator(client: &mut Client, key: &str, key_type: i8) -> Attempt<NodeId> {
+    let request = FindCoordinatorRequest { key: key.into(), key_type, coordinator_keys: vec![key.into()] };
     let (found, _) = client.call(&request).await?;
     let (code, node) = found
         .coordinators
         .first()
         .map_or((found.error_code, found.node_id), |one| (one.error_code, one.node_id));
     client.expect::<FindCoordinatorRequest>(code, &NO_COORDINATOR)?;
-    if code.is_error() { Err(Setback::Retry) } else { client.connect_to(node).await }
+    if code.is_error() { Err(Setback::Retry) } else { Ok(node) }
 }
 
 pub async fn read_offsets(client: &mut Client, group: &str) -> Attempt {

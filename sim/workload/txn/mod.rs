@@ -16,15 +16,11 @@ use klamm_runtime::sim::Rng;
 use session::{Session, Transaction};
 
 use super::Role;
+use super::member::NO_COORDINATOR;
 use crate::client::{Attempt, Client, Setback};
 use crate::ghost::{LogId, Outcome, Violation};
 use crate::trace;
 
-const NO_COORDINATOR: [ErrorCode; 3] = [
-    ErrorCode::COORDINATOR_NOT_AVAILABLE,
-    ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
-    ErrorCode::NOT_COORDINATOR,
-];
 /// Another instance has the id, or the coordinator has given this one up.
 const FENCED: [ErrorCode; 3] =
     [ErrorCode::PRODUCER_FENCED, ErrorCode::INVALID_PRODUCER_EPOCH, ErrorCode::INVALID_PRODUCER_ID_MAPPING];

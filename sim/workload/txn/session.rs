@@ -19,6 +19,7 @@ use super::{FENCED, Failure, NO_COORDINATOR, NOT_OPEN, Progress, back_off, watch
 use crate::client::{Attempt, Client, Setback};
 use crate::ghost::{Identity, LogId, Outcome, Sequence, TxnId};
 use crate::trace;
+use crate::workload::member::ask_for_coordinator;
 
 const TRANSACTION_KEY: i8 = 1;
 const FIRST_FIND_WITH_KEY_TYPE: i16 = 1;
@@ -311,12 +312,5 @@ fn first_error(response: &AddPartitionsToTxnResponse) -> ErrorCode {
 pub async fn find_coordinator(client: &mut Client, key: &str, key_type: i8) -> Attempt<NodeId> {
     client.connect_to_any().await?;
     client.keep_version_in::<FindCoordinatorRequest>(FIRST_FIND_WITH_KEY_TYPE..=i16::MAX);
-    let request = FindCoordinatorRequest { key: key.into(), key_type, coordinator_keys: vec![key.into()] };
-    let (found, _) = client.call(&request).await?;
-    let (code, node) = found
-        .coordinators
-        .first()
-        .map_or((found.error_code, found.node_id), |one| (one.error_code, one.node_id));
-    client.expect::<FindCoordinatorRequest>(code, &NO_COORDINATOR)?;
-    if code.is_error() { Err(Setback::Retry) } else { Ok(node) }
+    ask_for_coordinator(client, key, key_type).await
 }
