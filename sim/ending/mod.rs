@@ -29,6 +29,8 @@ const MOST_IDLE_TASKS: usize = 60;
 const MOST_TASKS_PER_CONNECTION: usize = 2;
 /// With up to two fetchers.
 const MOST_CONNECTIONS_PER_NODE: usize = 16;
+/// Four for markers and four for verification, in each direction.
+const MOST_CONNECTIONS_FOR_TRANSACTIONS: usize = 16;
 /// Longer than any run.
 const FOR_EVER: Duration = Duration::from_secs(24 * 3600);
 
@@ -203,7 +205,9 @@ impl Simulation {
         // Each of the two may fetch from the other, with a connection for each fetcher.
         let fetchers = self.nodes.iter().map(|it| it.spec.fetchers(&self.plan.cluster)).max().unwrap_or(0);
         let fetchers = fetchers.max(self.plan.highest(crate::configs::keys::FETCHERS));
-        let allowed = MOST_CONNECTIONS_PER_NODE + 2 * fetchers.saturating_sub(2);
+        let has_transactions = self.plan.clients.iter().any(|client| client.kind.is_transactional());
+        let for_transactions = if has_transactions { MOST_CONNECTIONS_FOR_TRANSACTIONS } else { 0 };
+        let allowed = MOST_CONNECTIONS_PER_NODE + 2 * fetchers.saturating_sub(2) + for_transactions;
         require!("X1", most <= allowed, "node {id} has {most} connections with one other");
         let limit = klamm_runtime::process::raise_open_file_limit();
         require!("X1", files as u64 <= limit, "node {id} has {files} files open, with a limit of {limit}");
