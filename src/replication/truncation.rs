@@ -2,6 +2,8 @@
 
 use klamm_protocol::Offset;
 
+use crate::Position;
+
 /// The offset from which a follower's records may differ from the leader's (KIP-279).
 ///
 /// The leader has named the newest epoch it has that is not above the follower's last, which ends at
@@ -9,6 +11,17 @@ use klamm_protocol::Offset;
 /// had it. In that case the logs may differ further down, and the next fetch finds out.
 pub fn truncation_point(leader_end: Offset, own_end: Option<Offset>, log_end: Offset) -> Offset {
     leader_end.min(own_end.unwrap_or(log_end))
+}
+
+/// Whether a leader that accepts a first fetch from `position` has had no record to compare the follower's with.
+///
+/// A leader knows no epochs before its log's start. So a log that ends just there passes whatever it holds, and
+/// what it has above its own high watermark may be of another branch. Those records are about to be deleted, but the
+/// state of their producers would stay: a transaction that only that branch left open would never end.
+pub fn is_unproven(position: Position, high_watermark: Offset, leader_start: Offset) -> bool {
+    position.log_end == leader_start
+        && high_watermark < position.log_end
+        && position.last_epoch.is_none_or(|last| last < position.epoch)
 }
 
 /// What a follower does when its log's end is outside the leader's log.
@@ -34,7 +47,19 @@ pub fn realign(log_end: Offset, leader_start: Offset, leader_end: Offset) -> Rea
 
 #[cfg(test)]
 mod tests {
+    use klamm_protocol::LeaderEpoch;
+
     use super::*;
+
+    #[test]
+    fn an_uncommitted_tail_of_an_older_epoch_is_unproven_if_the_leaders_log_starts_at_its_end() {
+        let judge = |(last, high_watermark, leader_start)| {
+            let (epoch, last_epoch) = (LeaderEpoch(5), Some(LeaderEpoch(last)));
+            let position = Position { epoch, log_start: Offset(0), log_end: Offset(10), last_epoch };
+            is_unproven(position, Offset(high_watermark), Offset(leader_start))
+        };
+        assert_eq!([(1, 7, 10), (5, 7, 10), (1, 10, 10), (1, 7, 9)].map(judge), [true, false, false, false]);
+    }
 
     #[test]
     fn a_follower_keeps_only_what_both_logs_have_in_the_shared_epoch() {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use klamm_hooks::{mutant, observe, probe};
 use klamm_protocol::messages::FetchPartitionData;
 use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
-use klamm_replication::{CopyRefused, Fact, Position, Realignment, realign, truncation_point};
+use klamm_replication::{CopyRefused, Fact, Position, Realignment, is_unproven, realign, truncation_point};
 use klamm_runtime::time;
 use tracing::{info, warn};
 
@@ -48,6 +48,11 @@ impl Partition {
                     let own_end =
                         state.log.end_offset_for_epoch(reply.diverging_epoch.epoch).map(|(_, end)| end);
                     state.truncate(truncation_point(leader_end, own_end, position.log_end)).await
+                }
+                None if state.leader_marks.is_none()
+                    && is_unproven(position, state.log.high_watermark(), reply.log_start_offset) =>
+                {
+                    state.restart(position.log_end).await
                 }
                 None => state.store(position, reply).await,
             };

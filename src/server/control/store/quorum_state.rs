@@ -45,6 +45,8 @@ pub(super) async fn read(disk: &Disk, folder: &Path) -> Result<Option<ElectionSt
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         text => text?,
     };
+    // The last process may have died between its rename and this sync, and its vote is about to be given again.
+    disk.sync_dir(folder).await?;
     parse(&text).map(Some).map_err(|problem| {
         let fix = "A broker, or a quorum's only voter, can do without the file: delete it and start again. \
                    Any other voter must not, until the rest have elected a new leader";
