@@ -33,7 +33,8 @@ const INDEFINITE_ERRORS: [ErrorCode; 3] = [
     ErrorCode::REQUEST_TIMED_OUT,
     ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND,
 ];
-const LONGEST_PAUSE_WHEN_HEALED_MS: u64 = 2_000;
+/// A follower that fetches one batch at a time can catch up only with writers that have slowed down.
+pub(super) const LONGEST_PAUSE_WHEN_HEALED_MS: u64 = 2_000;
 /// How often, and how many times, an eager producer looks whether its topic has been created.
 const EAGER_LOOKS: (Duration, usize) = (Duration::from_millis(2), 250);
 

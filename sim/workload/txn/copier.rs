@@ -59,7 +59,8 @@ pub struct Copier {
 
 impl Role for Copier {
     async fn round(&mut self, client: &mut Client) -> Attempt {
-        client.pause(500).await;
+        // Once healed it leaves slow followers time to catch up, and still keeps its session.
+        client.pause(if client.simulation.healed.is_set() { 1_000 } else { 500 }).await;
         let stretch = self.read(client).await.inspect_err(|_| self.coordinator = None)?;
         let (Some(stretch), Some(generation)) = (stretch, self.generation) else { return Ok(()) };
         let (partition, end) = (stretch.partition, stretch.offsets.end);

@@ -17,6 +17,7 @@ use session::{Session, Transaction};
 
 use super::Role;
 use super::member::NO_COORDINATOR;
+use super::producer::LONGEST_PAUSE_WHEN_HEALED_MS;
 use crate::client::{Attempt, Client, Setback};
 use crate::ghost::{LogId, Outcome, Violation};
 use crate::trace;
@@ -131,8 +132,10 @@ impl Role for Transactor {
         }
         let progress = self.transact(client).await;
         settle(&mut self.session, client, progress).await?;
-        // The next transaction often meets this one's markers on their way.
-        if client.rng.one_in(2) || client.simulation.healed.is_set() {
+        if client.simulation.healed.is_set() {
+            client.pause(LONGEST_PAUSE_WHEN_HEALED_MS).await;
+        } else if client.rng.one_in(2) {
+            // Otherwise the next transaction meets this one's markers on their way.
             client.pause(2 * self.longest_pause_ms).await;
         }
         maybe_stall(client, 30).await;
