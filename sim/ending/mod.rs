@@ -137,14 +137,18 @@ impl Simulation {
     }
 
     /// Waits for `check` to pass. A follower may have a long way to go in small steps, so the time starts
-    /// again whenever the replicas lag less than ever before.
+    /// again whenever the replicas lag less than before. The clients may first work off a backlog of their own, so
+    /// what counts as before is set anew once, half-way.
     async fn eventually(&self, check: impl Fn() -> Verdict) -> Verdict {
         let (mut deadline, mut least_lag) = (self.deadline(), i64::MAX);
+        let mut half_way = Some(time::instant() + (deadline - time::instant()) / 2);
         while check().is_err() && time::instant() < deadline {
             time::sleep(POLL_INTERVAL).await;
             let lag = self.total_lag();
             if lag < least_lag {
                 (deadline, least_lag) = (self.deadline(), lag);
+            } else if half_way.take_if(|at| time::instant() >= *at).is_some() {
+                least_lag = lag;
             }
         }
         check()
