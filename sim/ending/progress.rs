@@ -126,13 +126,15 @@ impl Simulation {
         writable.collect()
     }
 
-    /// How many committed records the replicas lack, all added up.
+    /// How far the replicas are behind the longest of their partition, all added up.
     pub(super) fn total_lag(&self) -> i64 {
         let (oversight, mut ghost) = (self.oversight.borrow(), self.ghost());
         let lag = |((topic_id, _), partition): (PartitionId, &Partition)| {
             let history = ghost.log(&LogId { partition: partition.name.clone(), topic_id });
-            let end = history.end();
-            partition.replicas.iter().map(|&node| (end - history.replica(node).end()).max(0)).sum::<i64>()
+            // Not the committed end, which stands still while too few keep up, and then leaps.
+            let ends = Vec::from_iter(partition.replicas.iter().map(|&node| history.replica(node).end()));
+            let longest = ends.iter().copied().fold(history.end(), Ord::max);
+            ends.into_iter().map(|end| longest - end).sum::<i64>()
         };
         oversight.partitions().map(lag).sum()
     }
