@@ -151,6 +151,7 @@ impl Ghost {
             for record in read(entry)? {
                 if record.removes_classic_group() {
                     self.groups.removed(&record.group, self.now);
+                    self.txns.group_removed(&record.group);
                 }
                 records.entry(record.group.clone()).or_default().push(record);
             }

@@ -128,6 +128,13 @@ impl Transactions {
         *latest = generation.max(*latest);
     }
 
+    /// An empty group without offsets expires, and its successor counts generations from the start.
+    pub fn group_removed(&mut self, group: &str) {
+        if let Some(known) = self.groups.get_mut(group) {
+            known.generation = 0;
+        }
+    }
+
     pub fn generation(&mut self, group: &str) -> i32 {
         self.group(group).generation
     }
