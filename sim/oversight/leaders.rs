@@ -74,7 +74,8 @@ impl Scene<'_> {
         if asked.known().is_none() || !matches!(role, Some(Role::Leader(led)) if asked <= led) {
             return Ok(());
         }
-        let batches = store::from(self.node.store.log(self.log).batches(), log_start);
+        let log = self.node.store.log(self.log);
+        let batches = store::from(log.batches(), log_start);
         let (up_to, later) =
             batches.split_at(batches.partition_point(|it| it.header().leader_epoch <= asked));
         let end = later.first().map_or(log_end, |batch| batch.header().base_offset.max(log_start));
@@ -85,9 +86,11 @@ impl Scene<'_> {
         };
         let fits =
             |epoch| epoch <= asked && nearest.is_none_or(|it| it == epoch || it < epoch && has_led(epoch));
+        // It may never have seen what lay in a gap at its start.
+        let is_unseen = |answer| answer == (asked, log_start) && log.is_gap(log_start..end);
         require!(
             "R3",
-            answer.is_some_and(|answer| fits(answer.0) && answer.1 == end),
+            answer.is_some_and(|answer| fits(answer.0) && answer.1 == end || is_unseen(answer)),
             "broker {} answers {answer:?} for the end of epoch {asked} of {}, where its log gives ({}, {end})",
             self.id,
             self.partition.name,

@@ -99,6 +99,12 @@ impl StoredLog {
         &self.batches
     }
 
+    /// Whether a cleaner has left nothing of the batches between these offsets.
+    pub fn is_gap(&self, offsets: Range<Offset>) -> bool {
+        let place = |offset| self.places.get(self.batches.len() - from(&self.batches, offset).len());
+        place(offsets.start) == place(offsets.end)
+    }
+
     fn segment_path(&self, base: Offset) -> PathBuf {
         self.folder.join(format!("{:020}.log", base.0))
     }

@@ -138,14 +138,14 @@ impl Log {
 
     /// Takes note of the next batch that has been written.
     pub(super) fn note_batch(&mut self, header: &BatchHeader, marker: Option<EndMarker>) {
-        let index_interval = self.config.index_interval_bytes;
+        let (index_interval, end_before) = (self.config.index_interval_bytes, self.end_offset());
         self.tail.push(header.base_offset, self.active().size);
         self.active_mut().extend(header, index_interval);
         self.epochs.assign(header.leader_epoch, header.base_offset);
         if let Some(aborted) = self.producers.apply(header, marker) {
             self.active_mut().aborted.push(aborted);
         }
-        self.durability.count(header, self.config.flush_messages);
+        self.durability.count(end_before..header.next_offset(), self.config.flush_messages);
     }
 
     fn check_acceptable(&self, header: &BatchHeader) -> Result<()> {

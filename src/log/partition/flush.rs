@@ -12,13 +12,13 @@
 //! truncation has made void.
 
 use std::io;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use klamm_clock::{Instant, millis};
 use klamm_hooks::{mutant, probe};
 use klamm_protocol::Offset;
-use klamm_protocol::batch::BatchHeader;
 use klamm_runtime::time;
 
 use super::{Health, Log, Marks, Staged};
@@ -60,10 +60,11 @@ impl Durability {
         }
     }
 
-    pub fn count(&mut self, appended: &BatchHeader, flush_messages: i64) {
-        if appended.next_offset() - self.counted_from >= flush_messages {
-            self.due_from.get_or_insert(appended.base_offset);
-            self.counted_from = appended.next_offset();
+    /// `appended` takes in a cleaner's gap before the batch, which a power loss would take away with it.
+    pub fn count(&mut self, appended: Range<Offset>, flush_messages: i64) {
+        if appended.end - self.counted_from >= flush_messages {
+            self.due_from.get_or_insert(appended.start);
+            self.counted_from = appended.end;
         }
     }
 

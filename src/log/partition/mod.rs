@@ -209,7 +209,9 @@ impl Log {
 
     /// The largest epoch that is not above `epoch`, and where it ends (KIP-279).
     pub fn end_offset_for_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
-        self.epochs.end_of(epoch, self.end_offset())
+        let (nearest, end) = self.epochs.end_of(epoch, self.end_offset())?;
+        // A log that starts inside a cleaner's gap cannot tell which epoch the gap was of, and vouches for none.
+        Some((nearest, if self.epoch_at(end - 1).is_some() { end } else { end.min(self.start_offset()) }))
     }
 
     /// Forgets the producers whose last batch is stamped `expiration_ms` or more before `now_ms`, unless they

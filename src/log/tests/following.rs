@@ -84,6 +84,29 @@ fn gaps_that_the_leaders_cleaner_left_are_read_across_and_survive_a_kill() {
 }
 
 #[test]
+fn the_high_watermark_enters_a_gap_only_once_the_batch_after_it_is_synced() {
+    block_on(async {
+        let site = Site::new(|config| config.flush_messages = 1).await;
+        let mut node = site.start().await;
+        node.copy(in_epoch(0, 7..8)).await.unwrap();
+        assert_eq!(node.log.committable(), Offset(0));
+        node.run_due_flush().await;
+        assert_eq!(node.log.committable(), Offset(8));
+    });
+}
+
+#[test]
+fn a_log_that_starts_in_a_gap_takes_none_of_it_for_an_earlier_epoch() {
+    block_on(async {
+        let site = Site::with_small_segments().await;
+        let mut node = site.start().await;
+        node.log.restart_at(Offset(12)).await.unwrap();
+        node.copy(in_epoch(3, 15..16)).await.unwrap();
+        assert_eq!(node.log.end_offset_for_epoch(LeaderEpoch(2)), Some((LeaderEpoch(2), Offset(12))));
+    });
+}
+
+#[test]
 fn an_empty_log_takes_the_batch_that_straddles_its_start() {
     block_on(async {
         let site = Site::with_small_segments().await;
