@@ -6,10 +6,9 @@
 //!   committed then, or the committed state was at some time what it asked for.
 //!
 //! A batch can hold several decisions, and two requests can ask for the same. So the changes are first cut into
-//! effects, and those are then matched with the requests that could have had them.
+//! effects, in every way that they can be, and those are then matched with the requests that could have had them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use klamm_metadata::{ELR_VERSION, METADATA_VERSION};
 use klamm_protocol::TopicId;
@@ -38,8 +37,7 @@ struct Order {
     is_resent: bool,
     /// Before its answer, the committed state has been what it asks for.
     was_satisfied: bool,
-    /// Those that it may have had. It has a place for the first `timely` of them, which came before its answer.
-    effects: Vec<usize>,
+    /// The batches that were committed before its answer.
     timely: usize,
 }
 
@@ -50,12 +48,28 @@ struct Step {
     removed: Option<TopicId>,
 }
 
-#[derive(Default)]
+#[derive(Clone)]
+struct Effect {
+    /// The orders that may have had it.
+    causes: Vec<usize>,
+    batch: usize,
+}
+
+/// One way to cut changes into effects.
+type Reading = Vec<Effect>;
+
 pub struct Orders {
     stored: Stored,
     orders: Vec<Order>,
-    /// For each effect, the orders that may have had it.
-    effects: Vec<Vec<usize>>,
+    batches: usize,
+    /// Those of the whole log that the requests and their answers allow. There is always one.
+    readings: Vec<Reading>,
+}
+
+impl Default for Orders {
+    fn default() -> Self {
+        Self { stored: Stored::default(), orders: Vec::new(), batches: 0, readings: vec![Reading::new()] }
+    }
 }
 
 impl Orders {
@@ -66,8 +80,8 @@ impl Orders {
     /// A request that only validates, or that is invalid, is not told of: then nothing explains an effect of it.
     pub fn sent(&mut self, client: &str, wish: Wish) -> OrderId {
         let was_satisfied = is_satisfied(&wish, self.stored.of(&wish.resource));
-        let (client, answer, effects) = (client.to_owned(), Answer::Unsure, Vec::new());
-        self.orders.push(Order { client, wish, answer, is_resent: false, was_satisfied, effects, timely: 0 });
+        let (client, answer) = (client.to_owned(), Answer::Unsure);
+        self.orders.push(Order { client, wish, answer, is_resent: false, was_satisfied, timely: 0 });
         OrderId(self.orders.len() - 1)
     }
 
@@ -79,16 +93,12 @@ impl Orders {
 
     pub fn answered(&mut self, OrderId(index): OrderId, answer: Answer) -> Verdict {
         let order = &mut self.orders[index];
-        (order.answer, order.timely) = (answer, order.effects.len());
-        let Order { client, wish, .. } = &self.orders[index];
-        let is_repeatable = |order: &Order| matches!(order.wish.deed, Deed::Edit(_) | Deed::Replace(_));
-        let has_place = match &self.orders[index] {
+        (order.answer, order.timely) = (answer, self.batches);
+        let order @ Order { client, wish, .. } = &self.orders[index];
+        let has_place = match order {
             _ if answer != Answer::Granted => true,
             order if is_repeatable(order) => order.was_satisfied,
-            _ => {
-                let granted = self.orders.iter().filter(|it| it.answer == answer && !is_repeatable(it));
-                each_has_its_own(granted.map(|order| order.effects[..order.timely].to_vec()).collect())
-            }
+            _ => narrow(&mut self.readings, |reading| grants_have_effects(&self.orders, reading)),
         };
         require!(
             "M5",
@@ -99,7 +109,7 @@ impl Orders {
         );
         require!(
             "K3",
-            self.effects_have_causes(),
+            narrow(&mut self.readings, |reading| effects_have_causes(&self.orders, reading)),
             "{client} is refused {:?} of {}, which has taken effect",
             wish.deed,
             wish.resource
@@ -111,19 +121,19 @@ impl Orders {
     pub fn committed(&mut self, records: &[MetadataRecord]) -> Verdict<bool> {
         let is_new_cluster = self.stored.get(&Resource::Features, METADATA_VERSION).is_none();
         let steps: Vec<_> = records.iter().filter_map(|record| self.step(record)).collect();
-        let mut next = 0;
-        while next < steps.len() {
-            let end = match is_new_cluster || is_own_doing(&steps[next].change) {
-                true => next + 1,
-                false => self.explain(&steps, next)?,
-            };
-            self.note_state(&steps[end - 1]);
-            next = end;
-            for step in steps[end..].iter().take_while(|_| turns_elr_on(&steps[end - 1])).take_while(unifies)
-            {
-                self.note_state(step);
-                next += 1;
-            }
+        if is_new_cluster {
+            steps.iter().for_each(|step| self.note_state(step));
+        } else if !steps.is_empty() {
+            let cuts = self.explain(&steps, 0)?;
+            let longer = self.readings.iter().flat_map(|old| cuts.iter().map(|new| [&old[..], new].concat()));
+            self.readings = longer.collect();
+            require!(
+                "M5",
+                narrow(&mut self.readings, |reading| effects_have_causes(&self.orders, reading)),
+                "a request takes effect twice: {:?}",
+                changes(&steps)
+            );
+            self.batches += 1;
         }
         Ok(!steps.is_empty())
     }
@@ -134,40 +144,43 @@ impl Orders {
         Some(Step { change, before, removed })
     }
 
-    /// Finds the effect that begins with the step at `start`, and gives its end.
-    fn explain(&mut self, steps: &[Step], start: usize) -> Verdict<usize> {
-        let open =
-            self.orders.iter().enumerate().filter(|(_, it)| it.answer == Answer::Unsure || it.is_resent);
-        let fits = open.filter_map(|(index, order)| Some((extent(&order.wish, steps, start)?, index)));
-        let fits: Vec<_> = fits.collect();
-        let Change { resource, key, .. } = &steps[start].change;
+    /// The readings of the steps from `start` on.
+    fn explain(&mut self, steps: &[Step], mut start: usize) -> Verdict<Vec<Reading>> {
+        let follows_elr = start > 0 && turns_elr_on(&steps[start - 1]);
+        let unified = steps[start..].iter().take_while(|step| follows_elr && unifies(step)).count();
+        let own = steps[start + unified..].iter().take_while(|step| is_own_doing(&step.change)).count();
+        steps[start..start + unified + own].iter().for_each(|step| self.note_state(step));
+        start += unified + own;
+        let Some(Step { change: Change { resource, key, .. }, .. }) = steps.get(start) else {
+            return Ok(vec![Reading::new()]);
+        };
+
+        let mut causes_by_end = BTreeMap::<usize, Vec<usize>>::new();
+        for (index, order) in self.orders.iter().enumerate() {
+            if (order.answer == Answer::Unsure || order.is_resent)
+                && let Some(end) = end_of_effect(&order.wish, steps, start)
+            {
+                causes_by_end.entry(end).or_default().push(index);
+            }
+        }
         let is_setting = matches!(resource, Resource::Cluster | Resource::Broker(_) | Resource::Quota(_))
             || matches!(resource, Resource::Topic(_)) && key.as_ref().is_some_and(|key| key != PARTITIONS);
-        let invariant = if is_setting { "K3" } else { "M5" };
-        let extent =
-            fits.iter().map(|(extent, _)| extent.end).max().map_or(start..steps.len(), |end| start..end);
-        let changes = Vec::from_iter(steps[extent.clone()].iter().map(|step| step.change.clone()));
-        let causes = Vec::from_iter(fits.iter().filter(|(it, _)| *it == extent).map(|&(_, index)| index));
         require!(
-            invariant,
-            !causes.is_empty(),
-            "no request that is under way asks for just this: {changes:?}"
+            if is_setting { "K3" } else { "M5" },
+            !causes_by_end.is_empty(),
+            "no request that is under way asks for just this: {:?}",
+            changes(&steps[start..])
         );
-        // Where one request asks for the first part of what another does, it may have come first.
-        fits.iter().for_each(|(shorter, _)| self.note_state(&steps[shorter.end - 1]));
-        causes.iter().for_each(|&index| self.orders[index].effects.push(self.effects.len()));
-        self.effects.push(causes);
-        require!("M5", self.effects_have_causes(), "a request takes effect twice: {changes:?}");
-        Ok(extent.end)
-    }
-
-    fn effects_have_causes(&self) -> bool {
-        let is_free = |causes: &&Vec<usize>| causes.iter().any(|&index| self.orders[index].is_resent);
-        let standing = |causes: &Vec<usize>| {
-            causes.iter().copied().filter(|&index| self.orders[index].answer != Answer::Refused).collect()
-        };
-        let bound = self.effects.iter().filter(|causes| !is_free(causes));
-        each_has_its_own(bound.map(standing).collect())
+        let (mut readings, mut dead_end) = (Vec::new(), None);
+        for (end, causes) in causes_by_end {
+            self.note_state(&steps[end - 1]);
+            let first = [Effect { causes, batch: self.batches }];
+            match self.explain(steps, end) {
+                Ok(rests) => readings.extend(rests.iter().map(|rest| [&first[..], rest].concat())),
+                Err(violation) => dead_end = Some(violation),
+            }
+        }
+        dead_end.filter(|_| readings.is_empty()).map_or(Ok(readings), Err)
     }
 
     /// The state after this step, which ends an effect, can be seen.
@@ -180,12 +193,47 @@ impl Orders {
     }
 }
 
+/// Says whether some of the readings are possible, and if so keeps only those.
+fn narrow(readings: &mut Vec<Reading>, is_possible: impl Fn(&Reading) -> bool) -> bool {
+    let is_any = readings.iter().any(&is_possible);
+    if is_any && readings.len() > 1 {
+        readings.retain(is_possible);
+    }
+    is_any
+}
+
+fn effects_have_causes(orders: &[Order], reading: &Reading) -> bool {
+    let bound = reading.iter().filter(|effect| !effect.causes.iter().any(|&index| orders[index].is_resent));
+    let stands = |&index: &usize| orders[index].answer != Answer::Refused;
+    each_has_its_own(bound.map(|effect| effect.causes.iter().copied().filter(stands).collect()).collect())
+}
+
+/// Each grant that must have changed something has an effect of its own before its answer.
+fn grants_have_effects(orders: &[Order], reading: &Reading) -> bool {
+    let grants =
+        orders.iter().enumerate().filter(|(_, it)| it.answer == Answer::Granted && !is_repeatable(it));
+    let timely = |(index, order): (usize, &Order)| {
+        let fits =
+            |&place: &usize| reading[place].batch < order.timely && reading[place].causes.contains(&index);
+        (0..reading.len()).filter(fits).collect()
+    };
+    each_has_its_own(grants.map(timely).collect())
+}
+
+fn is_repeatable(order: &Order) -> bool {
+    matches!(order.wish.deed, Deed::Edit(_) | Deed::Replace(_))
+}
+
+fn changes(steps: &[Step]) -> Vec<&Change> {
+    steps.iter().map(|step| &step.change).collect()
+}
+
 fn is_satisfied(wish: &Wish, values: &Values) -> bool {
     wish.outcome(values).as_ref() == Some(values)
 }
 
-/// The steps from `start` on that are the whole effect of `wish`, if there are such.
-fn extent(wish: &Wish, steps: &[Step], start: usize) -> Option<Range<usize>> {
+/// Where the steps from `start` on that are the whole effect of `wish` end, if there are such.
+fn end_of_effect(wish: &Wish, steps: &[Step], start: usize) -> Option<usize> {
     let Step { before, removed, .. } = &steps[start];
     if matches!(wish.deed, Deed::Delete(id @ Some(_)) if id != *removed) {
         return None;
@@ -201,7 +249,7 @@ fn extent(wish: &Wish, steps: &[Step], start: usize) -> Option<Range<usize>> {
         step.change.apply_to(&mut state);
         state == wanted
     })?;
-    Some(start..start + last + 1)
+    Some(start + last + 1)
 }
 
 /// Brokers register, and create their own topics, without being asked.
@@ -220,7 +268,7 @@ fn turns_elr_on(Step { change, .. }: &Step) -> bool {
 }
 
 /// With the ELR, the cluster gets a minimum ISR if it has none, and the brokers lose theirs.
-fn unifies(Step { change, before, .. }: &&Step) -> bool {
+fn unifies(Step { change, before, .. }: &Step) -> bool {
     change.key.as_deref() == Some(MIN_ISR)
         && match change.resource {
             Resource::Cluster => !before.contains_key(MIN_ISR),

@@ -102,6 +102,18 @@ fn a_request_has_its_place_though_the_next_in_its_batch_overwrites_it() {
 }
 
 #[test]
+fn two_requests_in_one_batch_may_look_like_a_third_that_comes_later() {
+    let mut orders = orders();
+    let wishes = [&[("a", "1")][..], &[("b", "1")], &[("a", "1"), ("b", "1")], &[("a", "2"), ("b", "2")]];
+    let sent = wishes.map(|pairs| orders.sent("admin", set(pairs)));
+    let both = |value| ["a", "b"].map(|key| record(&topic(), key, value));
+    for value in ["1", "2", "1"] {
+        orders.committed(&both(value)).unwrap();
+    }
+    assert_eq!(broken(orders.answered(sent[0], Answer::Refused)), "K3");
+}
+
+#[test]
 fn an_acknowledgement_needs_its_place_after_the_request() {
     let mut orders = orders();
     for value in ["1", "2"] {
