@@ -33,8 +33,6 @@ const INDEFINITE_ERRORS: [ErrorCode; 3] = [
     ErrorCode::REQUEST_TIMED_OUT,
     ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND,
 ];
-/// A follower that fetches one batch at a time can catch up only with writers that have slowed down.
-pub(super) const LONGEST_PAUSE_WHEN_HEALED_MS: u64 = 2_000;
 /// How often, and how many times, an eager producer looks whether its topic has been created.
 const EAGER_LOOKS: (Duration, usize) = (Duration::from_millis(2), 250);
 
@@ -205,7 +203,10 @@ impl Role for Producer {
             }
             // In the end it must not outrun a follower that copies one batch at a time.
             let is_healed = client.simulation.healed.is_set();
-            client.pause(if is_healed { LONGEST_PAUSE_WHEN_HEALED_MS } else { self.longest_pause_ms }).await;
+            if is_healed && acks != ACKS_ALL {
+                break;
+            }
+            client.pause(if is_healed { client.healed_pause_ms() } else { self.longest_pause_ms }).await;
         }
         if acks == 0 {
             // The node may have closed it, which is its only way to report an error.

@@ -17,7 +17,6 @@ use session::{Session, Transaction};
 
 use super::Role;
 use super::member::NO_COORDINATOR;
-use super::producer::LONGEST_PAUSE_WHEN_HEALED_MS;
 use crate::client::{Attempt, Client, Setback};
 use crate::ghost::{LogId, Outcome, Violation};
 use crate::trace;
@@ -133,7 +132,7 @@ impl Role for Transactor {
         let progress = self.transact(client).await;
         settle(&mut self.session, client, progress).await?;
         if client.simulation.healed.is_set() {
-            client.pause(LONGEST_PAUSE_WHEN_HEALED_MS).await;
+            client.pause(client.healed_pause_ms()).await;
         } else if client.rng.one_in(2) {
             // Otherwise the next transaction meets this one's markers on their way.
             client.pause(2 * self.longest_pause_ms).await;
