@@ -45,6 +45,15 @@ pub fn drop_pages(author: &mut Author<'_>) {
     }
 }
 
+/// The power fails again and again between the making of a segment and the sync of the one before it.
+pub fn lose_power_in_rolls(author: &mut Author<'_>) {
+    for _ in 0..author.rng.range(2..=4) {
+        author.strike(Target::Cued, Action::LosePower, BLINK);
+        author.on(Danger::Rolled, 3);
+        author.now += author.timeouts.session;
+    }
+}
+
 /// Reads fail just when a node has much to read: as it recovers, takes a lead, or follows a new leader.
 pub fn fail_reads(author: &mut Author<'_>) {
     let (victim, action, down) = (author.victim(), author.outage(), author.span());

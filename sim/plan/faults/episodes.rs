@@ -6,7 +6,8 @@ use klamm_metadata::{ELR_VERSION, KRAFT_VERSION, METADATA_VERSION, MetadataVersi
 use klamm_runtime::sim::Blockage;
 
 use super::disks::{
-    disk_failure, drop_pages, fail_reads, harm_disk, rot_before_copy, rot_before_recovery, wipe_voter,
+    disk_failure, drop_pages, fail_reads, harm_disk, lose_power_in_rolls, rot_before_copy,
+    rot_before_recovery, wipe_voter,
 };
 use super::replicas::{
     lose_isr_change, meddle_with_isr_change, outdate_isr_change, outdate_reply, split_logs, starve_isr,
@@ -32,6 +33,7 @@ pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
         plan.cluster.get(PRODUCER_EXPIRY, u64::MAX) < plan.length.as_millis() as u64,
     );
     let may_wipe_voter = plan.profile == Profile::Disaster && plan.cluster.voters().count() > 1;
+    let loses_tails = matches!(plan.profile, Profile::Power | Profile::Budgeted | Profile::Disaster);
     let table: &[([usize; 5], Episode)] = &[
         ([2, 3, 2, 2, 2], restart),
         ([3, 4, 3, 6, 3], crash),
@@ -59,8 +61,9 @@ pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
         ([0, 1, 0, 1, 1], jump_clock),
         ([2, 0, 0, 0, 1], change_voters),
         ([1, 1, 0, 0, 1], change_features),
-        (only_if(true, [1, 0, 0, 1, 1]), drop_pages),
-        (only_if(true, [1, 1, 1, 1, 1]), fail_reads),
+        ([1, 0, 0, 1, 1], drop_pages),
+        ([1, 1, 1, 1, 1], fail_reads),
+        (only_if(loses_tails, [0, 0, 1, 6, 1]), lose_power_in_rolls),
         (only_if(rots, [25, 25, 25, 10, 25]), rot_before_copy),
         (only_if(rots, [50, 50, 50, 35, 50]), rot_before_recovery),
         (only_if(may_wipe_voter, [12, 4, 2, 0, 8]), wipe_voter),
