@@ -24,6 +24,7 @@ use std::time::Duration;
 
 use descriptors::Descriptors;
 pub use error::Error;
+use futures_util::future::BoxFuture;
 pub(crate) use gates::resolve_all;
 use klamm_config::NodeConfig;
 use klamm_log::{Storage, StorageSettings};
@@ -55,7 +56,12 @@ struct Node {
 }
 
 /// Runs a node until `stop` is set or it fails, and then stops it cleanly. A failure of the quorum sets `stop`.
-pub async fn run(config: NodeConfig, stop: Latch) -> Result<(), Error> {
+pub fn run(config: NodeConfig, stop: Latch) -> BoxFuture<'static, Result<(), Error>> {
+    // Boxed, or each crate that calls this would compile the whole server again.
+    Box::pin(live(config, stop))
+}
+
+async fn live(config: NodeConfig, stop: Latch) -> Result<(), Error> {
     let (config, descriptors) = (Arc::new(load_policy(config).await?), Descriptors::share_out());
     let id = config.node_id;
     let pool = Pool::start("io", config.network.io_threads).map_err(Error::Threads)?;
