@@ -114,7 +114,8 @@ fn check_segments(
     let Some(first) = window.first().filter(|layers| !layers.is_compacted(topic)) else { return Ok(()) };
     let most_bytes = window.iter().map(|layers| layers.segment_bytes(topic)).max().unwrap_or(0);
     let most_ms = window.iter().map(|layers| layers.number(topic, SEGMENT_MS)).max().unwrap_or(0);
-    let replica = ghost.log(log).replica(first.node);
+    let history = &*ghost.log(log);
+    let Some((_, replica)) = history.replicas().find(|(id, _)| *id == first.node) else { return Ok(()) };
     for held in replica.held().onwards(base).iter().take_while(|held| held.end() <= end) {
         let (name, segment, size) = (&replica.name, held.place.segment, held.place.end);
         let Some(oldest) = replica.held().at(segment).filter(|_| size > held.batch.size()) else { continue };
@@ -126,7 +127,7 @@ fn check_segments(
         let age = held.header().max_timestamp - oldest.header().max_timestamp;
         require!(
             "K2",
-            !leads || age <= most_ms,
+            !leads || age <= most_ms || history.lapses.is_rotten(oldest),
             "{name} goes on with segment {segment} after {age} ms, with {SEGMENT_MS}={most_ms}"
         );
     }

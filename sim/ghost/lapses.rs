@@ -24,7 +24,7 @@ impl Lapses {
         self.rotten.insert(offset);
     }
 
-    pub(super) fn is_rotten(&self, entry: &Entry) -> bool {
+    pub fn is_rotten(&self, entry: &Entry) -> bool {
         self.rotten.contains(&entry.base())
     }
 
