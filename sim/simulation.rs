@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use klamm_runtime::sync::{Latch, Mutex};
 use klamm_runtime::{select, sim, time};
@@ -29,6 +30,8 @@ pub struct Simulation {
     pub voters: Cell<Voters>,
     /// The steps are over, and the clients behave.
     pub healed: Latch,
+    /// How long the ending has been waiting while replicas are far behind.
+    pub waited_for_laggards: Cell<Duration>,
     violation: RefCell<Option<Violation>>,
     failed: Latch,
 }
@@ -86,6 +89,7 @@ impl Simulation {
             cues: Cues::default(),
             voters: Cell::default(),
             healed: Latch::new(),
+            waited_for_laggards: Cell::default(),
             violation: RefCell::new(None),
             failed: Latch::new(),
             plan,

@@ -94,11 +94,10 @@ impl Client {
         time::sleep(self.rng.millis(0..=most_ms)).await;
     }
 
-    /// A writer's longest pause once the faults are over. It grows while the cluster is slow to settle: a follower
-    /// that fetches and syncs one batch at a time can catch up only with writers that are slower still.
+    /// A writer's longest pause once the faults are over. A follower that fetches and syncs one batch at a time can
+    /// catch up only with writers that are slower still.
     pub fn healed_pause_ms(&self) -> u64 {
-        let healed_for = klamm_runtime::sim::elapsed().saturating_sub(self.simulation.plan.length);
-        (healed_for.as_millis() as u64).saturating_sub(8_000).clamp(2_000, 20_000)
+        (self.simulation.waited_for_laggards.get().as_millis() as u64 / 2).clamp(2_000, 20_000)
     }
 
     pub fn node(&self) -> NodeId {

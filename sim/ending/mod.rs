@@ -24,6 +24,8 @@ use crate::simulation::Simulation;
 use crate::{timeline, trace, workload};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// In offsets. Replicas that keep up are behind by no more than the writes that are under way.
+const USUAL_LAG: i64 = 30;
 /// What a node with no clients may have, however long it ran and whatever it went through.
 const MOST_IDLE_TASKS: usize = 60;
 const MOST_TASKS_PER_CONNECTION: usize = 2;
@@ -145,12 +147,14 @@ impl Simulation {
         while check().is_err() && time::instant() < deadline {
             time::sleep(POLL_INTERVAL).await;
             let lag = self.total_lag();
+            self.waited_for_laggards.update(|it| if lag > USUAL_LAG { it + POLL_INTERVAL } else { it });
             if lag < least_lag {
                 (deadline, least_lag) = (self.deadline(), lag);
             } else if half_way.take_if(|at| time::instant() >= *at).is_some() {
                 least_lag = lag;
             }
         }
+        self.waited_for_laggards.take();
         check()
     }
 

@@ -86,6 +86,11 @@ fn some_logs(client: &mut Client, most: usize, wanted: impl Fn(&LogId) -> bool) 
     (0..count).map(|_| client.rng.pick(&logs).clone()).collect()
 }
 
+/// Replicas of the idle topic have to get by without writes.
+fn is_written_to(log: &LogId) -> bool {
+    *log.partition.topic != *"idle"
+}
+
 pub struct Transactor {
     session: Session,
     /// Between its writes, and between its transactions.
@@ -112,8 +117,7 @@ impl Transactor {
         // A brief transaction is decided while what belongs to the one before is still about.
         let is_brief = client.misbehaves(2);
         for _ in 0..client.rng.pick(&[1, 1, 2]) {
-            // Replicas of the idle topic have to get by without writes.
-            let logs = some_logs(client, 3, |log| *log.partition.topic != *"idle");
+            let logs = some_logs(client, 3, is_written_to);
             self.session.write(client, txn, &logs).await?;
             if !is_brief {
                 client.pause(self.longest_pause_ms).await;
@@ -126,7 +130,7 @@ impl Transactor {
 
 impl Role for Transactor {
     async fn round(&mut self, client: &mut Client) -> Attempt {
-        if client.routes.is_empty() || client.rng.one_in(10) {
+        if !client.routes.iter().any(|route| is_written_to(&route.log)) || client.rng.one_in(10) {
             client.refresh().await?;
         }
         let progress = self.transact(client).await;
