@@ -8,6 +8,7 @@ use std::rc::Rc;
 use klamm_protocol::{LeaderEpoch, TopicId, TopicPartition};
 use klamm_replication::{CopyRefused, Fact};
 use klamm_runtime::sim::{self, DiskEvent, Host, Rng, ThreadBlocked};
+use klamm_server::MetadataRecovered;
 
 use crate::audit::METADATA_TOPIC;
 use crate::cluster::{Node, Phase};
@@ -81,6 +82,10 @@ impl klamm_hooks::Listener for Hooks {
     }
 }
 
+fn metadata_log() -> LogId {
+    LogId { partition: TopicPartition::new(METADATA_TOPIC, 0), topic_id: TopicId::METADATA }
+}
+
 impl Simulation {
     fn state_changed(&self, node: &Node, event: &dyn klamm_hooks::Event) -> Verdict {
         let any: &dyn Any = event;
@@ -102,7 +107,13 @@ impl Simulation {
             );
             Ok(())
         } else if let Some(event) = any.downcast_ref() {
-            self.quorum_changed(node, event)
+            self.quorum_changed(node, event);
+            Ok(())
+        } else if any.is::<MetadataRecovered>() {
+            self.audit_if_just_recovered(node, &metadata_log())?;
+            self.ghost().log(&metadata_log()).replica(node.id()).role =
+                Some(Role::Follower(LeaderEpoch::NONE));
+            Ok(())
         } else {
             Ok(())
         }
@@ -154,25 +165,18 @@ impl Simulation {
         Ok(())
     }
 
-    fn quorum_changed(&self, node: &Node, event: &klamm_raft::Event) -> Verdict {
-        let log = || LogId { partition: TopicPartition::new(METADATA_TOPIC, 0), topic_id: TopicId::METADATA };
+    fn quorum_changed(&self, node: &Node, event: &klamm_raft::Event) {
         match *event {
             klamm_raft::Event::Entered { epoch, role, .. } => {
                 sim::record((epoch, role as u8));
                 node.seat.set(Some((role, epoch, sim::elapsed())));
             }
-            // It takes its first role before its log is opened, but stores nothing until then.
-            klamm_raft::Event::Stored { .. } | klamm_raft::Event::Appended { .. } => {
-                self.audit_if_just_recovered(node, &log())?;
-                self.ghost().log(&log()).replica(node.id()).role = Some(Role::Follower(LeaderEpoch::NONE));
-            }
             klamm_raft::Event::Snapshot { id, .. } => {
-                self.ghost().log(&log()).allow_deletion_below(id.offset)
+                self.ghost().log(&metadata_log()).allow_deletion_below(id.offset)
             }
             klamm_raft::Event::Committed { end, .. } => sim::record(end),
             _ => {}
         }
-        Ok(())
     }
 
     fn audit_if_just_recovered(&self, node: &Node, log: &LogId) -> Verdict {

@@ -152,19 +152,24 @@ impl Simulation {
         (rot.is_to_be_verified, rot.is_named) = (false, false);
         let folder = self.folder_of(node, &rot.log.partition).filter(|_| node.host.is_rotten(&rot.segment));
         let Some(folder) = folder else { return };
-        let last =
-            folder.segments().iter().rev().find_map(|it| Some(it.batches.last()?.1.header().base_offset));
+        let segments = folder.segments();
+        let headers = || segments.iter().flat_map(|it| &it.batches).map(|(_, batch)| batch.header());
+        let last = headers().next_back().map(|header| header.base_offset);
         let is_like_a_torn_tail = rot.offset >= folder.recovery_point() || last == Some(rot.offset);
         let is_in_last_segment = folder.offsets("log").last().is_some_and(|&base| base <= rot.offset);
         rot.is_to_be_verified = node.host.inspect(&rot.segment.with_extension("index")).is_none()
             || (is_like_a_torn_tail && is_in_last_segment);
         if is_like_a_torn_tail {
             node.may_report_cut.set(true);
-            self.ghost().may_be_cut(node.id(), &rot.log, rot.offset);
+            // A cleaner's gap before the batch goes with it.
+            let before = headers().map(BatchHeader::next_offset).rfind(|&end| end <= rot.offset);
+            let base = segments.iter().map(|it| it.base).rfind(|&base| base <= rot.offset);
+            let cut = before.max(base).unwrap_or(rot.offset);
+            self.ghost().may_be_cut(node.id(), &rot.log, cut);
             self.oversight.borrow_mut().may_be_cut(
                 node.id(),
                 (rot.log.topic_id, rot.log.partition.partition),
-                rot.offset,
+                cut,
             );
         }
     }

@@ -34,6 +34,10 @@ pub enum Event {
     ProducerIdIssued(ProducerId),
 }
 
+/// The metadata log is open, and as its recovery has left it.
+#[derive(Clone, Debug)]
+pub struct MetadataRecovered;
+
 /// A broker forwards a request of this client again, not knowing what became of its first attempt.
 #[derive(Clone, Debug)]
 pub struct Resent {

@@ -14,7 +14,7 @@ pub mod storage;
 
 pub use broker::Fetching;
 pub use control::Condemned;
-pub use event::{Event, Resent};
+pub use event::{Event, MetadataRecovered, Resent};
 pub use node::{Error, run};
 pub use settings::loggers::{is_logged, set_log_level};
 pub use settings::{Configured, Equipped, resolve_variables};

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use klamm_config::LogConfig;
+use klamm_hooks::observe;
 use klamm_log::{Bound, Log, METADATA_FOLDER, Storage};
 use klamm_protocol::{LeaderEpoch, Offset};
 use klamm_runtime::fs::Disk;
@@ -56,6 +57,7 @@ impl MetadataLog {
             let problem = format!("it was read up to offset {end}, but recovered to {}", log.end_offset());
             return Err(ControlError::unreadable(&folder, problem));
         }
+        observe!(crate::MetadataRecovered);
         Ok(Self { log: Arc::new(AsyncMutex::new(log)), disk, latest: None })
     }
 
