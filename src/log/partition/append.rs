@@ -92,7 +92,7 @@ impl Log {
                         probe!("log.retry_recognised");
                         return Ok(original);
                     }
-                    Verdict::Unsure(before) => Box::pin(self.recall(&header, before)).await,
+                    Verdict::Unsure(before) => Box::pin(self.recall(&header, before)).await?,
                 }
             },
             Origin::Coordinator => {}
@@ -173,7 +173,7 @@ impl Log {
 
     /// Finds the batches that a snapshot left out, so that a restart does not turn a retry into an
     /// error. It happens at most once for a producer, and only when one of its batches is out of turn.
-    async fn recall(&mut self, retry: &BatchHeader, before: Offset) {
+    async fn recall(&mut self, retry: &BatchHeader, before: Offset) -> Result<()> {
         probe!("log.producer_recalled");
         let producer = (retry.producer_id, retry.producer_epoch);
         let (mut found, mut until) = (Vec::new(), before);
@@ -186,8 +186,12 @@ impl Log {
                         earlier.push(*header);
                     }
                 };
-                if let Err(error) = visit_headers(segment, from, until, keep).await {
-                    warn!("cannot look up the last batches of producer {}: {error}", retry.producer_id);
+                match visit_headers(segment, from, until, keep).await {
+                    // Damage stays, whereas a read that has failed may work for the client's next attempt.
+                    Err(error @ Error::Damaged { .. }) => {
+                        warn!("cannot look up the last batches of producer {}: {error}", retry.producer_id);
+                    }
+                    outcome => outcome?,
                 }
             }
             found.splice(..0, earlier);
@@ -197,6 +201,7 @@ impl Log {
             }
         }
         self.producers.recall(retry.producer_id, &found);
+        Ok(())
     }
 
     fn must_roll(&self, header: &BatchHeader, now: Now) -> bool {
