@@ -107,8 +107,11 @@ impl State {
 
     fn standing(&mut self, epoch: LeaderEpoch) -> Standing {
         let (log_start, log_end) = (self.log.start_offset(), self.log.end_offset());
+        // A log that retention has emptied may be of a branch that an unclean election has since given up.
+        let last_epoch =
+            self.log.last_record_epoch().or(self.log.epoch_at(log_end).filter(|_| log_end.0 > 0));
         Standing {
-            position: Position { epoch, log_start, log_end, last_epoch: self.log.last_record_epoch() },
+            position: Position { epoch, log_start, log_end, last_epoch },
             sync: self.waiters.add_writer(log_end - 1, Acks::Leader),
         }
     }
@@ -151,7 +154,10 @@ impl State {
 
     pub(super) async fn truncate(&mut self, to: Offset) -> Result<(), Refusal> {
         let (from, high_watermark) = (self.log.end_offset(), self.log.high_watermark());
-        if to >= from {
+        if to >= from && self.log.last_record_epoch().is_none() && self.log.epoch_at(from).is_some() {
+            // All that goes is an epoch without records.
+            return self.log.truncate_to(from).await.map_err(|error| self.report(&error));
+        } else if to >= from {
             return Err(Refusal::new(
                 ErrorCode::OFFSET_OUT_OF_RANGE,
                 "the leader sees a divergence where the log has none",
