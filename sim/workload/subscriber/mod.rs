@@ -61,7 +61,8 @@ enum Protocol {
 
 /// A request that waits on a connection which its client has given up.
 enum Late {
-    Heartbeat(ConsumerGroupHeartbeatRequest),
+    /// With the topics that it subscribes to.
+    Heartbeat(ConsumerGroupHeartbeatRequest, BTreeSet<String>),
     Commit(OffsetCommitRequest),
 }
 
@@ -81,9 +82,13 @@ impl Role for Subscriber {
             }
             life.misbehave(client).await?;
             if let Some((mut heir, late)) = self.late.take_if(|_| client.rng.one_in(4)) {
+                // No coordinator can tell an outdated subscription from a new one, so it stays until the next.
+                if matches!(&late, Late::Heartbeat(_, topics) if *topics != life.topics) {
+                    life.subscribe(client, life.topics.clone());
+                }
                 // Nobody hears the answer.
                 let _ = match late {
-                    Late::Heartbeat(request) => heir.call(&request).await.map(drop),
+                    Late::Heartbeat(request, _) => heir.call(&request).await.map(drop),
                     Late::Commit(request) => heir.call(&request).await.map(drop),
                 };
             } else if self.late.is_none() && life.epoch > 0 && client.misbehaves(40) {
@@ -181,7 +186,7 @@ impl Life {
         match self.protocol {
             Protocol::Consumer(_) if client.rng.one_in(2) => {
                 self.report(client);
-                Late::Heartbeat(heartbeat::whole_request(self, client))
+                Late::Heartbeat(heartbeat::whole_request(self, client), self.topics.clone())
             }
             _ => Late::Commit(offsets::request_as(client, self).0),
         }
