@@ -7,6 +7,7 @@ use klamm_protocol::NodeId;
 use crate::error::{ConfigError, quote};
 use crate::layers::Layers;
 use crate::listeners::Listeners;
+use crate::monitoring::{JAVA_REPORTERS, java_reporters_warning};
 use crate::providers;
 use crate::source::{Origin, StaticConfig};
 use crate::table::broker::{BROKER_ID, LOG_DIR, LOG_DIRS, METADATA_LOG_DIR, NODE_ID};
@@ -163,6 +164,10 @@ pub(crate) fn warnings(file: &StaticConfig, listeners: &Listeners) -> Vec<String
     let (mut warnings, mut ignored) = (Vec::new(), Vec::new());
     for (key, entry) in file.in_order().into_iter().filter(|(_, entry)| entry.origin != Origin::Preset) {
         let has_effect = match (broker::find(key), table::for_listener(key)) {
+            _ if key == JAVA_REPORTERS && !entry.provided => {
+                warnings.extend(java_reporters_warning(&entry.text));
+                continue;
+            }
             (Some(setting), _) => !setting.is_ignored(),
             (_, Some(_)) => listeners.acts_on(key),
             _ if providers::is_declaration(key) => providers::is_usable_declaration(key, &entry.text),

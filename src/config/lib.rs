@@ -17,6 +17,7 @@ mod internal_topics;
 mod known;
 mod layers;
 mod listeners;
+mod monitoring;
 mod node;
 mod overrides;
 mod policy;
@@ -47,13 +48,14 @@ pub use internal_topics::InternalTopic;
 pub use known::Known;
 pub use layers::Source;
 pub use listeners::{Listener, Listeners, SecurityProtocol};
+pub use monitoring::MonitoringConfig;
 pub use node::NodeConfig;
 pub use overrides::{LeftOut, Scope, Stored};
 pub use policy::Policy;
 pub use properties::{Properties, Property, SyntaxError, decode_text};
 pub use providers::{Need, Part, Place, Supplied};
 pub use quotas::QuotaConfig;
-pub use replication::ReplicationConfig;
+pub use replication::{ReplicationConfig, ThrottleRates, ThrottledReplicas};
 pub use secrets::SecretsConfig;
 pub use source::StaticConfig;
 pub use topic::LogConfig;
@@ -61,5 +63,5 @@ pub use transactions::TransactionConfig;
 pub use value::Kind;
 pub use views::{
     GroupConfig, LifecycleConfig, NetworkConfig, QuorumConfig, RequestLimits, Roles, StaticVoter,
-    StorageConfig, TopicDefaults,
+    StorageConfig, TopicDefaults, absolute,
 };

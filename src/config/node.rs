@@ -36,6 +36,7 @@ pub struct NodeConfig {
     pub consumer_groups: crate::ConsumerGroupConfig,
     pub replication: ReplicationConfig,
     pub cleaner: CleanerConfig,
+    pub monitoring: crate::MonitoringConfig,
     pub secrets: SecretsConfig,
     pub policy_file: Option<PathBuf>,
     /// The rules of `policy_file`, once [`Self::with_policy`] has been given them.
@@ -80,6 +81,7 @@ impl NodeConfig {
             consumer_groups: crate::ConsumerGroupConfig::read(&layers),
             replication: ReplicationConfig::read(&layers)?,
             cleaner: CleanerConfig::read(&layers)?,
+            monitoring: crate::MonitoringConfig::read(&layers)?,
             secrets: SecretsConfig::read(&layers)?,
             policy_file: layers.optional(KLAMM_POLICY_FILE).map(PathBuf::from),
             policy: Arc::clone(&layers.policy),

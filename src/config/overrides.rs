@@ -9,6 +9,7 @@ use std::fmt;
 
 use crate::error::{ConfigError, quote};
 use crate::layers::{Layers, Overrides};
+use crate::monitoring::{JAVA_REPORTERS, java_reporters_warning};
 use crate::node::NodeConfig;
 use crate::providers::{self, Need, Providers, Supplied};
 use crate::table::{self, Setting, Update, broker, topic};
@@ -87,8 +88,13 @@ impl fmt::Debug for LeftOut {
 const UNCLEAN_ELECTION: &str = topic::UNCLEAN_LEADER_ELECTION_ENABLE.name;
 
 /// What else a node that is only a controller acts on, of the settings that change on a running node.
-const OF_CONTROLLERS: [&str; 3] =
-    [broker::NUM_IO_THREADS.name, broker::CONFIG_PROVIDERS.name, topic::MIN_INSYNC_REPLICAS.name];
+const OF_CONTROLLERS: [&str; 5] = [
+    broker::NUM_IO_THREADS.name,
+    broker::CONFIG_PROVIDERS.name,
+    broker::KLAMM_METRIC_LOG_INTERVAL_MS.name,
+    broker::KLAMM_METRIC_REPORTERS.name,
+    topic::MIN_INSYNC_REPLICAS.name,
+];
 
 /// Each can be valid only together with the others.
 pub(crate) const LISTENER_SETTINGS: [&str; 3] =
@@ -263,6 +269,7 @@ impl NodeConfig {
             // The cluster's defaults are meant for whichever nodes have a use for them.
             let is_own = scope == Scope::Node;
             let is_acted_on = match broker::find(name) {
+                Some(_) if *name == JAVA_REPORTERS => java_reporters_warning(text).is_none(),
                 Some(_) if is_own && *name == UNCLEAN_ELECTION => self.roles.controller,
                 Some(setting) if is_own && !self.roles.broker => OF_CONTROLLERS.contains(&setting.name),
                 Some(setting) => !setting.is_ignored(),

@@ -104,12 +104,16 @@ impl Policy {
             return Err(violation(name, &rules.join(", or ")));
         }
         self.check_partitions(partitions)?;
-        self.check(REPLICATION_FACTOR, &replicas.to_string())?;
+        self.check_replication_factor(replicas)?;
         self.check_values(ResourceKind::Topic, overrides.iter())
     }
 
     pub fn check_partitions(&self, count: usize) -> Result<(), Refusal> {
         self.check(PARTITIONS, &count.to_string())
+    }
+
+    pub fn check_replication_factor(&self, count: usize) -> Result<(), Refusal> {
+        self.check(REPLICATION_FACTOR, &count.to_string())
     }
 
     pub(crate) fn check_values<'a>(

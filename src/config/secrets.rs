@@ -34,6 +34,11 @@ impl SecretsConfig {
     pub fn is_password(key: &str) -> bool {
         table::for_key(key).is_some_and(|setting| setting.is_sensitive())
     }
+
+    /// Also true of a key that is not known, which a plug-in of Kafka's may use for a password.
+    pub fn may_be_secret(key: &str) -> bool {
+        table::for_key(key).is_none_or(|setting| setting.is_sensitive())
+    }
 }
 
 /// Shows only whether there are secrets.

@@ -10,6 +10,7 @@ use crate::cleaner::CompactionConfig;
 use crate::error::quote;
 use crate::layers::{self, Layers, Overrides, Source};
 use crate::node::NodeConfig;
+use crate::replication::ThrottledReplicas;
 use crate::table::topic::*;
 use crate::table::{self, Key, Setting, broker};
 use crate::value::{FromValue, Value};
@@ -36,6 +37,8 @@ pub struct LogConfig {
     pub flush_ms: i64,
     pub min_insync_replicas: usize,
     pub unclean_leader_election: bool,
+    pub throttled_leaders: ThrottledReplicas,
+    pub throttled_followers: ThrottledReplicas,
     /// What the topic asks of a produced batch: size, compression, timestamps and keys.
     pub rules: Rules,
 }
@@ -97,6 +100,8 @@ impl TopicLayers<'_> {
             flush_ms: self.get(FLUSH_MS),
             min_insync_replicas: self.get(MIN_INSYNC_REPLICAS).try_into().unwrap_or(1),
             unclean_leader_election: self.get(UNCLEAN_LEADER_ELECTION_ENABLE),
+            throttled_leaders: ThrottledReplicas::read(&self.get(LEADER_REPLICATION_THROTTLED_REPLICAS)),
+            throttled_followers: ThrottledReplicas::read(&self.get(FOLLOWER_REPLICATION_THROTTLED_REPLICAS)),
             rules: Rules {
                 max_batch_bytes: self.get(MAX_MESSAGE_BYTES).try_into().unwrap_or(0),
                 codec: self.codec(),

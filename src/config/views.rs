@@ -4,7 +4,7 @@
 //! zero.
 
 use std::collections::BTreeMap;
-use std::path::{Component, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use klamm_clock::millis;
@@ -226,6 +226,12 @@ pub struct StorageConfig {
     pub log_dirs: Vec<PathBuf>,
     /// The first of `log_dirs`, unless `metadata.log.dir` is set.
     pub metadata_dir: PathBuf,
+    /// Those of `log_dirs` that take no new replicas (KIP-1066).
+    pub cordoned_dirs: Vec<PathBuf>,
+    /// How long a broker may go on leading from a failed directory.
+    pub dir_failure_timeout: Duration,
+    /// How many replicas change directories at a time.
+    pub concurrent_moves: usize,
     pub recovery_threads_per_dir: usize,
     /// Before the first run of the periodic tasks.
     pub initial_task_delay: Duration,
@@ -258,6 +264,12 @@ impl StorageConfig {
             None => log_dirs[0].clone(),
         };
         Ok(Self {
+            cordoned_dirs: cordoned(layers, &log_dirs)?,
+            dir_failure_timeout: millis(layers.get(LOG_DIR_FAILURE_TIMEOUT_MS)),
+            concurrent_moves: layers
+                .optional(NUM_REPLICA_ALTER_LOG_DIRS_THREADS)
+                .map_or(log_dirs.len(), size)
+                .max(1),
             log_dirs,
             metadata_dir,
             recovery_threads_per_dir: size(layers.get(NUM_RECOVERY_THREADS_PER_DATA_DIR)),
@@ -283,6 +295,25 @@ impl StorageConfig {
     }
 }
 
+fn cordoned(layers: &Layers, log_dirs: &[PathBuf]) -> Result<Vec<PathBuf>, ConfigError> {
+    let named = layers.get(CORDONED_LOG_DIRS);
+    if named == ["*"] {
+        return Ok(log_dirs.to_vec());
+    }
+    let find = |name: &String| {
+        log_dirs.iter().find(|dir| absolute(dir) == absolute(&tidy(name))).cloned().ok_or_else(|| {
+            let reason = format!("{} is not one of log.dirs; name some of those, or * alone", quote(name));
+            layers.error(CORDONED_LOG_DIRS.name, reason)
+        })
+    };
+    named.iter().map(find).collect()
+}
+
+/// A directory as clients know it. Links are not followed.
+pub fn absolute(dir: &Path) -> PathBuf {
+    std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned())
+}
+
 /// Drops `.` and extra slashes, so that two spellings of a directory compare equal.
 fn tidy(dir: &str) -> PathBuf {
     let path: PathBuf = PathBuf::from(dir).components().filter(|part| *part != Component::CurDir).collect();
@@ -295,6 +326,8 @@ pub struct TopicDefaults {
     pub replication_factor: i16,
     pub auto_create: bool,
     pub delete_enabled: bool,
+    /// How often leadership returns to the first replicas. `None` is never.
+    pub leader_rebalance_interval: Option<Duration>,
 }
 
 impl TopicDefaults {
@@ -306,6 +339,9 @@ impl TopicDefaults {
             replication_factor,
             auto_create: layers.get(AUTO_CREATE_TOPICS_ENABLE),
             delete_enabled: layers.get(DELETE_TOPIC_ENABLE),
+            leader_rebalance_interval: layers.get(AUTO_LEADER_REBALANCE_ENABLE).then(|| {
+                Duration::from_secs(layers.get(LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS).unsigned_abs())
+            }),
         })
     }
 }

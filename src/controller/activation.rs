@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use klamm_clock::Instant;
 use klamm_config::NodeConfig;
 use klamm_hooks::probe;
 use klamm_metadata::{METADATA_VERSION, MetadataVersion, Replay, UnsupportedFeatures};
@@ -16,7 +17,7 @@ use crate::features::QuorumFacts;
 use crate::journal::{Journal, MAX_BATCH_BYTES};
 use crate::report::Complaints;
 use crate::sessions::Sessions;
-use crate::{Controller, Decision, Turn, timer};
+use crate::{Controller, Decision, Turn, leadership, timer};
 
 /// Who the controller is.
 #[derive(Clone, Debug)]
@@ -74,6 +75,9 @@ impl Controller {
             quorum: QuorumFacts::configured(&config),
             journal: Journal::new(replay, version),
             next_no_op: timer::next_no_op(&config, turn.now),
+            next_move_review: Instant::NEVER,
+            next_rebalance: leadership::next_rebalance(&config, turn.now),
+            elections: Default::default(),
             random: Xoshiro256PlusPlus::from_seed(seed),
             effective: Arc::clone(&config),
             config,
@@ -91,6 +95,7 @@ impl Controller {
         controller.refresh_config();
         // This node's file, or a setting changed under Kafka, may allow an election that was not allowed before.
         controller.review("a new controller has taken over", None, |partition| partition.leader.is_none());
+        controller.next_move_review = controller.review_moves(turn.now);
         let decision = controller.journal.decide_as_written(turn, ());
         Ok((controller, decision))
     }

@@ -4,14 +4,15 @@
 //! then moves on, so a leader can void an earlier attempt of which it never learned the outcome.
 
 use klamm_hooks::{mutant, probe};
-use klamm_metadata::{Image, Partition};
+use klamm_metadata::{Image, Partition, Topic};
 use klamm_protocol::messages::{
     AlterPartitionRequest, AlterPartitionRequestPartitionData as Proposal, AlterPartitionResponse,
     AlterPartitionResponsePartitionData as Answer, AlterPartitionResponseTopicData,
 };
 use klamm_protocol::{BrokerEpoch, ErrorCode, NodeId, Refusal, TopicId};
 
-use crate::election::{self, Policy, Situation};
+use crate::election;
+use crate::partitions::Round;
 use crate::{Controller, Decision, Refuse, Turn};
 
 const RECOVERED: i8 = 0;
@@ -27,14 +28,14 @@ impl Controller {
             probe!("controller.isr_change_from_stale_broker");
             return self.journal.decide(turn, request.refuse(&refusal));
         }
-        let policies = self.policies();
+        let (image, sender) = (self.image().clone(), request.broker_id);
+        let mut round = self.begin_round(&image, None);
         let mut topics = Vec::new();
         for wanted in &request.topics {
             let topic_id = wanted.topic_id;
-            let policy = self.image().topic_by_id(topic_id).map(|topic| policies.of(topic, self.image()));
             let partitions = wanted.partitions.iter().map(|proposal| {
-                (policy.ok_or(ErrorCode::UNKNOWN_TOPIC_ID))
-                    .and_then(|policy| self.alter(request.broker_id, topic_id, proposal, policy))
+                (image.topic_by_id(topic_id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID))
+                    .and_then(|topic| self.alter(&mut round, sender, topic, proposal))
                     .unwrap_or_else(|error_code| Answer {
                         partition_index: proposal.partition_index,
                         error_code,
@@ -43,37 +44,34 @@ impl Controller {
             });
             topics.push(AlterPartitionResponseTopicData { topic_id, partitions: partitions.collect() });
         }
+        round.changes.log(format_args!("broker {sender} is no longer a replica, or cannot lead"));
         self.journal.decide(turn, AlterPartitionResponse { topics, ..Default::default() })
     }
 
     fn alter(
         &mut self,
+        round: &mut Round<'_>,
         sender: NodeId,
-        topic: TopicId,
+        topic: &Topic,
         proposal: &Proposal,
-        policy: Policy,
     ) -> Result<Answer, ErrorCode> {
         let (image, index) = (self.image(), proposal.partition_index);
-        let partition = find(image, topic, index)?;
+        let partition = find(image, topic.id, index)?;
         check_sender(partition, sender, proposal)?;
         let isr = check_isr(partition, sender, proposal)?;
-        if !members(proposal).all(|(id, epoch)| is_eligible(image, id, epoch)) {
+        let has_its_log = |id| partition.isr.contains(&id) || image.is_replica_online(partition, id);
+        if !members(proposal).all(|(id, epoch)| is_eligible(image, id, epoch) && has_its_log(id)) {
             probe!("controller.ineligible_replica");
             return Err(ErrorCode::INELIGIBLE_REPLICA);
         }
-        let mut outcome = election::settle(partition, isr, &Situation { image, policy, departure: None });
+        let mut outcome = election::settle(partition, isr, &round.situation(topic));
         if partition.recovering && proposal.leader_recovery_state == RECOVERED && outcome.election.is_none() {
             outcome.change.leader_recovery_state = RECOVERED;
         }
-        if outcome.election.is_some() {
-            let leader = outcome.change.leader;
-            tracing::info!(
-                "broker {leader} leads partition {index} of topic {topic}, because broker {sender} cannot"
-            );
-        }
-        self.write_outcome(topic, index, outcome);
+        round.changes.note(topic, index, partition, &outcome);
+        self.write_outcome(topic.id, index, outcome);
 
-        let partition = find(self.image(), topic, index)?;
+        let partition = find(self.image(), topic.id, index)?;
         if partition.leader != Some(sender) {
             return Err(ErrorCode::NEW_LEADER_ELECTED);
         }

@@ -9,12 +9,16 @@ use klamm_metadata::{Image, Partition, effective_min_isr};
 use klamm_protocol::NodeId;
 use klamm_protocol::records::metadata::PartitionChangeRecord;
 
+use crate::moves::Layout;
+
 /// What a topic's settings and the cluster's features say about its elections.
 #[derive(Clone, Copy)]
 pub(crate) struct Policy {
     pub min_insync_replicas: usize,
     pub unclean_election: bool,
     pub has_elr: bool,
+    /// The first replica takes over if it is in the ISR, though the leader could stay.
+    pub prefers_first: bool,
 }
 
 /// A broker whose replicas are to be counted out, whatever the image still says of it.
@@ -36,6 +40,8 @@ pub enum Election {
 }
 
 impl Election {
+    pub const ALL: [Self; 4] = [Self::Isr, Self::Elr, Self::LastKnownLeader, Self::Unclean];
+
     /// Whether the leader is known to hold every committed record.
     pub fn is_clean(self) -> bool {
         matches!(self, Self::Isr | Self::Elr)
@@ -58,14 +64,14 @@ pub(crate) struct Outcome {
 }
 
 impl Situation<'_> {
-    fn is_active(&self, id: NodeId) -> bool {
+    pub fn is_active(&self, id: NodeId) -> bool {
         let departs =
             matches!(self.departure, Some(Departure::Intact(gone) | Departure::Suspect(gone)) if gone == id);
         !departs && self.image.broker(id).is_some_and(|broker| broker.is_active())
     }
 
     /// Every path to leadership asks this (KAFKA-19522).
-    fn can_lead(&self, partition: &Partition, id: NodeId) -> bool {
+    pub fn can_lead(&self, partition: &Partition, id: NodeId) -> bool {
         self.is_active(id) && self.image.is_replica_online(partition, id)
     }
 }
@@ -79,8 +85,20 @@ pub(crate) fn review(partition: &Partition, situation: &Situation<'_>) -> Outcom
     )
 }
 
-/// Everything that follows from a partition's ISR becoming `isr`.
-pub(crate) fn settle(partition: &Partition, mut isr: Vec<NodeId>, situation: &Situation<'_>) -> Outcome {
+/// Everything that follows from a partition's ISR becoming `isr`, which may be the end of its reassignment.
+pub(crate) fn settle(partition: &Partition, isr: Vec<NodeId>, situation: &Situation<'_>) -> Outcome {
+    match partition.is_moving() {
+        true => Layout::of(partition).apply(partition, isr, situation),
+        false => settle_in_place(partition, isr, situation),
+    }
+}
+
+/// The same while its replicas stay as they are.
+pub(crate) fn settle_in_place(
+    partition: &Partition,
+    mut isr: Vec<NodeId>,
+    situation: &Situation<'_>,
+) -> Outcome {
     let Policy { min_insync_replicas, has_elr, .. } = situation.policy;
     // One that stayed behind before the ELR was turned on may have lost data since, so it never becomes eligible.
     let stayed_behind = partition.leader.is_none()
@@ -169,7 +187,8 @@ fn elect(
     situation: &Situation<'_>,
 ) -> Option<(NodeId, Election)> {
     let first_of = |pool: &[NodeId], election| {
-        let mut preferred = partition.leader.iter().chain(&partition.replicas).copied();
+        let first = partition.replicas.first().filter(|_| situation.policy.prefers_first);
+        let mut preferred = first.into_iter().chain(&partition.leader).chain(&partition.replicas).copied();
         preferred.find(|id| pool.contains(id) && situation.can_lead(partition, *id)).map(|id| (id, election))
     };
     // A pool counts only once those before it are empty: a member that is away may yet come back with more.

@@ -170,6 +170,6 @@ impl Controller {
     }
 
     fn leads_a_partition(&self, id: NodeId) -> bool {
-        self.image().topics().flat_map(|topic| topic.partitions()).any(|(_, state)| state.leader == Some(id))
+        self.image().partitions().any(|(.., state)| state.leader == Some(id))
     }
 }

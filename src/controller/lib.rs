@@ -19,10 +19,13 @@ mod election;
 mod features;
 mod heartbeat;
 mod journal;
+mod leadership;
+mod moves;
 mod partitions;
 mod placement;
 mod producer_ids;
 mod quotas;
+mod reassignments;
 mod refuse;
 mod registration;
 mod report;
@@ -73,6 +76,10 @@ pub struct Controller {
     complaints: Complaints,
     quorum: QuorumFacts,
     next_no_op: Instant,
+    next_move_review: Instant,
+    next_rebalance: Instant,
+    /// How many there have been of each kind, since they were last taken.
+    elections: [usize; Election::ALL.len()],
     /// For topic ids and placement. Neither has to be secret.
     random: Xoshiro256PlusPlus,
 }
@@ -81,6 +88,11 @@ impl Controller {
     /// The metadata after the last decision, which may not be committed yet.
     pub fn image(&self) -> &Image {
         self.journal.image()
+    }
+
+    /// How many elections of each kind it has decided since the last call.
+    pub fn take_elections(&mut self) -> [usize; Election::ALL.len()] {
+        std::mem::take(&mut self.elections)
     }
 
     fn effective_config(&self) -> Arc<NodeConfig> {

@@ -45,6 +45,22 @@ impl Policies {
     }
 }
 
+/// Changes to many partitions, for one cause. Each is changed at most once.
+pub(crate) struct Round<'a> {
+    image: &'a Image,
+    departure: Option<Departure>,
+    policies: Policies,
+    by_topic: BTreeMap<TopicId, Policy>,
+    pub changes: LeaderChanges,
+}
+
+impl<'a> Round<'a> {
+    pub fn situation(&mut self, topic: &Topic) -> Situation<'a> {
+        let policy = *self.by_topic.entry(topic.id).or_insert_with(|| self.policies.of(topic, self.image));
+        Situation { image: self.image, policy, departure: self.departure }
+    }
+}
+
 impl Controller {
     pub(crate) fn policies(&self) -> Policies {
         let config = self.effective_config();
@@ -53,6 +69,7 @@ impl Controller {
             min_insync_replicas: defaults.min_insync_replicas,
             unclean_election: defaults.unclean_leader_election,
             has_elr: self.image().features().has_elr(),
+            prefers_first: false,
         };
         Policies { config, default }
     }
@@ -89,9 +106,7 @@ impl Controller {
         departure: Option<Departure>,
         concerns: impl Fn(&Partition) -> bool,
     ) {
-        let all = (image.topics())
-            .flat_map(|topic| topic.partitions().map(move |(index, partition)| (topic, index, partition)));
-        self.review_each(cause, departure, image, all.filter(|(_, _, partition)| concerns(partition)));
+        self.review_each(cause, departure, image, image.partitions().filter(|(.., it)| concerns(it)));
     }
 
     /// `partitions` are distinct, and are those of `image`, which is the present one.
@@ -102,17 +117,30 @@ impl Controller {
         image: &Image,
         partitions: impl Iterator<Item = (&'a Topic, i32, &'a Partition)>,
     ) {
-        let (policies, mut by_topic) = (self.policies(), BTreeMap::new());
-        let mut changes = LeaderChanges::default();
+        let mut round = self.begin_round(image, departure);
         for (topic, index, partition) in partitions {
-            let policy = *by_topic.entry(topic.id).or_insert_with(|| policies.of(topic, image));
-            let outcome = election::review(partition, &Situation { image, policy, departure });
-            if outcome.change != PartitionChangeRecord::default() {
-                changes.note(topic, index, partition, &outcome);
-                self.write_outcome(topic.id, index, outcome);
-            }
+            let outcome = election::review(partition, &round.situation(topic));
+            self.conclude(&mut round, (topic, index, partition), outcome);
         }
-        changes.log(cause);
+        round.changes.log(cause);
+    }
+
+    pub(crate) fn begin_round<'a>(&self, image: &'a Image, departure: Option<Departure>) -> Round<'a> {
+        let (by_topic, changes) = Default::default();
+        Round { image, departure, policies: self.policies(), by_topic, changes }
+    }
+
+    /// Writes an outcome, unless it changes nothing.
+    pub(crate) fn conclude(
+        &mut self,
+        round: &mut Round<'_>,
+        (topic, index, before): (&Topic, i32, &Partition),
+        outcome: Outcome,
+    ) {
+        if outcome.change != PartitionChangeRecord::default() {
+            round.changes.note(topic, index, before, &outcome);
+            self.write_outcome(topic.id, index, outcome);
+        }
     }
 
     pub(crate) fn write_outcome(&mut self, topic: TopicId, partition: i32, outcome: Outcome) {
@@ -124,6 +152,7 @@ impl Controller {
                 Election::LastKnownLeader => probe!("controller.elected_last_known_leader"),
                 Election::Unclean => probe!("controller.elected_unclean"),
             }
+            self.elections[election as usize] += 1;
             observe!(Elected { topic, partition, leader: change.leader, election });
         }
         self.journal.write(PartitionChangeRecord { topic_id: topic, partition_id: partition, ..change });

@@ -106,6 +106,19 @@ fn racks(image: &Image) -> Vec<Rack> {
 
 /// Checks replicas that a client chose for one partition. `copies` is how many the topic's others have.
 pub(crate) fn check_chosen(image: &Image, replicas: &[NodeId], copies: usize) -> Result<(), Refusal> {
+    check_brokers(image, replicas)?;
+    let problem = if replicas.len() != copies {
+        format!("An assignment has {} replica(s), but other partitions have {copies}.", replicas.len())
+    } else if !replicas.iter().any(|&id| image.broker(id).is_some_and(Broker::is_active)) {
+        "Every broker of an assignment is fenced or shutting down.".to_owned()
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, problem))
+}
+
+/// Checks that `replicas` are distinct registered brokers.
+pub(crate) fn check_brokers(image: &Image, replicas: &[NodeId]) -> Result<(), Refusal> {
     let mut seen = BTreeSet::new();
     let problem = if replicas.is_empty() {
         "An assignment needs at least one replica.".to_owned()
@@ -113,10 +126,6 @@ pub(crate) fn check_chosen(image: &Image, replicas: &[NodeId], copies: usize) ->
         format!("An assignment names broker {id}, which is not registered.")
     } else if let Some(id) = replicas.iter().find(|&&id| !seen.insert(id)) {
         format!("An assignment names broker {id} twice.")
-    } else if replicas.len() != copies {
-        format!("An assignment has {} replica(s), but other partitions have {copies}.", replicas.len())
-    } else if !replicas.iter().any(|&id| image.broker(id).is_some_and(Broker::is_active)) {
-        "Every broker of an assignment is fenced or shutting down.".to_owned()
     } else {
         return Ok(());
     };
@@ -146,7 +155,7 @@ pub(crate) fn new_partition(
 }
 
 /// A broker with several directories makes its own choice (KIP-858).
-fn first_directory(broker: &Broker) -> DirectoryId {
+pub(crate) fn first_directory(broker: &Broker) -> DirectoryId {
     match broker.directories[..] {
         [] => DirectoryId::MIGRATING,
         [only] => only,

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use klamm_clock::Instant;
+use klamm_config::abridge;
 use klamm_metadata::{Partition, Topic};
 use klamm_protocol::NodeId;
 use tracing::{info, warn};
@@ -26,12 +27,23 @@ pub(crate) struct LeaderChanges {
     counts: BTreeMap<Option<Election>, usize>,
     /// Whether a partition with several replicas has no leader, or one that may lack records.
     alarming: bool,
+    /// The partitions whose reassignments have ended, each with the replicas that it is left with.
+    settled: Vec<String>,
 }
 
 impl LeaderChanges {
     pub fn note(&mut self, topic: &Topic, index: i32, before: &Partition, outcome: &Outcome) {
         let (leader, election) = (outcome.change.leader, outcome.election);
-        if election.is_none() && leader != NodeId::NONE {
+        let change = &outcome.change;
+        let ends = |new: &Option<Vec<NodeId>>, old: &Vec<NodeId>| new.as_ref().unwrap_or(old).is_empty();
+        if before.is_moving()
+            && ends(&change.adding_replicas, &before.adding)
+            && ends(&change.removing_replicas, &before.removing)
+        {
+            let replicas = change.replicas.as_ref().unwrap_or(&before.replicas);
+            self.settled.push(format!("{}-{index} on {replicas:?}", topic.name));
+        }
+        if election.is_none() && (leader != NodeId::NONE || before.leader.is_none()) {
             return;
         }
         *self.counts.entry(election).or_default() += 1;
@@ -43,6 +55,9 @@ impl LeaderChanges {
 
     /// `cause` completes "because".
     pub fn log(&self, cause: impl Display) {
+        if !self.settled.is_empty() {
+            info!("reassignments have ended, and leave {}", abridge(&self.settled));
+        }
         for line in self.lines(cause) {
             if self.alarming { warn!("{line}") } else { info!("{line}") }
         }

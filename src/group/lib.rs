@@ -33,7 +33,7 @@ pub use classic::Client;
 pub use consumer::{Assignor, Beat, Change, check_consumer_heartbeat};
 pub use coordinator::Coordinator;
 pub use membership::{check_group_id, check_join, check_sync};
-pub use offsets::{Committer, Producer};
+pub use offsets::{Committer, Producer, Progress};
 pub use placement::partition_for;
 pub use record::Record;
 pub use settings::{Settings, Timing};

@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use klamm_protocol::{ErrorCode, Offset, Refusal};
+use klamm_runtime::fs::is_full;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -29,6 +30,8 @@ pub enum Error {
     Unusable { path: PathBuf, problem: String },
     #[error("the log in {} is offline: {reason}", path.display())]
     Offline { path: PathBuf, reason: &'static str },
+    #[error("the disk of {} is full", .0.display())]
+    Full(PathBuf),
 }
 
 impl From<io::Error> for Error {
@@ -50,6 +53,7 @@ impl Error {
                 ErrorCode::CORRUPT_MESSAGE,
                 format!("The stored records at offset {offset} are corrupt."),
             ),
+            Self::Full(_) => Refusal::new(ErrorCode::KAFKA_STORAGE_ERROR, "The broker's disk is full."),
             _ => {
                 Refusal::new(ErrorCode::KAFKA_STORAGE_ERROR, "The broker cannot use this partition's files.")
             }
@@ -59,6 +63,14 @@ impl Error {
     /// Whether it is about what a file holds, so that trying again would not help.
     pub fn is_about_contents(&self) -> bool {
         matches!(self, Self::Damaged { .. } | Self::Unusable { .. })
+    }
+
+    /// Whether a disk that works would not have given it.
+    pub(crate) fn is_disk_fault(&self) -> bool {
+        match self {
+            Self::Io(error) => !is_full(error),
+            other => matches!(other, Self::Forbidden(_) | Self::ReadOnly(_)),
+        }
     }
 
     pub(crate) fn refused(code: ErrorCode, message: impl Into<String>) -> Self {

@@ -28,11 +28,11 @@ pub use cleaner::{Cleaned, Pace, Plan, Round, Swap};
 pub use error::{Error, Result};
 pub use files::replace_file;
 pub use formats::meta_properties::{MetaProperties, random_directory_id};
-pub use formats::names::METADATA_FOLDER;
+pub use formats::names::{METADATA_FOLDER, fits_a_future};
 pub use partition::{
-    Appended, Bound, Fetched, Flush, Flushed, Log, Origin, SegmentFacts, TimeSearch, TimestampOffset,
-    TransactionState, Urgency,
+    Appended, Bound, Fetched, Flush, Flushed, Holdings, Log, Origin, SegmentFacts, TimeSearch,
+    TimestampOffset, TransactionState, Urgency,
 };
 pub use recovery::Excision;
 pub use segment::{AbortedTransaction, FileRange};
-pub use storage::{Replica, Storage, StorageSettings};
+pub use storage::{LogDir, Replica, Storage, StorageSettings, Strikes, Transfer};

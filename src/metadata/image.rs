@@ -102,6 +102,11 @@ impl Image {
         self.topics.by_name.range(Arc::<str>::from(first)..).map(|(_, id)| &*self.topics.by_id[id])
     }
 
+    /// Every partition, with its topic and its index.
+    pub fn partitions(&self) -> impl Iterator<Item = (&Topic, i32, &Partition)> {
+        self.topics().flat_map(|topic| topic.partitions().map(move |(index, state)| (topic, index, state)))
+    }
+
     /// Another topic whose name differs from `name` only by having '.' for '_', or the reverse.
     pub fn topic_colliding_with(&self, name: &str) -> Option<&str> {
         self.topics.colliding_with(name)

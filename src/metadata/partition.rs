@@ -49,6 +49,21 @@ impl Partition {
             .map(|(_, directory)| *directory)
     }
 
+    /// Whether a reassignment is in progress.
+    pub fn is_moving(&self) -> bool {
+        !self.adding.is_empty() || !self.removing.is_empty()
+    }
+
+    /// The replicas that it had before a reassignment in progress.
+    pub fn origin(&self) -> Vec<NodeId> {
+        self.replicas.iter().copied().filter(|id| !self.adding.contains(id)).collect()
+    }
+
+    /// The replicas that it will have after one.
+    pub fn target(&self) -> Vec<NodeId> {
+        self.replicas.iter().copied().filter(|id| !self.removing.contains(id)).collect()
+    }
+
     pub(crate) fn new(record: &PartitionRecord) -> Result<Self, Inconsistency> {
         Ok(Self {
             replicas: record.replicas.clone(),

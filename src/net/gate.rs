@@ -125,6 +125,13 @@ impl Gate {
         self.0.changed.notify_waiters();
     }
 
+    /// How many connections are open, for each listener that it has limits for.
+    pub fn connections(&self) -> Vec<(String, usize)> {
+        let state = self.0.state.lock();
+        let count = |name: &String| state.by_listener.get(name.as_str()).copied().unwrap_or(0);
+        state.limits.listeners.keys().map(|name| (name.clone(), count(name))).collect()
+    }
+
     /// The error is how long to hold the connection before closing it, which keeps its client from trying again.
     pub(crate) async fn admit(&self, peer: &Arc<Peer>) -> Result<Pass, Duration> {
         let pause = self.0.state.lock().pace(&peer.listener);

@@ -11,6 +11,7 @@ mod rate;
 mod table;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod usage;
 
 use std::time::Duration;
@@ -19,6 +20,7 @@ pub use describe::describe;
 pub use ledger::{Ledger, Meter};
 pub use rate::Rate;
 pub use table::{Client, Kind, Quota, Table};
+pub use throttle::Throttle;
 pub use usage::Usage;
 
 /// The most that a reply can announce.

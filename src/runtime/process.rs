@@ -1,8 +1,25 @@
 //! The process and the machine it runs on.
 
 use std::io;
+use std::time::Duration;
 
 use crate::host;
+
+/// What a process takes of its machine.
+#[derive(Clone, Debug, Default)]
+pub struct Footprint {
+    pub cpu: Duration,
+    pub resident_bytes: u64,
+    pub open_files: u64,
+    pub max_open_files: u64,
+    /// The name of each thread that is running, and the processor time that it has used.
+    pub threads: Vec<(String, Duration)>,
+}
+
+/// `None` where the system does not tell. It blocks for a moment.
+pub fn footprint() -> Option<Footprint> {
+    host::process::footprint()
+}
 
 /// Takes over SIGTERM and SIGINT at once. The future ends when one of them arrives.
 pub fn termination() -> io::Result<impl Future<Output = ()> + Send + 'static> {

@@ -43,3 +43,7 @@ pub struct MetadataRecovered;
 pub struct Resent {
     pub client_id: String,
 }
+
+/// The broker goes without one of its log directories until it is restarted.
+#[derive(Clone, Debug)]
+pub struct DirectoryFailed;

@@ -7,6 +7,7 @@ mod broker;
 mod control;
 mod coordinator;
 mod event;
+mod monitoring;
 mod node;
 mod quotas;
 mod settings;
@@ -14,7 +15,7 @@ pub mod storage;
 
 pub use broker::Fetching;
 pub use control::Condemned;
-pub use event::{Event, MetadataRecovered, Resent};
+pub use event::{DirectoryFailed, Event, MetadataRecovered, Resent};
 pub use node::{Error, run};
 pub use settings::loggers::{is_logged, set_log_level};
 pub use settings::{Configured, Equipped, resolve_variables};

@@ -11,7 +11,7 @@ settings! {
     "alter.log.dirs.replication.quota.window.size.seconds": Int = "1", at_least(1);
     "authorizer.class.name": Text = "", refused(NO_ACLS);
     AUTO_CREATE_TOPICS_ENABLE "auto.create.topics.enable": Bool = "true";
-    "auto.leader.rebalance.enable": Bool = "true";
+    AUTO_LEADER_REBALANCE_ENABLE "auto.leader.rebalance.enable": Bool = "true";
     BACKGROUND_THREADS "background.threads": Int = "10", at_least(1), cluster_wide();
     BROKER_HEARTBEAT_INTERVAL_MS "broker.heartbeat.interval.ms": Int = "2000";
     BROKER_ID "broker.id": Int = "-1";
@@ -45,7 +45,7 @@ settings! {
     CONTROLLER_QUOTA_WINDOW_NUM "controller.quota.window.num": Int = "11", at_least(1);
     CONTROLLER_QUOTA_WINDOW_SIZE_SECONDS "controller.quota.window.size.seconds": Int = "1", at_least(1);
     "controller.socket.timeout.ms": Int = "30000";
-    "cordoned.log.dirs": List = "", per_broker();
+    CORDONED_LOG_DIRS "cordoned.log.dirs": List = "", per_broker();
     "create.topic.policy.class.name": Class, refused(NO_POLICY_CLASS);
     DEFAULT_REPLICATION_FACTOR "default.replication.factor": Int = "1";
     "delegation.token.expiry.check.interval.ms": Long = "3600000", at_least(1);
@@ -58,7 +58,8 @@ settings! {
     FETCH_MAX_BYTES "fetch.max.bytes": Int = "57671680", at_least(1024);
     "fetch.purgatory.purge.interval.requests": Int = "1000";
     "follower.fetch.last.tiered.offset.enable": Bool = "false", cluster_wide();
-    "follower.replication.throttled.rate": Long, at_least(0), cluster_wide(), dynamic_only();
+    FOLLOWER_REPLICATION_THROTTLED_RATE "follower.replication.throttled.rate": Long,
+        at_least(0), cluster_wide(), dynamic_only();
     GROUP_CONSUMER_ASSIGNMENT_INTERVAL_MS "group.consumer.assignment.interval.ms": Int = "1000", at_least(0), cluster_wide();
     GROUP_CONSUMER_ASSIGNORS "group.consumer.assignors": List = "uniform,range", non_empty();
     GROUP_CONSUMER_HEARTBEAT_INTERVAL_MS "group.consumer.heartbeat.interval.ms": Int = "5000", at_least(1);
@@ -130,9 +131,14 @@ settings! {
     "kafka.metrics.reporters": List = "";
     KLAMM_ENCRYPT_SECRETS "klamm.encrypt.secrets": Bool = "false";
     KLAMM_FAST_FAILOVER "klamm.fast.failover": Bool = "true";
+    KLAMM_HTTP_LISTENER "klamm.http.listener": Text;
+    KLAMM_METRIC_LOG_INTERVAL_MS "klamm.metric.log.interval.ms": Long = "60000", at_least(100), cluster_wide();
+    KLAMM_METRIC_REPORTERS "klamm.metric.reporters": List = "prometheus",
+        one_of(&["prometheus", "log"]), cluster_wide();
     KLAMM_POLICY_FILE "klamm.policy.file": Text, non_empty();
-    "leader.imbalance.check.interval.seconds": Long = "300", at_least(1);
-    "leader.replication.throttled.rate": Long, at_least(0), cluster_wide(), dynamic_only();
+    LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS "leader.imbalance.check.interval.seconds": Long = "300", at_least(1);
+    LEADER_REPLICATION_THROTTLED_RATE "leader.replication.throttled.rate": Long,
+        at_least(0), cluster_wide(), dynamic_only();
     LISTENER_SECURITY_PROTOCOL_MAP "listener.security.protocol.map": Text
         = "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
         per_broker();
@@ -150,7 +156,7 @@ settings! {
     LOG_CLEANER_THREADS "log.cleaner.threads": Int = "1", between(0, 256), cluster_wide();
     "log.cleanup.policy": List = "delete", one_of(&["compact", "delete"]), cluster_wide();
     LOG_DIR "log.dir": List = "/tmp/kafka-logs", non_empty();
-    "log.dir.failure.timeout.ms": Long = "30000", at_least(1);
+    LOG_DIR_FAILURE_TIMEOUT_MS "log.dir.failure.timeout.ms": Long = "30000", at_least(1);
     LOG_DIRS "log.dirs": List, non_empty();
     "log.flush.interval.messages": Long = LONG_MAX, at_least(1), cluster_wide();
     "log.flush.interval.ms": Long, cluster_wide();
@@ -207,7 +213,7 @@ settings! {
     NUM_PARTITIONS "num.partitions": Int = "1", at_least(1);
     NUM_RECOVERY_THREADS_PER_DATA_DIR "num.recovery.threads.per.data.dir": Int = "2",
         at_least(1), cluster_wide();
-    "num.replica.alter.log.dirs.threads": Int;
+    NUM_REPLICA_ALTER_LOG_DIRS_THREADS "num.replica.alter.log.dirs.threads": Int;
     NUM_REPLICA_FETCHERS "num.replica.fetchers": Int = "1", at_least(1), cluster_wide();
     OFFSET_METADATA_MAX_BYTES "offset.metadata.max.bytes": Int = "4096";
     OFFSETS_COMMIT_TIMEOUT_MS "offsets.commit.timeout.ms": Int = "5000", at_least(1);
@@ -263,7 +269,8 @@ settings! {
     "remote.log.storage.manager.class.path": Text;
     "remote.log.storage.manager.impl.prefix": Text = "rsm.config.", non_empty();
     "remote.log.storage.system.enable": Bool = "false", refused(NO_TIERS);
-    "replica.alter.log.dirs.io.max.bytes.per.second": Long, at_least(0), cluster_wide(), dynamic_only();
+    REPLICA_ALTER_LOG_DIRS_IO_MAX_BYTES_PER_SECOND "replica.alter.log.dirs.io.max.bytes.per.second": Long,
+        at_least(0), cluster_wide(), dynamic_only();
     REPLICA_FETCH_BACKOFF_MS "replica.fetch.backoff.ms": Int = "1000", at_least(0);
     REPLICA_FETCH_MAX_BYTES "replica.fetch.max.bytes": Int = "1048576", at_least(0);
     REPLICA_FETCH_MIN_BYTES "replica.fetch.min.bytes": Int = "1";

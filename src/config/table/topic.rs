@@ -25,11 +25,11 @@ settings! {
     FLUSH_MESSAGES "flush.messages": Long, at_least(1), inherits(&[("log.flush.interval.messages", 1)]);
     FLUSH_MS "flush.ms": Long,
         at_least(0), inherits(&[("log.flush.interval.ms", 1), ("log.flush.scheduler.interval.ms", 1)]);
-    "follower.replication.throttled.replicas": List = "", replica_pairs();
+    FOLLOWER_REPLICATION_THROTTLED_REPLICAS "follower.replication.throttled.replicas": List = "", replica_pairs();
     INDEX_INTERVAL_BYTES "index.interval.bytes": Int,
         at_least(0), inherits(&[("log.index.interval.bytes", 1)]);
     INTERNAL_SEGMENT_BYTES "internal.segment.bytes": Int, at_least(SMALLEST_BATCH), internal();
-    "leader.replication.throttled.replicas": List = "", replica_pairs();
+    LEADER_REPLICATION_THROTTLED_REPLICAS "leader.replication.throttled.replicas": List = "", replica_pairs();
     "local.retention.bytes": Long, at_least(-2), inherits(&[("log.local.retention.bytes", 1)]);
     "local.retention.ms": Long, at_least(-2), inherits(&[("log.local.retention.ms", 1)]);
     MAX_COMPACTION_LAG_MS "max.compaction.lag.ms": Long, at_least(1), inherits(&[("log.cleaner.max.compaction.lag.ms", 1)]);

@@ -25,7 +25,8 @@ fn other_values(setting: &Setting) -> Vec<String> {
         _ => Vec::new(),
     };
     values.extend(
-        ["true", "false", "5", "500", "0.25", "a:5", "0:1", "PLAINTEXT://a:5", "range"].map(String::from),
+        ["true", "false", "5", "500", "0.25", "a:5", "0:1", "PLAINTEXT://a:5", "range", "*"]
+            .map(String::from),
     );
     values.push("org.apache.kafka.common.replica.RackAwareReplicaSelector".to_owned());
     values.retain(|text| setting.parse(text).is_ok_and(|value| Some(value) != default));
@@ -39,6 +40,9 @@ fn context(name: &str) -> Option<(&'static str, &str)> {
             if name.starts_with("log.") { "log.cleanup.policy" } else { "cleanup.policy" },
             "compact",
         ));
+    }
+    if name == "klamm.metric.log.interval.ms" {
+        return Some(("klamm.metric.reporters", "log"));
     }
     if name == "klamm.encrypt.secrets" {
         return Some(("password.encoder.secret", "x"));

@@ -19,6 +19,7 @@ use crate::topics::no_such_topic;
 use crate::{Controller, Decision, Turn};
 
 pub(crate) const MIN_INSYNC_REPLICAS: &str = "min.insync.replicas";
+const CORDONED_LOG_DIRS: &str = "cordoned.log.dirs";
 const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
 
 impl Controller {
@@ -50,6 +51,12 @@ impl Controller {
         let after = change.applied_to(stored)?;
         self.check_min_isr(change, stored, &after)?;
         self.effective_config().check_for_cluster(change, &after)?;
+        let cordons = change.edits.contains_key(CORDONED_LOG_DIRS)
+            && after.get(CORDONED_LOG_DIRS).is_some_and(|it| !it.is_empty());
+        if cordons && !self.journal.version().allows_cordoned_directories() {
+            let message = format!("{CORDONED_LOG_DIRS} needs a metadata.version of Kafka 4.3 or later.");
+            return Err(Refusal::new(ErrorCode::INVALID_CONFIG, message));
+        }
         if change.kind == ResourceKind::Topic && image.topic(change.name).is_none() {
             return Err(no_such_topic());
         }

@@ -57,7 +57,7 @@ fn a_decision_too_large_for_a_batch_shows_whole_or_not_at_all() {
 
 #[test]
 fn a_new_controller_gives_each_broker_a_full_session() {
-    let quiet = [("metadata.max.idle.interval.ms", "0")];
+    let quiet = [("metadata.max.idle.interval.ms", "0"), ("auto.leader.rebalance.enable", "false")];
     let mut cluster = Cluster::activate(Cluster::of(1).log, &quiet, None, &[]).unwrap();
     assert_eq!(cluster.register(&registration(1, 2)), ErrorCode::DUPLICATE_BROKER_REGISTRATION);
     cluster.wait(SESSION - Duration::from_millis(1));

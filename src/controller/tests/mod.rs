@@ -4,6 +4,7 @@ mod configs;
 mod elections;
 mod features;
 mod isr;
+mod moves;
 mod placement;
 mod quotas;
 mod report;

@@ -65,7 +65,7 @@ impl Controller {
         }
         self.config.policy.check_partitions((0..wanted.count).len())?;
         let added = (present..wanted.count).len();
-        let copies = topic.partitions().next().map_or(1, |(_, first)| first.replicas.len().max(1));
+        let copies = topic.partitions().next().map_or(1, |(_, first)| first.target().len().max(1));
         let assignment = match &wanted.assignments {
             Some(chosen) if chosen.len() != added => {
                 let message =

@@ -8,10 +8,13 @@ mod grow;
 use std::collections::BTreeSet;
 use std::iter;
 
+use klamm_metadata::{Image, Partition, Topic};
 use klamm_protocol::{ErrorCode, Refusal};
 
 /// Kafka's bound on the records that one request may cause. It is what limits partitions per request.
 pub const MAX_RECORDS_PER_REQUEST: usize = 10_000;
+
+const LONGEST_NAME: usize = 249;
 
 /// The keys that occur more than once. A request is not obeyed for any of them.
 pub(crate) fn repeated<K: Ord + Copy>(keys: impl IntoIterator<Item = K>) -> BTreeSet<K> {
@@ -25,6 +28,27 @@ fn check_topic_count(count: usize) -> Result<(), Refusal> {
         return Err(Refusal::new(ErrorCode::POLICY_VIOLATION, message));
     }
     Ok(())
+}
+
+/// For a request that names this many partitions of each of its topics.
+pub(crate) fn check_partition_count(counts: impl Iterator<Item = usize>) -> Result<(), Refusal> {
+    if counts.map(|count| count.max(1)).sum::<usize>() > MAX_RECORDS_PER_REQUEST {
+        let message = format!("One request may name at most {MAX_RECORDS_PER_REQUEST} partitions.");
+        return Err(Refusal::new(ErrorCode::POLICY_VIOLATION, message));
+    }
+    Ok(())
+}
+
+pub(crate) fn find_partition<'a>(
+    image: &'a Image,
+    name: &str,
+    index: i32,
+) -> Result<(&'a Topic, &'a Partition), Refusal> {
+    let unknown = |message| Refusal::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, message);
+    let shown = &name[..name.floor_char_boundary(LONGEST_NAME)];
+    let topic = image.topic(name).ok_or_else(|| unknown(format!("There is no topic {shown:?}.")))?;
+    let partition = topic.partition(index);
+    Ok((topic, partition.ok_or_else(|| unknown(format!("Topic {name} has no partition {index}.")))?))
 }
 
 /// One refusal for each part of a request. Past the limit only the code is repeated, or the reply to an

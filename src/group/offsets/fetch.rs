@@ -1,6 +1,7 @@
 //! OffsetFetch. A group or an offset that does not exist is no error: its offset is -1.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use klamm_hooks::mutant;
 use klamm_protocol::messages::{
@@ -14,6 +15,13 @@ use crate::{Coordinator, Topics};
 /// How often one request may ask again for a partition that has an offset. Each answer carries the
 /// offset's metadata, so without a bound a small request could ask for any amount of memory.
 const MAX_REPEATS: usize = 16;
+
+/// What one group has committed for the partitions of one topic.
+pub struct Progress {
+    pub group: Arc<str>,
+    pub topic: Arc<str>,
+    pub offsets: Vec<(i32, Offset)>,
+}
 
 impl Coordinator {
     /// The offsets of the listed topics, each of which must carry its name, or else of all topics.
@@ -52,6 +60,18 @@ impl Coordinator {
             });
         }
         Ok(results)
+    }
+
+    pub fn progress(&self) -> Vec<Progress> {
+        let all = self.offsets.all().map(|(group, topic, slots)| Progress {
+            group: Arc::clone(group),
+            topic: Arc::clone(topic),
+            offsets: slots
+                .iter()
+                .filter_map(|(&index, it)| Some((index, it.committed.as_ref()?.offset)))
+                .collect(),
+        });
+        all.collect()
     }
 
     fn fetch_all(

@@ -7,4 +7,5 @@ mod store;
 
 pub(crate) use self::commit::is_anonymous;
 pub use self::commit::{Committer, Producer};
+pub use self::fetch::Progress;
 pub(crate) use self::store::OffsetStore;

@@ -137,6 +137,12 @@ impl OffsetStore {
         }
     }
 
+    pub(super) fn all(&self) -> impl Iterator<Item = (&Arc<str>, &Arc<str>, &Partitions)> {
+        self.by_group
+            .iter()
+            .flat_map(|(group, topics)| topics.iter().map(move |(topic, it)| (group, topic, it)))
+    }
+
     pub fn has_any(&self, group: &str) -> bool {
         self.by_group.contains_key(group)
     }

@@ -7,6 +7,7 @@ use std::io;
 use std::sync::Arc;
 
 use klamm_protocol::batch::BatchHeader;
+use klamm_runtime::fs::Room;
 
 use super::Pace;
 use crate::files::{Folder, Handle};
@@ -100,6 +101,9 @@ impl<'a> Draft<'a> {
     }
 
     async fn write(&mut self, slices: &[&[u8]]) -> io::Result<()> {
+        if self.segment.log.folder.disk().room() < Room::Plenty {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         let len: usize = slices.iter().map(|slice| slice.len()).sum();
         self.segment.log.open().await?.write_at(self.written, slices).await?;
         self.written += len as u64;

@@ -13,22 +13,9 @@ use klamm_protocol::Offset;
 use klamm_runtime::fs::{Disk, File};
 use klamm_runtime::sync::{AsyncMutex, Mutex};
 
-use super::{Descriptors, Trash};
+use super::Volume;
 use crate::error::if_present;
 use crate::formats::names::{TEMPORARY, cut_notice};
-
-/// What the folders of one log directory share.
-pub(crate) struct Volume {
-    pub disk: Disk,
-    pub descriptors: Arc<Descriptors>,
-    pub trash: Trash,
-}
-
-impl Volume {
-    pub fn new(disk: Disk, descriptors: Arc<Descriptors>) -> Arc<Self> {
-        Arc::new(Self { disk, descriptors, trash: Trash::default() })
-    }
-}
 
 pub(crate) struct Folder {
     pub volume: Arc<Volume>,
@@ -142,6 +129,11 @@ impl Folder {
 
     pub fn begin_generation(&self) {
         self.generation.fetch_add(1, Ordering::AcqRel);
+    }
+
+    /// Takes the place of another folder of the same log, whose plans then count here no more than there.
+    pub fn succeed(&self, other: &Self) {
+        self.generation.store(other.generation() + 1, Ordering::Release);
     }
 
     /// Begins a new generation, and waits until no flush of an older one touches the files.

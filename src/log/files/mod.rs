@@ -6,6 +6,7 @@
 mod descriptors;
 mod folder;
 mod trash;
+mod volume;
 
 use std::path::{Path, PathBuf};
 
@@ -13,8 +14,9 @@ use bytes::Bytes;
 use klamm_runtime::fs::Disk;
 
 pub(crate) use descriptors::{Descriptors, Handle};
-pub(crate) use folder::{Folder, Volume};
+pub(crate) use folder::Folder;
 pub(crate) use trash::{Litter, Trash};
+pub(crate) use volume::Volume;
 
 use crate::Result;
 use crate::formats::names::TEMPORARY;

@@ -32,10 +32,11 @@ impl Trash {
         self.0.lock().push((due, litter));
     }
 
-    pub fn take_due(&self, now: Instant) -> Vec<Litter> {
+    /// On a disk that `is_full`, only what is being read is kept.
+    pub fn take_due(&self, now: Instant, is_full: bool) -> Vec<Litter> {
         let is_due = |(due, litter): &mut (Instant, Litter)| match litter {
             Litter::Segment(file) if Arc::strong_count(file) > 1 => now >= *due + READER_GRACE,
-            _ => now >= *due,
+            _ => now >= *due || is_full,
         };
         self.0.lock().extract_if(.., is_due).map(|(_, litter)| litter).collect()
     }

@@ -68,7 +68,7 @@ pub(crate) enum Role {
     Live(TopicPartition),
     Deleted,
     Stray,
-    /// A copy that Kafka was moving here from another directory.
+    /// A copy of a replica that is moving here from another directory.
     Future(TopicPartition),
 }
 
@@ -100,10 +100,15 @@ pub(crate) fn is_topic_name(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
-/// The name of a folder that is no longer live. `fate` is `delete` or `stray`.
+/// The name of a folder that is not live. `fate` is `delete`, `stray` or `future`.
 pub(crate) fn retired_folder(partition: &TopicPartition, unique: u128, fate: &str) -> String {
     let tail = format!("-{}.{unique:032x}-{fate}", partition.partition);
     partition.topic.chars().take(MAX_NAME_BYTES - tail.len()).chain(tail.chars()).collect()
+}
+
+/// Whether the name of a `future` folder has room for all of the topic's, by which a start knows whose it is.
+pub fn fits_a_future(partition: &TopicPartition) -> bool {
+    Role::parse(&retired_folder(partition, 0, "future")) == Some(Role::Future(partition.clone()))
 }
 
 fn number<T: std::str::FromStr>(digits: &str) -> Option<T> {

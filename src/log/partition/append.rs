@@ -100,6 +100,7 @@ impl Log {
                 self.producers.judge_marker(&header, marker.expect("the batch is a marker"), bumps_epoch)?;
             }
         }
+        self.check_room(marker.is_some())?;
         self.make_room(&header, now).await?;
         self.write_batches(&batch.slices()).await?;
         self.note_batch(&header, marker);

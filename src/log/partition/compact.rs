@@ -10,6 +10,7 @@ use klamm_clock::{Instant, Now, millis};
 use klamm_config::CompactionConfig;
 use klamm_hooks::{mutant, probe};
 use klamm_protocol::Offset;
+use klamm_runtime::fs::Room;
 use klamm_runtime::time;
 
 use super::{Home, Log};
@@ -54,7 +55,7 @@ impl Log {
     pub fn cleaning_urgency(&self, now: Now, may_purge: bool) -> Option<Urgency> {
         let (config, now_ms) = (self.config.compaction.as_ref()?, now.wall_ms);
         self.check_writable().ok()?;
-        if self.compaction.set_aside_in == Some(self.home.folder.generation()) {
+        if self.is_set_aside() {
             return None;
         }
         let dirty_from = self.dirty_from();
@@ -71,7 +72,13 @@ impl Log {
         let dirty_ratio = dirty as f64 / (clean + dirty).max(1) as f64;
         let has_expired = may_purge && self.compaction.may_have_expired(config, now);
         let is_due = is_overdue || dirty_ratio > config.min_dirty_ratio || (has_expired && clean > 0);
-        (is_due || self.unfinished_swap().is_some()).then_some(Urgency { is_overdue, dirty_ratio })
+        (is_due && self.home.folder.disk().room() == Room::Plenty || self.unfinished_swap().is_some())
+            .then_some(Urgency { is_overdue, dirty_ratio })
+    }
+
+    /// Whether it has a batch that cannot be cleaned.
+    pub fn is_set_aside(&self) -> bool {
+        self.compaction.set_aside_in == Some(self.home.folder.generation())
     }
 
     /// A swap that has to be finished before the next round.

@@ -153,8 +153,8 @@ impl Log {
 
     /// Books a flush of this log. After an error the work stays due, unless the log has gone offline.
     pub fn finish_flush(&mut self, Flushed { flush, outcome }: Flushed) -> Result<()> {
-        assert!(Arc::ptr_eq(&flush.folder, &self.home.folder), "a flush returns to the log that planned it");
-        if matches!(self.health, Health::Closed | Health::Deleted) {
+        let has_moved = !Arc::ptr_eq(&flush.folder, &self.home.folder);
+        if has_moved || matches!(self.health, Health::Closed | Health::Deleted) {
             return Ok(());
         }
         self.book(flush, outcome)

@@ -29,6 +29,13 @@ impl Marks {
         }
     }
 
+    pub fn copy_from(&self, other: &Self) {
+        self.recovery_point.set(other.recovery_point.get());
+        self.start.set(other.start.get());
+        self.high_watermark.set(other.high_watermark.get());
+        self.cleaned.set(other.cleaned.get());
+    }
+
     pub fn owe_checkpoint(&self) {
         self.owes_checkpoint.store(true, Ordering::Release);
     }

@@ -10,6 +10,7 @@ mod compact;
 mod flush;
 mod marks;
 mod read;
+mod relocate;
 mod replicate;
 mod retention;
 mod search;
@@ -21,7 +22,9 @@ use std::sync::Arc;
 
 use klamm_clock::Now;
 use klamm_config::LogConfig;
+use klamm_metadata::is_internal_topic;
 use klamm_protocol::{DirectoryId, LeaderEpoch, Offset, TopicId, TopicPartition};
+use klamm_runtime::fs::Room;
 
 use append::Tenure;
 pub use append::{Appended, Origin};
@@ -33,6 +36,8 @@ pub use flush::{Flush, Flushed};
 pub(crate) use marks::{Mark, Marks};
 use read::Tail;
 pub use read::{Bound, Fetched};
+pub(crate) use relocate::Holding;
+pub use relocate::Holdings;
 pub use retention::SegmentFacts;
 pub use search::{TimeSearch, TimestampOffset};
 pub use transactions::TransactionState;
@@ -220,18 +225,33 @@ impl Log {
         self.producers.expire(now_ms, expiration_ms);
     }
 
+    /// Holds an error of this log against its directory. A log that is lost for good takes the directory with it, so
+    /// that other replicas take over.
+    pub fn note_error(&self, error: &Error) {
+        let folder = &self.home.folder;
+        folder.volume.note(error);
+        if !self.is_deleted() && (self.health == Health::Tainted || folder.sync_has_failed()) {
+            folder.volume.fail(error);
+        }
+    }
+
+    /// Lets go of the files of a log whose directory has failed.
+    pub fn abandon(&self) {
+        self.segments.iter().chain(&self.expired).for_each(Segment::release_descriptors);
+    }
+
     pub(crate) fn home(&self) -> &Home {
         &self.home
     }
 
-    pub(crate) fn is_deleted(&self) -> bool {
+    pub fn is_deleted(&self) -> bool {
         self.health == Health::Deleted
     }
 
     pub(crate) fn mark_deleted(&mut self) {
         self.health = Health::Deleted;
         self.home.folder.begin_generation();
-        self.segments.iter().chain(&self.expired).for_each(Segment::release_descriptors);
+        self.abandon();
     }
 
     fn set_high_watermark(&mut self, to: Offset) {
@@ -254,11 +274,16 @@ impl Log {
     }
 
     fn check_readable(&self) -> Result<()> {
-        if self.is_deleted() { self.check_writable() } else { Ok(()) }
+        if self.is_deleted() || self.home.folder.volume.failure().is_some() {
+            self.check_writable()
+        } else {
+            Ok(())
+        }
     }
 
     fn check_writable(&self) -> Result<()> {
         let reason = match self.health {
+            _ if self.home.folder.volume.failure().is_some() => "its directory has failed",
             Health::Ready if !self.home.folder.sync_has_failed() => return Ok(()),
             Health::Ready => "a sync has failed. Repair the disk and restart the node",
             Health::Writing => "a write was interrupted. Restart the node",
@@ -267,6 +292,18 @@ impl Log {
             Health::Deleted => "it has been deleted",
         };
         Err(Error::Offline { path: self.home.folder.path(), reason })
+    }
+
+    /// The first half of the reserve is for what keeps consumers reading and ends transactions, and the rest for the
+    /// metadata log.
+    fn check_room(&self, is_marker: bool) -> Result<()> {
+        let has_room = match self.home.folder.disk().room() {
+            Room::Plenty => true,
+            _ if self.home.topic_id == TopicId::METADATA => true,
+            Room::Reserve => is_marker || is_internal_topic(&self.home.partition.topic),
+            Room::Exhausted => false,
+        };
+        if has_room { Ok(()) } else { Err(Error::Full(self.home.folder.path())) }
     }
 
     fn begin_writing(&mut self) -> Result<()> {

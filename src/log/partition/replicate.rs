@@ -32,6 +32,7 @@ impl Log {
         if headers.is_empty() {
             return Ok(0);
         }
+        self.check_room(false)?;
         if from < end {
             probe!("log.start_straddled");
             Box::pin(self.restart_at(from)).await?;

@@ -64,6 +64,13 @@ impl FileRange {
         }
     }
 
+    /// Leaves out a partial batch at the end, which takes a read of the range. If that fails, so will sending it.
+    pub async fn trim(&mut self) {
+        if let Ok(whole @ 1..) = self.read().await.map(|batches| batches.len()) {
+            self.len = whole as u32;
+        }
+    }
+
     /// Checks the first batch, which holds `offset`, against its checksum.
     pub async fn verify_first(&self, offset: Offset) -> Result<()> {
         let mut cursor = Cursor::new(self.open().await?, self.position + self.len, LOOKUP_BYTES);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use klamm_protocol::{DirectoryId, NodeId};
 use klamm_runtime::fs::{Disk, Lock};
-use tracing::info;
+use tracing::{error, info};
 
 use crate::formats::names::{LOCK, META_PROPERTIES, METADATA_FOLDER};
 use crate::{Error, MetaProperties, Result, random_directory_id};
@@ -16,6 +16,34 @@ pub(super) struct Claim {
     pub path: PathBuf,
     pub id: DirectoryId,
     pub lock: Lock,
+}
+
+/// Takes those out of `paths` whose disks have failed, as long as another is left, and gives them.
+///
+/// A directory that is missing or forbidden is more likely a mistake, and stays to stop the start.
+pub(super) async fn take_unreadable(
+    disk: &Disk,
+    paths: &mut Vec<PathBuf>,
+    metadata_dir: &Path,
+) -> Vec<PathBuf> {
+    let mut unreadable = Vec::new();
+    for path in paths.iter().filter(|path| *path != metadata_dir) {
+        if let Err(Error::Io(cause)) = MetaProperties::read(disk, path).await {
+            unreadable.push((path.clone(), cause));
+        }
+    }
+    if unreadable.len() == paths.len() {
+        return Vec::new();
+    }
+    for (failed, cause) in &unreadable {
+        error!(
+            "the log directory {} has failed, so its replicas stay offline: {cause}. Repair or replace its disk, \
+             and restart this node",
+            failed.display()
+        );
+        paths.retain(|path| path != failed);
+    }
+    unreadable.into_iter().map(|(path, _)| path).collect()
 }
 
 /// Returns the cluster id, and a claim for each of `paths`. One of them is `metadata_dir`.

@@ -2,15 +2,14 @@
 //!
 //! Everything here blocks, and is run inside `Disk::drive`.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use klamm_clock::Instant;
 use klamm_hooks::{buggify, mutant, probe};
 use klamm_protocol::{BrokerEpoch, DirectoryId, Offset, TopicId, TopicPartition};
-use klamm_runtime::fs::Disk;
+use klamm_runtime::fs::{Disk, Space};
 use klamm_runtime::random;
 use klamm_runtime::sync::Mutex;
 use tracing::warn;
@@ -36,6 +35,8 @@ pub(crate) struct Directory {
     claim: Claim,
     pub volume: Arc<Volume>,
     pub(super) offsets: Offsets,
+    pub(super) is_cordoned: AtomicBool,
+    pub(super) space: Mutex<Option<Space>>,
     /// How many logs have had something to sync when they closed.
     closed_unsynced: AtomicUsize,
     /// At most one for each partition.
@@ -71,13 +72,12 @@ impl Checkpoint {
 pub(super) struct Survey {
     pub last_stop: LastStop,
     pub partitions: Vec<TopicPartition>,
-    pub futures: BTreeMap<TopicPartition, PathBuf>,
 }
 
 impl Directory {
     pub(super) fn new(claim: Claim, volume: Arc<Volume>) -> Arc<Self> {
-        let (offsets, closed_unsynced, staged) = Default::default();
-        Arc::new(Self { claim, volume, offsets, closed_unsynced, staged })
+        let (offsets, is_cordoned, space, closed_unsynced, staged) = Default::default();
+        Arc::new(Self { claim, volume, offsets, is_cordoned, space, closed_unsynced, staged })
     }
 
     pub fn id(&self) -> DirectoryId {
@@ -90,6 +90,12 @@ impl Directory {
 
     pub fn disk(&self) -> &Disk {
         &self.volume.disk
+    }
+
+    pub(super) async fn review_room(&self) -> std::io::Result<()> {
+        let space = self.disk().review_room(self.path()).await?;
+        *self.space.lock() = Some(space);
+        Ok(())
     }
 
     pub fn folder_of(&self, partition: &TopicPartition) -> PathBuf {
@@ -105,7 +111,7 @@ impl Directory {
     /// Lists the partitions, loads their offsets and takes the marker away, after which writing may begin.
     pub(super) async fn begin(&self) -> Result<Survey> {
         let (disk, root) = (self.disk(), self.path());
-        let (mut partitions, mut futures) = (Vec::new(), BTreeMap::new());
+        let mut partitions = Vec::new();
         for entry in disk.list(root).await?.into_iter().filter(|entry| entry.is_dir) {
             let path = root.join(&entry.name);
             match Role::parse(&entry.name) {
@@ -113,10 +119,7 @@ impl Directory {
                 Some(Role::Live(partition)) => partitions.push(partition),
                 Some(Role::Deleted) => self.volume.trash.add(Instant::ORIGIN, Litter::Folder(path)),
                 Some(Role::Stray) => warn!("{} was set aside earlier, and can be removed", path.display()),
-                Some(Role::Future(partition)) => {
-                    warn!("{} is an unfinished move between directories, and is left alone", path.display());
-                    futures.insert(partition, path);
-                }
+                Some(Role::Future(_)) => warn!("{} is a copy of a replica that is offline", path.display()),
                 None => warn!("ignoring {path:?}, which is not a partition's folder"),
             }
         }
@@ -129,7 +132,7 @@ impl Directory {
             (false, true) => LastStop::Unclean,
             (false, false) => LastStop::Unknown,
         };
-        Ok(Survey { last_stop, partitions, futures })
+        Ok(Survey { last_stop, partitions })
     }
 
     /// Says whether a folder holds the life `wanted` of its topic. If not, it is taken out of the way.
@@ -175,7 +178,7 @@ impl Directory {
     }
 
     pub async fn checkpoint(&self) -> Result<()> {
-        self.offsets.save(self.disk(), self.path()).await
+        self.offsets.save(self.disk(), self.path()).await.inspect_err(|error| self.volume.note(error))
     }
 
     pub fn adopt(&self, log: Staged) {

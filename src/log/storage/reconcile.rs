@@ -69,7 +69,7 @@ impl Inventory {
     }
 
     /// Says which of `assigned` are about to start empty, and why. A stray has a warning of its own.
-    pub fn report_missing(&self, assigned: &[Replica], ours: &[DirectoryId]) {
+    pub fn report_missing<'a>(&self, assigned: impl Iterator<Item = &'a Replica>, ours: &[DirectoryId]) {
         let (mut elsewhere, mut removed, mut new) = (Vec::new(), Vec::new(), Vec::new());
         let mut absent_directories = BTreeSet::new();
         for Replica { partition, directory, .. } in assigned {

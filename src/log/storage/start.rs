@@ -75,6 +75,13 @@ impl Storage {
         let pool = Pool::start("recovery", threads)?;
         let inventory = std::mem::take(&mut *self.0.inventory.lock());
         inventory.refuse_doubts(assigned).await?;
+        // The metadata may not have heard where they are.
+        for replica in assigned.iter().filter(|it| inventory.copies(it).next().is_none()) {
+            if !self.0.unreadable.is_empty() {
+                self.strand(replica.id());
+            }
+        }
+        let promoted = self.settle_futures(assigned, &inventory).await?;
         let candidates = self.survey(assigned, &inventory).await?;
         let total = candidates.len();
         let jobs = candidates.into_iter().map(|candidate| candidate.open(pool.clone(), stop.clone()));
@@ -93,6 +100,7 @@ impl Storage {
                 continue;
             };
             done += 1;
+            self.0.logs_to_recover.store(total - done, Ordering::Relaxed);
             // Only a folder that has appeared since the inventory can be a second one.
             if let Some((partition, log)) = opened.flatten()
                 && logs.insert(partition.clone(), log).is_some()
@@ -105,7 +113,12 @@ impl Storage {
         }
         let logs: BTreeMap<_, _> =
             logs.into_iter().map(|(partition, log)| Ok((partition, log?))).collect::<Result<_>>()?;
-        inventory.report_missing(assigned, &self.directory_ids());
+        if logs.len() < total {
+            self.sync_deletions().await;
+        }
+        let to_create =
+            assigned.iter().filter(|it| !promoted.contains(&it.partition) && !self.is_offline(it));
+        inventory.report_missing(to_create, &self.directory_ids());
         if total > 0 {
             info!("opened {} logs in {} ms", logs.len(), (time::instant() - began).as_millis());
         }
@@ -117,14 +130,13 @@ impl Storage {
 
     async fn survey(&self, assigned: &[Replica], inventory: &Inventory) -> Result<Vec<Candidate>> {
         let assigned: BTreeMap<_, _> = assigned.iter().map(|replica| (&replica.partition, replica)).collect();
-        let (mut candidates, mut futures) = (Vec::new(), BTreeMap::new());
+        let mut candidates = Vec::new();
         for directory in &self.0.directories {
             let owned = Arc::clone(directory);
-            let mut survey = directory.disk().drive(async move { owned.begin().await }).await?;
+            let survey = directory.disk().drive(async move { owned.begin().await }).await?;
             if survey.last_stop != LastStop::Clean && !survey.partitions.is_empty() {
                 info!("{} was not stopped cleanly, so its logs are verified", directory.path().display());
             }
-            futures.append(&mut survey.futures);
             candidates.extend(survey.partitions.into_iter().map(|partition| Candidate {
                 directory: Arc::clone(directory),
                 last_stop: survey.last_stop,
@@ -134,13 +146,6 @@ impl Storage {
                 }),
                 partition,
             }));
-        }
-        for (partition, path) in futures {
-            if assigned.contains_key(&partition) && self.holders(&partition).next().is_none() {
-                let problem =
-                    format!("is the only copy of {partition}. Let Kafka finish moving it, or remove it");
-                return Err(Error::unusable(path, problem));
-            }
         }
         Ok(candidates)
     }

@@ -12,7 +12,8 @@ fn folders(site: &Site, dir: usize) -> Vec<String> {
 fn open_segments(root: &Path) -> usize {
     let targets =
         fs::read_dir("/proc/self/fd").unwrap().filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
-    targets.filter(|target| target.starts_with(root) && !target.ends_with(".lock")).count()
+    // The reserve has no name, and so no extension.
+    targets.filter(|target| target.starts_with(root) && target.extension().is_some()).count()
 }
 
 #[test]

@@ -169,8 +169,7 @@ fn other_folders_are_left_alone_and_deleted_ones_go() {
         let site = Site::new(|_| {}).await;
         site.start().await.stop().await;
         let id = "0123456789abcdef0123456789abcdef";
-        let kept =
-            ["lost+found".to_owned(), "notes".into(), format!("t-0.{id}-future"), format!("u-0.{id}-stray")];
+        let kept = ["lost+found".to_owned(), "notes".into(), format!("u-0.{id}-stray")];
         let deleted = format!("t-0.{id}-delete");
         kept.iter().chain([&deleted]).for_each(|name| fs::create_dir(site.path(name)).unwrap());
         fs::write(site.path("t-0/notes.txt"), "mine").unwrap();
@@ -182,6 +181,9 @@ fn other_folders_are_left_alone_and_deleted_ones_go() {
         node.stop().await;
 
         fs::remove_dir_all(site.path("t-0")).unwrap();
-        assert!(site.refusal_to_start().await.contains("-future is the only copy of t-0"));
+        fs::create_dir(site.path(&format!("t-0.{id}-future"))).unwrap();
+        site.start().await.stop().await;
+        let is_kept = |name: &String| name.starts_with("t-0.") && name.ends_with("-stray");
+        assert!(names(&site.path("")).iter().any(is_kept), "an unfinished copy may be all that is left");
     });
 }

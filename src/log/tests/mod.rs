@@ -12,6 +12,7 @@ mod following;
 mod idempotence;
 mod kafka_leftovers;
 mod meddling;
+mod moving;
 mod reading;
 mod restarting;
 mod retention;

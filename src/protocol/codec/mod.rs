@@ -17,6 +17,7 @@
 mod field;
 mod reader;
 mod schema;
+mod tree;
 mod writer;
 
 use std::fmt::Debug;
@@ -27,6 +28,7 @@ pub(crate) use field::{get_option, put_option, transparent_field};
 pub(crate) use klamm_derive::Wire;
 pub use reader::{DecodeError, Reader};
 pub use schema::{Codec, FieldSchema, Schema, Type, Versions};
+pub use tree::Tree;
 pub use writer::{Splice, Writer};
 
 use crate::ApiKey;

@@ -13,8 +13,10 @@ mod embedded;
 mod fetch;
 mod groups;
 mod header;
+mod log_dirs;
 mod membership;
 mod offsets;
+mod placement;
 mod produce;
 mod quorum;
 mod quotas;
@@ -33,8 +35,10 @@ pub use embedded::*;
 pub use fetch::*;
 pub use groups::*;
 pub use header::*;
+pub use log_dirs::*;
 pub use membership::*;
 pub use offsets::*;
+pub use placement::*;
 pub use produce::*;
 pub use quorum::*;
 pub use quotas::*;
@@ -99,8 +103,13 @@ apis! {
     ALTER_CONFIGS: AlterConfigsRequest => AlterConfigsResponse,
     INCREMENTAL_ALTER_CONFIGS: IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse,
     LIST_CONFIG_RESOURCES: ListConfigResourcesRequest => ListConfigResourcesResponse,
+    ALTER_REPLICA_LOG_DIRS: AlterReplicaLogDirsRequest => AlterReplicaLogDirsResponse,
+    DESCRIBE_LOG_DIRS: DescribeLogDirsRequest => DescribeLogDirsResponse,
     CREATE_PARTITIONS: CreatePartitionsRequest => CreatePartitionsResponse,
     DELETE_GROUPS: DeleteGroupsRequest => DeleteGroupsResponse,
+    ELECT_LEADERS: ElectLeadersRequest => ElectLeadersResponse,
+    ALTER_PARTITION_REASSIGNMENTS: AlterPartitionReassignmentsRequest => AlterPartitionReassignmentsResponse,
+    LIST_PARTITION_REASSIGNMENTS: ListPartitionReassignmentsRequest => ListPartitionReassignmentsResponse,
     OFFSET_DELETE: OffsetDeleteRequest => OffsetDeleteResponse,
     DESCRIBE_CLIENT_QUOTAS: DescribeClientQuotasRequest => DescribeClientQuotasResponse,
     ALTER_CLIENT_QUOTAS: AlterClientQuotasRequest => AlterClientQuotasResponse,

@@ -117,7 +117,7 @@ impl Leadership {
     pub fn note_fetch(
         &mut self,
         fetch: FollowerFetch,
-        (high_watermark, leader_end): (Offset, Offset),
+        [log_start, high_watermark, leader_end]: [Offset; 3],
         now: Instant,
     ) -> Result<Option<Instant>, ErrorCode> {
         let is_outside = !self.may_be_in_isr(fetch.id);
@@ -129,7 +129,9 @@ impl Leadership {
             return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
         }
         let keeps_pace = follower.advance(&fetch, leader_end, now);
-        if !is_outside || !fetch.is_eligible() {
+        // No record of ours is left to compare its own with. It gives them up on hearing where our log starts.
+        let is_unproven = fetch.log_end == log_start && fetch.log_start.is_some_and(|own| own < log_start);
+        if !is_outside || !fetch.is_eligible() || is_unproven {
             return Ok(None);
         }
         // A new leader's high watermark may trail what was committed before it (KAFKA-7128).
@@ -142,6 +144,11 @@ impl Leadership {
             return Ok(Some(follower.joining_until));
         }
         Ok(None)
+    }
+
+    /// Whether the high watermark waits for a follower, or may be about to. Such a one is never throttled.
+    pub fn depends_on(&self, id: NodeId, now: Instant) -> bool {
+        self.may_be_in_isr(id) || self.followers.iter().any(|it| it.id == id && it.is_joining(now))
     }
 
     /// Notes that a follower is given the records from `offset`, and says whether it has been given those before.

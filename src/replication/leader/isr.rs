@@ -28,6 +28,8 @@ pub struct IsrProposal {
 pub enum IsrAnswer {
     /// The partition as the controller has it after the change.
     Committed { isr: Vec<NodeId>, partition_epoch: i32 },
+    /// It was applied, and has ended a reassignment and with it this leader epoch.
+    Superseded,
     /// A member is fenced, shutting down or has restarted. This attempt changed nothing.
     Ineligible,
 }
@@ -108,6 +110,7 @@ impl Leadership {
             return;
         };
         match answer {
+            IsrAnswer::Superseded => self.pending = Some(Pending { is_granted: true, ..pending }),
             IsrAnswer::Committed { isr, .. }
                 if self.isr().iter().any(|id| !isr.contains(id)) && !mutant!("shrink-taken-from-reply") =>
             {

@@ -46,7 +46,7 @@ impl Story {
     }
 
     fn hear(&mut self, fetch: FollowerFetch) -> Result<Option<Instant>, ErrorCode> {
-        self.leader.note_fetch(fetch, (Offset(self.high_watermark), Offset(self.end)), self.now)
+        self.leader.note_fetch(fetch, [0, self.high_watermark, self.end].map(Offset), self.now)
     }
 
     fn fetched(&mut self, id: i32, log_end: i64) -> i64 {
@@ -145,6 +145,16 @@ fn a_follower_joins_only_with_all_that_earlier_leaders_may_have_committed() {
     assert!(!story.leader.has_proposal(), "it is above the high watermark, but short of the epoch's start");
     story.fetched(3, 100);
     assert_eq!(story.attempt(&[1, 2, 3]).isr[2], (NodeId(3), Some(BrokerEpoch(10))));
+}
+
+#[test]
+fn a_follower_is_not_proposed_while_all_its_records_are_below_the_leaders_start() {
+    let Story { mut leader, now, .. } = Story::with_isr(&[1]);
+    for (own_start, joins) in [(90, false), (100, true)] {
+        let fetch = FollowerFetch { log_start: Some(Offset(own_start)), ..fetch(2, 100) };
+        leader.note_fetch(fetch, [Offset(100); 3], now).unwrap();
+        assert_eq!(leader.has_proposal(), joins);
+    }
 }
 
 #[test]

@@ -9,7 +9,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use klamm_hooks::{buggify, probe};
 
-use super::{Access, Entry, File, Metadata, Mode, explain};
+use super::reserve::Reserve;
+use super::{Access, Entry, File, Metadata, Mode, Room, Space, explain};
 use crate::host;
 use crate::sync::Mutex;
 use crate::task::Pool;
@@ -29,6 +30,7 @@ struct Shared {
     pool: Option<Pool>,
     slow: AtomicBool,
     last_slow_write: Mutex<Instant>,
+    reserve: Arc<Reserve>,
 }
 
 /// An exclusive lock on a file. It ends when this is dropped or the process dies.
@@ -38,16 +40,43 @@ pub struct Lock {
 
 impl Disk {
     pub fn new(pool: Pool) -> Self {
-        Self::with(Some(pool))
+        Self::with(Some(pool), Arc::default())
     }
 
     /// Does everything on the calling thread: for commands and tests, which may block.
     pub fn inline() -> Self {
-        Self::with(None)
+        Self::with(None, Arc::default())
     }
 
-    fn with(pool: Option<Pool>) -> Self {
-        Self(Arc::new(Shared { pool, slow: AtomicBool::new(false), last_slow_write: Mutex::default() }))
+    /// Another way to the same device and its reserve, through other threads.
+    pub fn through(&self, pool: Pool) -> Self {
+        Self::with(Some(pool), Arc::clone(&self.0.reserve))
+    }
+
+    fn with(pool: Option<Pool>, reserve: Arc<Reserve>) -> Self {
+        Self(Arc::new(Shared {
+            pool,
+            slow: AtomicBool::new(false),
+            last_slow_write: Mutex::default(),
+            reserve,
+        }))
+    }
+
+    /// As of the last [`Self::review_room`], or of a later call that found the disk full.
+    pub fn room(&self) -> Room {
+        self.0.reserve.room()
+    }
+
+    /// Keeps a reserve on the file system of `dir`, or else finds out how much of it is left.
+    pub async fn review_room(&self, dir: &Path) -> io::Result<Space> {
+        let reserve = Arc::clone(&self.0.reserve);
+        self.at("inspect", dir, move |dir| reserve.review(dir)).await
+    }
+
+    /// Closes the reserve, which would keep the disk from being unmounted.
+    pub async fn give_up_reserve(&self) {
+        let reserve = Arc::clone(&self.0.reserve);
+        self.run(move || reserve.give_up()).await;
     }
 
     /// Runs `job` where this disk's blocking work runs.
@@ -93,7 +122,7 @@ impl Disk {
     }
 
     async fn open_as(&self, path: &Path, mode: Mode) -> io::Result<File> {
-        let raw = self.at("open", path, move |path| host::fs::open(path, mode)).await?;
+        let raw = self.grow("open", path, move |path| host::fs::open(path, mode)).await?;
         Ok(File::new(raw, path.to_owned(), self.clone()))
     }
 
@@ -133,13 +162,13 @@ impl Disk {
     }
 
     pub async fn create_dir_all(&self, path: &Path) -> io::Result<()> {
-        self.at("create the directory", path, host::fs::create_dir_all).await
+        self.grow("create the directory", path, host::fs::create_dir_all).await
     }
 
     /// Renames a file or a directory. A file at `to` is replaced in one step.
     pub async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let to = to.to_owned();
-        self.at("rename", from, move |from| host::fs::rename(from, &to)).await
+        self.grow("rename", from, move |from| host::fs::rename(from, &to)).await
     }
 
     /// Removes a file's name. Those who have it open can still read it.
@@ -184,6 +213,21 @@ impl Disk {
     ) -> io::Result<T> {
         let owned = path.to_owned();
         self.run(move || call(&owned)).await.map_err(|error| explain(action, path, &error))
+    }
+
+    /// For a call that may need room, and can be repeated.
+    async fn grow<T: Send + 'static>(
+        &self,
+        action: &str,
+        path: &Path,
+        call: impl Fn(&Path) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let reserve = Arc::clone(&self.0.reserve);
+        self.at(action, path, move |path| reserve.draw_on(|| call(path))).await
+    }
+
+    pub(super) fn reserve(&self) -> &Reserve {
+        &self.0.reserve
     }
 
     pub(super) fn is_slow(&self) -> bool {

@@ -120,7 +120,7 @@ impl File {
 
 impl Shared {
     fn write(&self, started: Instant, position: u64, slices: &[&[u8]]) -> io::Result<()> {
-        let outcome = self.raw.write_at(position, slices);
+        let outcome = self.disk.reserve().draw_on(|| self.raw.write_at(position, slices));
         self.changed_from.fetch_min(position, Ordering::Relaxed);
         self.disk.note_write(started);
         outcome

@@ -10,12 +10,14 @@
 
 mod disk;
 mod file;
+mod reserve;
 
 use std::io;
 use std::path::Path;
 
 pub use disk::{Disk, Lock};
 pub use file::File;
+pub use reserve::{Room, Space, is_full};
 
 /// One name in a directory.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::buffer::spare_capacity;
 use rustix::io::{Errno, retry_on_intr};
 
-use crate::fs::{Access, Entry, Metadata, Mode};
+use crate::fs::{Access, Entry, Metadata, Mode, Space};
 
 /// The kernel loads and evicts runs of pages, so one byte in this many stands for its neighbours.
 const PROBE_STRIDE: usize = 256 << 10;
@@ -19,6 +19,36 @@ const TRUSTED_READ: usize = 1 << 20;
 pub(crate) struct File(fs::File);
 
 pub(crate) type Lock = File;
+
+/// Blocks that are set aside. They are free as soon as it is dropped.
+pub(crate) struct Ballast(fs::File);
+
+impl Drop for Ballast {
+    fn drop(&mut self) {
+        // Closing frees them too, but on some file systems only after a while.
+        _ = self.0.set_len(0);
+    }
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn set_aside(dir: &Path, bytes: u64) -> io::Result<Ballast> {
+    use rustix::fs::{FallocateFlags, Mode, OFlags};
+
+    let file = rustix::fs::open(dir, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::WUSR)?;
+    retry_on_intr(|| rustix::fs::fallocate(&file, FallocateFlags::empty(), 0, bytes))?;
+    Ok(Ballast(file.into()))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn set_aside(_dir: &Path, _bytes: u64) -> io::Result<Ballast> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn space(dir: &Path) -> io::Result<Space> {
+    let found = rustix::fs::statvfs(dir)?;
+    let bytes = |blocks: u64| blocks.saturating_mul(found.f_frsize);
+    Ok(Space { total: bytes(found.f_blocks), available: bytes(found.f_bavail) })
+}
 
 /// A real write takes its time by itself.
 pub(crate) fn before_write_in_place() -> impl Future<Output = ()> {

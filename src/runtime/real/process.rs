@@ -1,6 +1,10 @@
 //! Signals, limits and the machine's name.
 
-use std::io;
+use std::path::Path;
+use std::time::Duration;
+use std::{fs, io};
+
+use crate::process::Footprint;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -35,4 +39,29 @@ pub(crate) fn variable(name: &str) -> Option<String> {
 
 pub(crate) fn hostname() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+pub(crate) fn footprint() -> Option<Footprint> {
+    let tasks = fs::read_dir("/proc/self/task").ok()?.flatten();
+    let pages: u64 = fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
+    Some(Footprint {
+        cpu: name_and_time(Path::new("/proc/self"))?.1,
+        resident_bytes: pages * rustix::param::page_size() as u64,
+        open_files: fs::read_dir("/proc/self/fd").ok()?.count() as u64,
+        max_open_files: rustix::process::getrlimit(rustix::process::Resource::Nofile)
+            .current
+            .unwrap_or(u64::MAX),
+        threads: tasks.filter_map(|task| name_and_time(&task.path())).collect(),
+    })
+}
+
+fn name_and_time(task: &Path) -> Option<(String, Duration)> {
+    /// After the name, the user and system times are the fields that follow this many.
+    const FIELDS_BEFORE_TIMES: usize = 11;
+
+    let stat = fs::read_to_string(task.join("stat")).ok()?;
+    let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
+    let times = fields.split(' ').skip(FIELDS_BEFORE_TIMES).take(2).map(|ticks| ticks.parse::<u64>().ok());
+    let millis = times.sum::<Option<u64>>()? * 1000 / rustix::param::clock_ticks_per_second();
+    Some((name.to_owned(), Duration::from_millis(millis)))
 }

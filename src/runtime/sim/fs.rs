@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 pub(crate) use super::blocking::before_write_in_place;
+pub(crate) use super::devices::{Ballast, set_aside, space};
 use super::disk::{DiskCalls, DiskEvent, Inode, Volume};
 use super::world::{ProcessId, World};
 use super::{Host, host};
@@ -15,7 +16,9 @@ pub(crate) struct File {
     pub(super) host: Host,
     pub(super) inode: Inode,
     owner: ProcessId,
-    path: PathBuf,
+    opened_as: PathBuf,
+    /// How many directories had been renamed by then.
+    earlier_moves: usize,
     writable: bool,
 }
 
@@ -35,16 +38,21 @@ fn on_disk<T>(call: impl FnOnce(&mut Volume, i64) -> io::Result<T>) -> io::Resul
 
 /// Whether the disk is to fail at this change.
 fn check_health(event: &DiskEvent) -> io::Result<()> {
-    fail_if(|calls| calls.include(event))
+    fail_if(event.path(), |calls| calls.include(event))
 }
 
-fn check_readable() -> io::Result<()> {
-    fail_if(|calls| calls == DiskCalls::Reads)
+fn check_readable(path: &Path) -> io::Result<()> {
+    fail_if(path, |calls| calls == DiskCalls::Reads)
 }
 
-fn fail_if(is_among: impl FnOnce(DiskCalls) -> bool) -> io::Result<()> {
+fn check_device(path: &Path) -> io::Result<()> {
+    fail_if(path, |_| false)
+}
+
+fn fail_if(path: &Path, is_among: impl FnOnce(DiskCalls) -> bool) -> io::Result<()> {
     World::with(|world| {
         let (_, host) = world.caller();
+        world.machine(host).devices.check(path)?;
         match &mut world.machine(host).failures {
             (calls, left @ 1..) if is_among(*calls) => {
                 *left -= 1;
@@ -76,6 +84,7 @@ fn apply<T>(event: DiskEvent, call: impl FnOnce(&mut Volume, i64) -> io::Result<
 }
 
 pub(crate) fn open(path: &Path, mode: Mode) -> io::Result<File> {
+    check_device(path)?;
     let may_create = matches!(mode, Mode::WriteOrCreate | Mode::Replace);
     let (inode, is_new) = match on_disk(|volume, _| volume.find_file(path)) {
         Err(error) if may_create && error.kind() == ErrorKind::NotFound => (
@@ -87,7 +96,8 @@ pub(crate) fn open(path: &Path, mode: Mode) -> io::Result<File> {
     let file = World::with(|world| {
         let (owner, host) = world.caller();
         world.process(owner).open_files += 1;
-        File { host, inode, owner, path: path.into(), writable: mode != Mode::Read }
+        let earlier_moves = world.machine(host).moved_directories.len();
+        File { host, inode, owner, opened_as: path.into(), earlier_moves, writable: mode != Mode::Read }
     });
     if mode == Mode::Replace && !is_new {
         file.set_len(0)?;
@@ -100,11 +110,12 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 pub(crate) fn list(path: &Path) -> io::Result<Vec<Entry>> {
-    check_readable()?;
+    check_readable(path)?;
     on_disk(|volume, _| volume.list(path))
 }
 
 pub(crate) fn metadata(path: &Path) -> io::Result<Metadata> {
+    check_device(path)?;
     on_disk(|volume, _| volume.metadata(path))
 }
 
@@ -123,7 +134,13 @@ pub(crate) fn create_dir_all(path: &Path) -> io::Result<()> {
 }
 
 pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
-    change(DiskEvent::Renamed { from: from.into(), to: to.into() }, |volume, _| volume.rename(from, to))
+    let is_dir = metadata(from)?.is_dir;
+    change(DiskEvent::Renamed { from: from.into(), to: to.into() }, |volume, _| volume.rename(from, to))?;
+    World::with(|world| {
+        let (_, host) = world.caller();
+        world.machine(host).moved_directories.extend(is_dir.then(|| (from.into(), to.into())));
+    });
+    Ok(())
 }
 
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
@@ -150,7 +167,7 @@ impl Lock {
     }
 
     pub(crate) fn sync_file_system(&self) -> io::Result<()> {
-        change(DiskEvent::Synced(self.0.path.clone()), |volume, _| {
+        change(DiskEvent::Synced(self.0.path()), |volume, _| {
             volume.write_back();
             Ok(())
         })
@@ -158,17 +175,43 @@ impl Lock {
 }
 
 impl File {
+    fn path(&self) -> PathBuf {
+        World::with(|world| {
+            let moves = world.machine(self.host).moved_directories[self.earlier_moves..].iter();
+            moves.fold(self.opened_as.clone(), |path, (from, to)| {
+                let name =
+                    path.as_os_str().as_encoded_bytes().strip_prefix(from.as_os_str().as_encoded_bytes());
+                match name.filter(|name| name.starts_with(b"/")).and(path.file_name()) {
+                    Some(name) => to.join(name),
+                    None => path,
+                }
+            })
+        })
+    }
+
+    /// Fails unless the device has room for the file to reach `end`.
+    fn check_room(&self, path: &Path, end: usize) -> io::Result<()> {
+        let growth = (end as u64).saturating_sub(self.len()?);
+        let room = World::with(|world| {
+            let machine = world.machine(self.host);
+            machine.devices.room(&machine.volume, path)
+        });
+        if room.is_some_and(|room| room < growth) { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
+    }
+
     pub(crate) fn write_at(&self, position: u64, slices: &[&[u8]]) -> io::Result<()> {
         self.check_writable()?;
         let position = usize::try_from(position).map_err(io::Error::other)?;
         let mut bytes = Bytes::from(slices.concat());
-        let mut event = DiskEvent::Written { path: self.path.clone(), position, bytes: bytes.clone() };
-        let outcome = check_health(&event);
+        let mut event = DiskEvent::Written { path: self.path(), position, bytes: bytes.clone() };
+        check_device(event.path())?;
+        let outcome =
+            check_health(&event).and_then(|()| self.check_room(event.path(), position + bytes.len()));
         let (is_alive, is_fatal) = World::with(|world| {
             let is_fatal = world.process(self.owner).dies_in_next_write;
             if is_fatal || outcome.is_err() {
                 bytes.truncate(world.chance.range(0..=bytes.len().saturating_sub(usize::from(!is_fatal))));
-                event = DiskEvent::Written { path: self.path.clone(), position, bytes: bytes.clone() };
+                event = DiskEvent::Written { path: event.path().into(), position, bytes: bytes.clone() };
             }
             (world.is_alive(self.owner), is_fatal)
         });
@@ -188,7 +231,7 @@ impl File {
     }
 
     pub(crate) fn read_at(&self, position: u64, len: usize) -> io::Result<Vec<u8>> {
-        check_readable()?;
+        check_readable(&self.opened_as)?;
         on_disk(|volume, _| Ok(volume.contents(self.inode).read(position, len).to_vec()))
     }
 
@@ -199,22 +242,24 @@ impl File {
     pub(crate) fn is_cached(&self, _position: u64, _len: usize) -> bool {
         World::with(|world| {
             let is_due_to_fail = matches!(world.machine(self.host).failures, (DiskCalls::Reads, 1..));
-            !is_due_to_fail && !world.chance.one_in(world.conditions.cold_read_one_in)
+            let is_broken = world.machine(self.host).devices.check(&self.opened_as).is_err();
+            !is_due_to_fail && !is_broken && !world.chance.one_in(world.conditions.cold_read_one_in)
         })
     }
 
     pub(crate) fn load(&self, _position: u64, _len: usize) -> io::Result<()> {
-        check_readable()
+        check_readable(&self.opened_as)
     }
 
     pub(crate) fn sync(&self) -> io::Result<()> {
-        if let Err(error) = fail_if(|calls| calls == DiskCalls::WriteBacks) {
+        check_device(&self.opened_as)?;
+        if let Err(error) = fail_if(&self.opened_as, |calls| calls == DiskCalls::WriteBacks) {
             return on_disk(|volume, _| {
                 volume.contents(self.inode).drop_dirty();
                 Err(error)
             });
         }
-        change(DiskEvent::Synced(self.path.clone()), |volume, _| {
+        change(DiskEvent::Synced(self.path()), |volume, _| {
             volume.contents(self.inode).sync();
             Ok(())
         })
@@ -232,7 +277,7 @@ impl File {
 
     pub(crate) fn set_len(&self, len: u64) -> io::Result<()> {
         self.check_writable()?;
-        change(DiskEvent::Truncated(self.path.clone()), |volume, now_ms| {
+        change(DiskEvent::Truncated(self.path()), |volume, now_ms| {
             let contents = volume.contents(self.inode);
             contents.set_len(usize::try_from(len).map_err(io::Error::other)?);
             contents.modified_ms = now_ms;

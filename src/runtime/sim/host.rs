@@ -234,6 +234,7 @@ pub(super) fn kill(id: ProcessId) {
         let host = process.host;
         process.dead.set();
         world.machine(host).volume.unlock_all(id);
+        world.machine(host).devices.release(id);
         world.network.close_all(id, world.conditions.network, &mut world.chance);
         was_alive
     });

@@ -10,6 +10,7 @@
 
 mod blocking;
 mod conditions;
+mod devices;
 mod disk;
 pub(crate) mod fs;
 mod host;

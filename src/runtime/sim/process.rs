@@ -23,3 +23,7 @@ pub(crate) fn hostname() -> String {
         world.machine(host).name.clone()
     })
 }
+
+pub(crate) fn footprint() -> Option<crate::process::Footprint> {
+    None
+}

@@ -40,6 +40,9 @@ pub(super) struct Machine {
     pub name: String,
     pub powered: bool,
     pub volume: Volume,
+    pub devices: super::devices::Devices,
+    /// Each rename of a directory, which the files that are open in it follow.
+    pub moved_directories: Vec<(std::path::PathBuf, std::path::PathBuf)>,
     pub clock: WallClock,
     pub watchers: Vec<DiskWatcher>,
     pub stalls: Vec<Stall>,
@@ -90,6 +93,8 @@ impl World {
             name: name.to_owned(),
             powered: true,
             volume: Volume::default(),
+            devices: Default::default(),
+            moved_directories: Vec::new(),
             clock: WallClock::default(),
             watchers: Vec::new(),
             stalls: Vec::new(),

@@ -25,6 +25,7 @@ macro_rules! decided_by {
 
 decided_by! {
     AllocateProducerIdsRequest => allocate_producer_ids,
+    AlterPartitionReassignmentsRequest => alter_reassignments,
     AlterPartitionRequest => alter_partition,
     AssignReplicasToDirsRequest => assign_replicas_to_dirs,
     BrokerHeartbeatRequest => heartbeat,
@@ -32,6 +33,8 @@ decided_by! {
     ControllerRegistrationRequest => register_controller,
     CreatePartitionsRequest => create_partitions,
     CreateTopicsRequest => create_topics,
+    ElectLeadersRequest => elect_leaders,
+    ListPartitionReassignmentsRequest => list_reassignments,
     UnregisterBrokerRequest => unregister_broker,
     UpdateFeaturesRequest => update_features,
 }

@@ -13,12 +13,14 @@ use klamm_protocol::codec::{DecodeError, Request, Versions};
 use klamm_protocol::messages::ApiVersion;
 use klamm_protocol::{ApiKey, ErrorCode, frame};
 use klamm_runtime::sync::Watch;
+use klamm_runtime::time::{self, Instant};
 
 use super::call::{LogSource, Responder};
 use super::envelope::Opener;
 use super::tab::Tab;
 use super::{Broker, Outcome, TABLE, api_versions};
 use crate::control::{ControllerHandle, Liveness};
+use crate::monitoring::Counters;
 use crate::quotas::Quotas;
 use crate::settings::Settings;
 
@@ -120,6 +122,8 @@ pub(crate) trait Node: Send + Sync + Sized + 'static {
 
     fn image(&self) -> Arc<Image>;
 
+    fn counters(&self) -> &Arc<Counters>;
+
     /// What its clients' bytes and thread time count against, if anything.
     fn client_quotas(&self) -> Option<&Quotas> {
         None
@@ -154,6 +158,10 @@ impl Node for Broker {
         Arc::clone(&self.view().image)
     }
 
+    fn counters(&self) -> &Arc<Counters> {
+        &self.counters
+    }
+
     fn client_quotas(&self) -> Option<&Quotas> {
         Some(&self.quotas)
     }
@@ -166,6 +174,7 @@ pub(crate) struct ControllerApis {
     pub controller: ControllerHandle,
     pub images: Watch<Image>,
     pub liveness: Liveness,
+    pub counters: Arc<Counters>,
     /// For mutations alone.
     pub quotas: Quotas,
 }
@@ -183,6 +192,10 @@ impl Node for ControllerApis {
 
     fn image(&self) -> Arc<Image> {
         self.images.get()
+    }
+
+    fn counters(&self) -> &Arc<Counters> {
+        &self.counters
     }
 }
 
@@ -234,6 +247,41 @@ impl<N: Node> Service for Dispatcher<N> {
             (Ok(routed), None) => routed,
             (Err(outcome), _) => return outcome,
         };
+        let answer = match self.0.counters() {
+            counters if counters.is_reported() => Meter {
+                counters: Arc::clone(counters),
+                key: api.key,
+                peer: Arc::clone(peer),
+                began: time::instant(),
+            }
+            .cover(answer),
+            _ => answer,
+        };
         if api.pipelined { answer.await } else { Outcome::Pending(answer) }
+    }
+}
+
+/// Times one request, through all of its stages.
+struct Meter {
+    counters: Arc<Counters>,
+    key: ApiKey,
+    peer: Arc<Peer>,
+    began: Instant,
+}
+
+impl Meter {
+    fn cover(self, stage: BoxFuture<'static, Outcome>) -> BoxFuture<'static, Outcome> {
+        Box::pin(async move {
+            match stage.await {
+                Outcome::Pending(waiting) => Outcome::Pending(self.cover(waiting)),
+                outcome => {
+                    self.counters.note_request(self.key, time::instant() - self.began);
+                    if self.peer.muted_until().is_some() {
+                        self.counters.quota_pauses.add(1);
+                    }
+                    outcome
+                }
+            }
+        })
     }
 }

@@ -9,7 +9,7 @@ use klamm_protocol::messages::{
     AbortedTransaction, FetchEpochEndOffset, FetchLeaderIdAndEpoch, FetchNodeEndpoint, FetchPartitionData,
     FetchRequest, FetchResponse, FetchableTopicResponse,
 };
-use klamm_protocol::{ErrorCode, NodeId, Offset};
+use klamm_protocol::{ApiKey, ErrorCode, NodeId, Offset};
 use klamm_quota::Kind;
 use klamm_replication::{Answer, FetchKey, FetchPlan, TopicRef};
 use klamm_runtime::{random, time};
@@ -79,8 +79,14 @@ async fn fetch(
         if last_topic.replace(&key.topic) != Some(&key.topic) {
             response.responses.push(topic_response(key));
         }
+        if let Ok(Read { range: Some(range), traffic, .. }) = &read {
+            let count =
+                if follower(request).is_some() { &traffic.sent_bytes } else { &traffic.consumed_bytes };
+            count.add(range.len());
+        }
         let mut data = partition_data(read, &mut sources, version);
         data.partition_index = key.partition;
+        broker.counters.note_answer(ApiKey::FETCH, data.error_code);
         if let TopicRef::Id(topic) = key.topic
             && version >= FIRST_VERSION_WITH_LEADER_HINTS
             && let Some(hint) = hints.find(data.error_code, |image| image.topic_by_id(topic), key.partition)

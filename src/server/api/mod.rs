@@ -42,6 +42,7 @@ mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_transactions;
+mod log_dirs;
 mod metadata;
 mod mutations;
 mod offset_commit;
@@ -49,6 +50,7 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod operations;
+mod placement;
 mod produce;
 mod raft;
 mod sync_group;
@@ -118,6 +120,20 @@ static TABLE: &[Api] = &[
         .broker(on!(DeleteTopicsRequest, delete_topics::handle))
         .controller(on!(DeleteTopicsRequest, mutations::handle))
         .forwardable(mutations::open::<DeleteTopicsRequest>),
+    Api::of::<AlterPartitionReassignmentsRequest>()
+        .broker(on!(AlterPartitionReassignmentsRequest, placement::reassign))
+        .controller(on!(AlterPartitionReassignmentsRequest, decisions::handle))
+        .forwardable(envelope::open::<AlterPartitionReassignmentsRequest>),
+    Api::of::<ListPartitionReassignmentsRequest>()
+        .broker(on!(ListPartitionReassignmentsRequest, placement::list))
+        .controller(on!(ListPartitionReassignmentsRequest, decisions::handle))
+        .forwardable(envelope::open::<ListPartitionReassignmentsRequest>),
+    Api::of::<ElectLeadersRequest>()
+        .broker(on!(ElectLeadersRequest, placement::elect))
+        .controller(on!(ElectLeadersRequest, decisions::handle))
+        .forwardable(envelope::open::<ElectLeadersRequest>),
+    Api::of::<DescribeLogDirsRequest>().broker(on!(DescribeLogDirsRequest, log_dirs::describe)),
+    Api::of::<AlterReplicaLogDirsRequest>().broker(on!(AlterReplicaLogDirsRequest, log_dirs::alter)),
     Api::of::<DescribeClientQuotasRequest>().broker(on!(DescribeClientQuotasRequest, client_quotas::describe)),
     Api::of::<AlterClientQuotasRequest>()
         .broker(on!(AlterClientQuotasRequest, client_quotas::alter))

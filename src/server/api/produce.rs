@@ -11,7 +11,7 @@ use klamm_protocol::messages::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, ProduceLeaderIdAndEpoch, ProduceNodeEndpoint,
     ProduceRequest, ProduceResponse, TopicProduceResponse,
 };
-use klamm_protocol::{ErrorCode, Offset, Refusal, TopicPartition};
+use klamm_protocol::{ApiKey, ErrorCode, Offset, Refusal, TopicPartition};
 use klamm_runtime::time::{self, Now};
 use klamm_txn::Producer;
 
@@ -74,11 +74,12 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
         }
     }
     if request.acks == 0 {
+        count_errors(&broker, &response);
         return unanswered(&response);
     }
     let listener = Arc::clone(&call.peer.listener);
     if commits.is_empty() {
-        return reply(responder, response, LeaderHints::new(view, &listener));
+        return reply(&broker, responder, response, LeaderHints::new(view, &listener));
     }
     let deadline = time::instant() + millis(request.timeout_ms);
     Outcome::Pending(Box::pin(async move {
@@ -88,11 +89,22 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
                     code_at(responder.version, code);
             }
         }
-        reply(responder, response, LeaderHints::new(broker.view(), &listener))
+        reply(&broker, responder, response, LeaderHints::new(broker.view(), &listener))
     }))
 }
 
-fn reply(responder: Responder, mut response: ProduceResponse, mut hints: LeaderHints) -> Outcome {
+fn count_errors(broker: &Broker, response: &ProduceResponse) {
+    let answers = response.responses.iter().flat_map(|topic| &topic.partition_responses);
+    answers.for_each(|answer| broker.counters.note_answer(ApiKey::PRODUCE, answer.error_code));
+}
+
+fn reply(
+    broker: &Broker,
+    responder: Responder,
+    mut response: ProduceResponse,
+    mut hints: LeaderHints,
+) -> Outcome {
+    count_errors(broker, &response);
     for TopicProduceResponse { name, topic_id, partition_responses } in &mut response.responses {
         for answer in partition_responses {
             let hint = hints.find(

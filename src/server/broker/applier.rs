@@ -35,11 +35,13 @@ pub(crate) struct Applier {
     fetchers: Fetchers,
     /// The replicas of this node whose logs could not be created.
     uncreated: BTreeSet<(TopicId, i32)>,
+    /// The last failure of a directory whose replicas have been taken offline.
+    seen_failure: Arc<()>,
 }
 
 impl Applier {
     pub fn new(broker: Arc<Broker>, fetchers: Fetchers) -> Self {
-        Self { broker, fetchers, uncreated: BTreeSet::new() }
+        Self { seen_failure: broker.failures.get(), broker, fetchers, uncreated: BTreeSet::new() }
     }
 
     /// Recovers the logs that `image` gives this node, and applies it. It gives up once `stop` is set.
@@ -55,6 +57,14 @@ impl Applier {
         let threads = after.config.storage.recovery_threads_per_dir * after.config.storage.log_dirs.len();
         if let Some(logs) = self.broker.storage.recover(&assigned, threads, stop).await? {
             self.apply_with(&image, logs).await;
+        }
+        let view = self.broker.view();
+        for (name, target) in self.broker.storage.take_interrupted_moves() {
+            if let Ok(partition) = view.partition(&name.topic, name.partition)
+                && self.broker.storage.directory_of(&name) != Some(target.id())
+            {
+                self.broker.moves.add(name, partition, target);
+            }
         }
         Ok(())
     }
@@ -74,6 +84,7 @@ impl Applier {
             let image = select! {
                 () = stop.wait() => return,
                 image = images.wait_for(is_next) => image,
+                _ = self.broker.failures.changed_since(&self.seen_failure) => Arc::clone(&applied),
                 () = time::sleep(CREATION_PAUSE), if !self.uncreated.is_empty() => Arc::clone(&applied),
             };
             self.apply(&image).await;
@@ -91,15 +102,17 @@ impl Applier {
             .await;
     }
 
-    async fn apply_with(&mut self, image: &Arc<Image>, recovered: Recovered) {
+    async fn apply_with(&mut self, image: &Arc<Image>, mut recovered: Recovered) {
         let (before, mut view) = (self.broker.view(), self.view_at(image).await);
         let mut delta = Delta::between(&before.image, image);
         super::ignored_settings::warn_of_new(&before.image, image, &delta);
         self.add_uncreated(&mut delta, image);
+        self.follow_directories(&mut view).await;
         for topic in &delta.deleted_topics {
             for (index, _) in before.hosted_of(topic.id) {
                 self.remove(&mut view, topic.id, index).await;
             }
+            self.broker.counters.forget_topic(&topic.name);
             info!("deleted topic {} ({})", topic.name, topic.id);
         }
         // A leader must never pair the lower of two values of `min.insync.replicas` with the ISR that went with the
@@ -111,11 +124,11 @@ impl Applier {
         let (later, now): (Vec<_>, Vec<_>) =
             reconfigurations(&before, &view, &delta).into_iter().partition(is_lower);
         reconfigure(now).await;
+        self.give_up(&mut view, &mut delta, &mut recovered).await;
         self.open(&mut view, &delta, recovered).await;
         for change in &delta.partitions {
-            if !self.is_ours(change) {
-                self.remove(&mut view, change.topic.id, change.index).await;
-            } else if let Some(partition) = view.hosted.get(&(change.topic.id, change.index)) {
+            if let Some(partition) = view.hosted.get(&(change.topic.id, change.index)) {
+                self.count_isr_change(change);
                 partition.assume_role(self.node(), change.new).await;
                 let leader = change.new.leader.filter(|&leader| leader != self.node());
                 self.fetchers.assign(partition, leader.map(|leader| (leader, change.new.leader_epoch)));
@@ -131,6 +144,50 @@ impl Applier {
         self.broker.views.set(view);
     }
 
+    /// Deletes the replicas that have been moved away, and those that have to begin again.
+    async fn give_up(&mut self, view: &mut View, delta: &mut Delta<'_>, recovered: &mut Recovered) {
+        let held = view.hosted.len() + recovered.len();
+        for change in &mut delta.partitions {
+            if !self.is_ours(change) {
+                self.remove(view, change.topic.id, change.index).await;
+            } else if self.may_have_missed_tombstones(view, change) {
+                self.remove(view, change.topic.id, change.index).await;
+                let name = TopicPartition::new(Arc::clone(&change.topic.name), change.index);
+                if let Some(mut log) = recovered.remove(&name) {
+                    probe!("broker.compacted_copy_begins_again");
+                    self.broker.storage.delete(&mut log).await.unwrap_or_else(|error| error!("{error}"));
+                }
+                change.old = None;
+            }
+        }
+        if view.hosted.len() + recovered.len() < held {
+            self.broker.storage.sync_deletions().await;
+        }
+    }
+
+    /// Cleaners keep a tombstone until every replica has it, but not for a broker that is no replica for a while. If
+    /// this one can have missed its own removal and return, what it has of a compacted topic may hold deleted keys.
+    fn may_have_missed_tombstones(
+        &self,
+        view: &View,
+        PartitionDelta { topic, old, new, .. }: &PartitionDelta,
+    ) -> bool {
+        let node = self.node();
+        new.adding.contains(&node)
+            && [&new.isr, &new.elr, &new.last_known_elr].iter().all(|candidates| !candidates.contains(&node))
+            && old.is_none_or(|old| {
+                new.leader_epoch > old.leader_epoch && new.partition_epoch > old.partition_epoch + 1
+            })
+            && log_config(view, topic).compaction.is_some()
+    }
+
+    fn count_isr_change(&self, PartitionDelta { old, new, .. }: &PartitionDelta) {
+        let Some(old) = old.filter(|_| new.leader == Some(self.node())) else { return };
+        let left = old.isr.iter().filter(|id| !new.isr.contains(id) && new.replicas.contains(id));
+        self.broker.counters.isr_shrinks.add(left.count());
+        self.broker.counters.isr_expands.add(new.isr.iter().filter(|id| !old.isr.contains(id)).count());
+    }
+
     fn configured(&self, view: &View) -> Configured {
         let replicas = view.hosted.iter().map(|(&id, partition)| Equipped {
             id,
@@ -139,6 +196,27 @@ impl Applier {
         });
         let (image, config) = (Arc::clone(&view.image), Arc::clone(&view.config));
         Configured { image, config, replicas: replicas.collect() }
+    }
+
+    /// Cordons what the settings say, and takes the replicas of failed directories offline.
+    async fn follow_directories(&mut self, view: &mut View) {
+        let Broker { storage, lifecycle, failures, moves, .. } = &*self.broker;
+        let cordoned = &view.config.storage.cordoned_dirs;
+        storage.log_dirs().for_each(|dir| dir.set_cordoned(cordoned.iter().any(|path| path == dir.path())));
+        lifecycle.report_directories(storage);
+        if Arc::ptr_eq(&std::mem::replace(&mut self.seen_failure, failures.get()), &self.seen_failure) {
+            return;
+        }
+        let failed =
+            Vec::from_iter(storage.log_dirs().filter(|dir| dir.failure().is_some()).map(|it| it.id()));
+        for (id, partition) in view.hosted.clone() {
+            if partition.abandon_if_in(&failed).await {
+                view.hosted.remove(&id);
+                storage.strand(id);
+                moves.cancel(id);
+                self.fetchers.assign(&partition, None);
+            }
+        }
     }
 
     /// They count as new until their logs exist.
@@ -163,20 +241,27 @@ impl Applier {
             view,
             delta.partitions.iter().filter(|change| self.is_ours(change) && !was_ours(change)),
         );
-        let (found, missing): (Vec<_>, Vec<_>) =
+        let (found, mut missing): (Vec<_>, Vec<_>) =
             gained.into_iter().partition(|replica| recovered.contains_key(&replica.partition));
+        for replica in missing.extract_if(.., |replica| self.broker.storage.is_offline(replica)) {
+            self.broker.storage.strand(replica.id());
+            self.broker.placements.doubt(replica.id());
+        }
+        for replica in &mut missing {
+            replica.directory = self.broker.moves.take_wish(&replica.partition).or(replica.directory);
+        }
         let created =
             if missing.is_empty() { Vec::new() } else { self.broker.storage.create(&missing).await };
         let opened =
             found.iter().filter_map(|replica| Some((replica, Ok(recovered.remove(&replica.partition)?))));
         for (replica, log) in opened.chain(missing.iter().zip(created)) {
-            let (name, id) = (&replica.partition, (replica.topic_id, replica.partition.partition));
+            let (name, id) = (&replica.partition, replica.id());
             match log {
                 Ok(log) => {
                     if failed_before.contains(&id) {
                         info!("partition {name} has its log now");
                     }
-                    view.hosted.insert(id, Partition::new(log, Arc::clone(&self.broker.proposals)));
+                    view.hosted.insert(id, Partition::new(log, &self.broker));
                 }
                 Err(error) => {
                     if !failed_before.contains(&id) {
@@ -191,6 +276,7 @@ impl Applier {
     async fn remove(&mut self, view: &mut View, topic: TopicId, index: i32) {
         if let Some(partition) = view.hosted.remove(&(topic, index)) {
             self.fetchers.assign(&partition, None);
+            self.broker.moves.cancel((topic, index));
             partition.delete(&self.broker.storage).await;
         }
     }

@@ -1,9 +1,9 @@
 //! Tells the controller which directory holds each replica, wherever the metadata says otherwise (KIP-858).
 //!
-//! That is so for a new replica on a broker with several directories, and for every replica after a disk was
-//! replaced. Until the controller knows, such a replica cannot lead.
+//! That is so for a new replica on a broker with several directories, for one that has moved between them, and for
+//! every replica after a disk was replaced. Until the controller knows of the last, such a replica cannot lead.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +14,9 @@ use klamm_protocol::messages::{
     AssignReplicasToDirsRequestPartitionData, AssignReplicasToDirsRequestTopicData,
 };
 use klamm_protocol::{BrokerEpoch, DirectoryId, TopicId, TopicPartition};
-use klamm_runtime::time;
+use klamm_replication::PartitionId;
+use klamm_runtime::sync::{Mutex, Notify};
+use klamm_runtime::{select, time};
 use tracing::warn;
 
 use super::Broker;
@@ -26,15 +28,36 @@ const RETRY_BACKOFF: Duration = Duration::from_secs(1);
 
 type Placement = (DirectoryId, TopicId, i32);
 
+/// The replicas that may have changed directories since the last report.
+#[derive(Default)]
+pub(super) struct Placements {
+    doubtful: Mutex<BTreeSet<PartitionId>>,
+    added: Notify,
+}
+
+impl Placements {
+    pub fn doubt(&self, id: PartitionId) {
+        self.doubtful.lock().insert(id);
+        self.added.notify_one();
+    }
+}
+
 /// Runs for as long as the broker serves.
 pub(crate) async fn report_directories(broker: Arc<Broker>) {
     let mut reported = Arc::new(Image::default());
     loop {
-        let image =
-            Arc::clone(&broker.views.wait_for(|view| !Arc::ptr_eq(&view.image, &reported)).await.image);
-        match report(&broker, &misplaced(&broker, &reported, &image)).await {
+        select! {
+            _ = broker.views.wait_for(|view| !Arc::ptr_eq(&view.image, &reported)) => {}
+            () = broker.placements.added.notified() => {}
+        }
+        let doubtful = std::mem::take(&mut *broker.placements.doubtful.lock());
+        let image = Arc::clone(&broker.view().image);
+        let changed =
+            Delta::between(&reported, &image).partitions.into_iter().map(|it| (it.topic.id, it.index));
+        match report(&broker, &misplaced(&broker, changed.chain(doubtful.clone()).collect(), &image)).await {
             Ok(()) => reported = image,
             Err(cause) => {
+                doubtful.into_iter().for_each(|id| broker.placements.doubt(id));
                 warn!("cannot tell the controller which directories hold this broker's replicas: {cause}");
                 time::sleep(RETRY_BACKOFF).await;
             }
@@ -42,14 +65,16 @@ pub(crate) async fn report_directories(broker: Arc<Broker>) {
     }
 }
 
-/// Where the replicas really are, of those that have changed since `reported` and are recorded wrongly.
-fn misplaced(broker: &Broker, reported: &Image, image: &Image) -> Vec<Placement> {
-    let changes = Delta::between(reported, image).partitions.into_iter();
-    let wrong = changes.filter_map(|change| {
-        let recorded = change.new.directory_of(broker.lifecycle.node_id())?;
-        let partition = TopicPartition { topic: Arc::clone(&change.topic.name), partition: change.index };
-        let actual = broker.storage.directory_of(&partition)?;
-        (actual != recorded).then_some((actual, change.topic.id, change.index))
+/// Where those of `replicas` really are that are recorded wrongly.
+fn misplaced(broker: &Broker, replicas: BTreeSet<PartitionId>, image: &Image) -> Vec<Placement> {
+    let wrong = replicas.into_iter().filter_map(|(id, index)| {
+        let topic = image.topic_by_id(id)?;
+        let (partition, node) = (topic.partition(index)?, broker.lifecycle.node_id());
+        let recorded = partition.directory_of(node)?;
+        let is_lost = || broker.storage.is_stranded((id, index)) && image.is_replica_online(partition, node);
+        let actual = broker.storage.directory_of(&TopicPartition::new(Arc::clone(&topic.name), index));
+        let actual = actual.or_else(|| is_lost().then_some(DirectoryId::LOST))?;
+        (actual != recorded).then_some((actual, id, index))
     });
     wrong.collect()
 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use futures_util::future::join;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, join3};
 use klamm_runtime::select;
 use klamm_runtime::sync::Latch;
 use klamm_runtime::time::{self, Instant};
 
 use super::Broker;
 use super::cleaner::compact_logs;
+use super::moves::move_replicas;
 
 /// How often deleted files are looked for, and unused descriptors closed.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ enum Chore {
 
 /// Runs until `stop` is set, and never leaves a log in the middle of a chore.
 pub(crate) async fn keep_house(broker: &Broker, stop: &Latch) {
-    join(do_chores(broker, stop), compact_logs(broker, stop)).await;
+    join3(do_chores(broker, stop), compact_logs(broker, stop), move_replicas(broker, stop)).await;
 }
 
 async fn do_chores(broker: &Broker, stop: &Latch) {
@@ -54,20 +54,7 @@ async fn do_chores(broker: &Broker, stop: &Latch) {
 async fn run(chore: Chore, broker: &Broker, stop: &Latch) {
     let view = broker.view();
     match chore {
-        Chore::Retention => {
-            let hosted = Vec::from_iter(view.hosted.values().cloned());
-            let shares = hosted.chunks(hosted.len().div_ceil(broker.background.size()).max(1)).map(|share| {
-                let (share, stop) = (share.to_vec(), stop.clone());
-                broker.background.drive(async move {
-                    for partition in share {
-                        if !stop.is_set() {
-                            partition.apply_retention().await;
-                        }
-                    }
-                })
-            });
-            join_all(Vec::from_iter(shares)).await;
-        }
+        Chore::Retention => apply_retention(broker, stop).await,
         Chore::ProducerExpiry => {
             for partition in view.hosted.values() {
                 partition.expire_producers(view.config.storage.producer_id_expiration).await;
@@ -75,6 +62,27 @@ async fn run(chore: Chore, broker: &Broker, stop: &Latch) {
         }
         // A failure is logged, and the next pass tries again.
         Chore::Checkpoint => drop(broker.checkpoint().await),
-        Chore::Sweep => broker.storage.sweep(time::instant()).await,
+        Chore::Sweep => {
+            // So that a shorter retention brings writes back at once.
+            if broker.storage.log_dirs().any(|dir| dir.is_full() && dir.failure().is_none()) {
+                apply_retention(broker, stop).await;
+            }
+            broker.storage.sweep(time::instant()).await;
+        }
     }
+}
+
+async fn apply_retention(broker: &Broker, stop: &Latch) {
+    let hosted = Vec::from_iter(broker.view().hosted.values().cloned());
+    let shares = hosted.chunks(hosted.len().div_ceil(broker.background.size()).max(1)).map(|share| {
+        let (share, stop) = (share.to_vec(), stop.clone());
+        broker.background.drive(async move {
+            for partition in share {
+                if !stop.is_set() {
+                    partition.apply_retention().await;
+                }
+            }
+        })
+    });
+    join_all(Vec::from_iter(shares)).await;
 }

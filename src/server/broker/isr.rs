@@ -87,17 +87,18 @@ async fn carry_proposals(broker: &Broker) {
             .call_once(request(own, &attempts), time::instant() + ATTEMPT_TIMEOUT)
             .await
         {
-            Ok(response) => answers(response),
+            Ok(response) => answers(response, &attempts),
             Err(error) => {
                 debug!("AlterPartition failed: {error}");
                 BTreeMap::new()
             }
         };
-        let committed = log_changes(&broker.view().image, &answers);
+        log_changes(&broker.view().image, &answers);
+        let has_progressed = answers.values().any(|answer| !matches!(answer, IsrAnswer::Ineligible));
         for (partition, sent) in &attempts {
             partition.conclude_attempt(sent, answers.remove(&partition.id())).await;
         }
-        if committed > 0 {
+        if has_progressed {
             backoff = Backoff::default();
         } else {
             // The controller is away, or knows something that the metadata has yet to bring here.
@@ -106,11 +107,11 @@ async fn carry_proposals(broker: &Broker) {
     }
 }
 
-/// Logs the ISRs that the controller has committed, and counts them.
-fn log_changes(image: &Image, answers: &BTreeMap<PartitionId, IsrAnswer>) -> usize {
+/// Logs the ISRs that the controller has committed.
+fn log_changes(image: &Image, answers: &BTreeMap<PartitionId, IsrAnswer>) {
     let changes = answers.iter().filter_map(|(&id, answer)| match answer {
         IsrAnswer::Committed { isr, .. } => Some((id, isr)),
-        IsrAnswer::Ineligible => None,
+        IsrAnswer::Superseded | IsrAnswer::Ineligible => None,
     });
     let count = changes.clone().count();
     let named = changes.take(MAX_NAMED).map(|(id, isr)| format!("{isr:?} for {}", name_of(image, id)));
@@ -120,7 +121,6 @@ fn log_changes(image: &Image, answers: &BTreeMap<PartitionId, IsrAnswer>) -> usi
         1..=MAX_NAMED => info!("the ISR is now {named}"),
         _ => info!("the ISR is now {named}, and has changed for {} more partitions", count - MAX_NAMED),
     }
-    count
 }
 
 fn request(
@@ -150,18 +150,26 @@ fn request(
 }
 
 /// Any other error says nothing sure about the proposal, which newer metadata or another attempt will settle.
-fn answers(response: AlterPartitionResponse) -> BTreeMap<PartitionId, IsrAnswer> {
+fn answers(
+    response: AlterPartitionResponse,
+    attempts: &[(Arc<Partition>, IsrProposal)],
+) -> BTreeMap<PartitionId, IsrAnswer> {
+    let epochs =
+        BTreeMap::from_iter(attempts.iter().map(|(partition, sent)| (partition.id(), sent.leader_epoch)));
     let mut answers = BTreeMap::new();
     for topic in response.topics.into_iter().filter(|_| response.error_code.is_ok()) {
         for partition in topic.partitions {
+            let id = (topic.topic_id, partition.partition_index);
             let answer = match partition.error_code {
+                ErrorCode::NONE if epochs.get(&id) != Some(&partition.leader_epoch) => IsrAnswer::Superseded,
+                ErrorCode::NEW_LEADER_ELECTED => IsrAnswer::Superseded,
                 ErrorCode::NONE => {
                     IsrAnswer::Committed { isr: partition.isr, partition_epoch: partition.partition_epoch }
                 }
                 ErrorCode::INELIGIBLE_REPLICA => IsrAnswer::Ineligible,
                 _ => continue,
             };
-            answers.insert((topic.topic_id, partition.partition_index), answer);
+            answers.insert(id, answer);
         }
     }
     answers

@@ -4,19 +4,24 @@ mod applier;
 mod backoff;
 mod cleaner;
 mod directories;
+mod disks;
 mod fetch;
 mod housekeeping;
 mod ignored_settings;
 mod isr;
+mod moves;
 mod partition;
 mod poll;
+mod throttles;
 mod view;
 
 use std::sync::Arc;
 
 pub(crate) use applier::Applier;
 pub(crate) use backoff::Backoff;
+use directories::Placements;
 pub(crate) use directories::report_directories;
+pub(crate) use disks::watch_disks;
 pub(crate) use fetch::Fetchers;
 pub use fetch::Fetching;
 pub(crate) use housekeeping::keep_house;
@@ -27,14 +32,17 @@ use klamm_protocol::ErrorCode;
 use klamm_replication::FetchSessions;
 use klamm_runtime::sync::{Mutex, Watch};
 use klamm_runtime::task::Pool;
+use moves::Moves;
 pub(crate) use partition::{Acks, Commit, OffsetQuery, Partition, Pass, Read, Reader, Receipt, Source};
 pub(crate) use poll::{Fetcher, Poll};
+use throttles::Throttles;
 use tracing::error;
 pub(crate) use view::View;
 
 use crate::api::auto_create::CreationWarnings;
 use crate::control::{ControllerChannel, Lifecycle, ProducerIds};
 use crate::coordinator::{Couriers, Groups, Host, Transactions};
+use crate::monitoring::Counters;
 use crate::quotas::{self, Quotas};
 use crate::settings::Settings;
 
@@ -58,7 +66,13 @@ pub(crate) struct Broker {
     pub transactions: Host<Transactions>,
     pub couriers: Couriers,
     pub lifecycle: Lifecycle,
+    pub moves: Moves,
+    pub counters: Arc<Counters>,
+    /// Set anew when a directory fails.
+    failures: Watch<()>,
+    placements: Placements,
     proposals: Arc<Proposals>,
+    throttles: Throttles,
 }
 
 impl Broker {
@@ -69,14 +83,20 @@ impl Broker {
         background: Pool,
         channel: ControllerChannel,
         lifecycle: Lifecycle,
+        counters: Arc<Counters>,
     ) -> Self {
         let config = settings.current();
         Self {
             sessions: Mutex::new(FetchSessions::new(config.limits.fetch_session_slots)),
             producer_ids: ProducerIds::new(channel.clone(), lifecycle.clone()),
+            moves: Moves::default(),
+            failures: Watch::default(),
+            placements: Placements::default(),
             proposals: Arc::default(),
+            throttles: Throttles::new(&settings),
             quotas: Quotas::new(quotas::window(config.quotas.window)),
             background,
+            counters,
             lifecycle,
             creation_warnings: CreationWarnings::default(),
             groups: Host::new(pool.clone()),

@@ -29,16 +29,32 @@ pub(crate) struct Poll<'a> {
 impl Poll<'_> {
     /// One outcome for each partition, in order.
     pub async fn run(&self, broker: &Broker) -> Vec<Result<Read, ErrorCode>> {
-        let mut has_just_arrived = true;
+        let (mut has_just_arrived, throttle) = (true, &broker.throttles.leader);
         loop {
             // A new signal for each round, so that the partitions forget the one before.
             let signal = (time::instant() < self.deadline).then(|| Arc::new(Notify::new()));
-            let (reads, is_enough) = self.read_all(&broker.view(), has_just_arrived, signal.as_ref()).await;
+            let pause = self.is_follower().then(|| throttle.pause()).flatten();
+            let ration = if pause.is_some() {
+                Some(0)
+            } else {
+                self.is_follower().then(|| throttle.portion()).flatten()
+            };
+            let (mut reads, is_enough) =
+                self.read_all(&broker.view(), (has_just_arrived, ration), signal.as_ref()).await;
             let Some(signal) = signal.filter(|_| !is_enough) else {
+                for read in &mut reads {
+                    if let Ok(Read { range: Some(range), is_rationed: true, .. }) = read {
+                        // The follower would throw a partial batch away, after the throttle has paid for it.
+                        Box::pin(range.trim()).await;
+                        throttle.spend(range.len());
+                    }
+                }
                 return reads;
             };
             has_just_arrived = false;
-            match time::timeout_at(self.deadline, signal.notified()).await {
+            let pause = pause.filter(|_| reads.iter().flatten().any(|read| read.is_rationed));
+            let resumption = pause.map_or(Instant::NEVER, |pause| time::instant() + pause);
+            match time::timeout_at(self.deadline.min(resumption), signal.notified()).await {
                 Ok(()) => probe!("broker.long_poll_woken"),
                 // A consumer is signalled whatever would change its outcome, so after silence these still hold.
                 Err(_) if !self.is_follower() => return reads,
@@ -52,7 +68,7 @@ impl Poll<'_> {
     async fn read_all(
         &self,
         view: &View,
-        has_just_arrived: bool,
+        (has_just_arrived, mut ration): (bool, Option<usize>),
         signal: Option<&Arc<Notify>>,
     ) -> (Vec<Result<Read, ErrorCode>>, bool) {
         let limit = self.max_bytes.min(view.config.limits.fetch_max_bytes).min(MAX_REPLY_BYTES);
@@ -73,12 +89,15 @@ impl Poll<'_> {
             };
             // The first batch goes out whatever its size, so that a consumer always advances (KIP-74).
             let share = Wanted { max_bytes: wanted.max_bytes.min(limit.saturating_sub(sent)), ..*wanted };
-            let reader = self.reader(view, wanted, has_just_arrived);
+            let is_throttled =
+                || partition.config().throttled_leaders.contains(key.partition, view.config.node_id);
+            let reader = self.reader(view, wanted, has_just_arrived, ration.filter(|_| is_throttled()));
             let read = partition
                 .read_as(reader, share, sent == 0, signal.filter(|_| missing > 0 && !is_urgent))
                 .await;
-            if let Ok(Read { range, available, .. }) = &read {
+            if let Ok(Read { range, available, is_rationed, .. }) = &read {
                 let len = range.as_ref().map_or(0, |range| range.len());
+                ration = ration.map(|left| if *is_rationed { left.saturating_sub(len) } else { left });
                 sent += len;
                 missing = missing.saturating_sub(len.max((*available).min(wanted.max_bytes as u64) as usize));
             }
@@ -89,7 +108,7 @@ impl Poll<'_> {
         (reads, missing == 0 || is_urgent || !any_hosted)
     }
 
-    fn reader(&self, view: &View, wanted: &Wanted, has_just_arrived: bool) -> Reader {
+    fn reader(&self, view: &View, wanted: &Wanted, has_just_arrived: bool, ration: Option<usize>) -> Reader {
         let (id, broker_epoch) = match self.fetcher {
             Fetcher::Consumer(ref reader) => return reader.clone(),
             Fetcher::Follower { id, broker_epoch } => (id, broker_epoch),
@@ -109,6 +128,7 @@ impl Poll<'_> {
             fetch,
             has_just_arrived,
             needs_high_watermark: view.config.replication.rack_aware_reads,
+            ration,
         }
     }
 

@@ -1,11 +1,13 @@
 //! One consistent picture for a request: the metadata, the settings that follow from it, and the partitions.
 
+use std::io;
 use std::sync::Arc;
 
 use imbl::OrdMap;
 use klamm_config::NodeConfig;
 use klamm_metadata::{Image, Topic};
-use klamm_protocol::{ErrorCode, TopicId};
+use klamm_net::{Client, ClientError};
+use klamm_protocol::{ErrorCode, NodeId, TopicId};
 
 use super::Partition;
 
@@ -15,7 +17,7 @@ pub(crate) struct View {
     pub image: Arc<Image>,
     /// The node's file under the overrides in `image`.
     pub config: Arc<NodeConfig>,
-    /// Every replica that `image` gives this node, except those whose logs could not be opened.
+    /// Every replica that `image` gives this node, except those that are offline.
     pub(super) hosted: OrdMap<(TopicId, i32), Arc<Partition>>,
 }
 
@@ -45,6 +47,21 @@ impl View {
             }
             Some(_) => ErrorCode::NOT_LEADER_OR_FOLLOWER,
         })
+    }
+
+    /// Opens a connection to another broker. `purpose` ends its client id.
+    pub async fn connect_to(&self, id: NodeId, purpose: &str) -> Result<Client, ClientError> {
+        let listener = &self.config.listeners.inter_broker_name;
+        let endpoint = self.image.broker(id).and_then(|broker| broker.endpoint(listener));
+        let endpoint = endpoint
+            .ok_or_else(|| io::Error::other(format!("it advertises no listener named {listener}")))?;
+        Client::connect(&endpoint.host, endpoint.port, &format!("broker-{}-{purpose}", self.config.node_id))
+            .await
+    }
+
+    /// The replicas that are online here, each with its topic and its index.
+    pub fn replicas(&self) -> impl Iterator<Item = (&Topic, i32, &Arc<Partition>)> {
+        self.hosted.iter().filter_map(|(&(id, index), it)| Some((self.image.topic_by_id(id)?, index, it)))
     }
 
     pub(super) fn hosted_of(&self, topic: TopicId) -> impl Iterator<Item = (i32, &Arc<Partition>)> {

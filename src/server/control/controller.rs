@@ -28,6 +28,7 @@ use tracing::info;
 use super::ControlError;
 use super::store::Replayed;
 use crate::Event;
+use crate::monitoring::Counters;
 
 /// Requests that wait for the controller. When it is full their connections wait, and read no more.
 pub(super) const MAX_QUEUED: usize = 256;
@@ -45,6 +46,7 @@ pub(super) struct Candidacy {
     pub config: Arc<NodeConfig>,
     pub identity: Identity,
     pub bootstrap: Result<Vec<MetadataRecord>, ControlError>,
+    pub counters: Arc<Counters>,
 }
 
 /// The controller of a node that leads the quorum.
@@ -52,6 +54,7 @@ pub(super) struct Active {
     node: NodeId,
     epoch: LeaderEpoch,
     controller: Controller,
+    counters: Arc<Counters>,
     /// Replies, each held until the log is committed up to its offset.
     uncommitted: VecDeque<(Offset, Vec<Reply>)>,
 }
@@ -72,7 +75,8 @@ impl Candidacy {
                 .map_err(|error| ControlError::Activation(error.to_string()))?;
         info!("node {node} is the active controller in epoch {epoch}, from offset {}", round.end);
         round.add(first.batches);
-        let mut active = Active { node, epoch, controller, uncommitted: VecDeque::new() };
+        let counters = Arc::clone(&self.counters);
+        let mut active = Active { node, epoch, controller, counters, uncommitted: VecDeque::new() };
         active.propose(round, raft);
         Ok(active)
     }
@@ -125,6 +129,9 @@ impl Active {
     }
 
     fn propose(&mut self, round: Round, raft: &mut Raft) {
+        for (count, held) in self.counters.elections.iter().zip(self.controller.take_elections()) {
+            count.add(held);
+        }
         let base = raft.log().end().offset;
         if base == round.end && round.replies.is_empty() {
             return;

@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use klamm_config::LifecycleConfig;
 use klamm_hooks::{observe, probe};
+use klamm_log::{LogDir, Storage};
 use klamm_metadata::{Broker, Image};
 use klamm_protocol::messages::{BrokerHeartbeatRequest, BrokerHeartbeatResponse, BrokerRegistrationRequest};
-use klamm_protocol::{BrokerEpoch, NodeId};
+use klamm_protocol::{BrokerEpoch, DirectoryId, NodeId};
 use klamm_runtime::select;
 use klamm_runtime::sync::{Latch, Mutex, Watch};
 use klamm_runtime::task::Task;
@@ -53,6 +54,13 @@ enum Wish {
     ShutDown,
 }
 
+/// What the heartbeats say of the log directories.
+#[derive(Clone, Default, PartialEq, Eq)]
+struct DirectoryReport {
+    failed: Vec<DirectoryId>,
+    cordoned: Vec<DirectoryId>,
+}
+
 /// The heartbeats end with [`Lifecycle::shut_down`], or with the last clone.
 #[derive(Clone)]
 pub struct Lifecycle {
@@ -71,6 +79,8 @@ struct Shared {
     wish: Watch<Wish>,
     /// What the registration should have.
     endpoints: Watch<Endpoints>,
+    /// `None` until the settings that cordon directories are in force.
+    directories: Watch<Option<DirectoryReport>>,
     /// `None` until it is registered. It changes only if the broker is displaced, and registers again.
     epoch: Watch<Option<BrokerEpoch>>,
     /// Why the cluster will not have this process, or no longer has it.
@@ -93,6 +103,7 @@ impl Lifecycle {
             state: Mutex::new(BrokerState::Starting),
             wish: Watch::new(Wish::StayFenced),
             endpoints: Watch::new(registration.listeners.clone()),
+            directories: Watch::default(),
             epoch: Watch::new(None),
             expulsion: Watch::new(None),
             answered: Watch::new(()),
@@ -137,6 +148,18 @@ impl Lifecycle {
     pub fn advertise(&self, endpoints: Endpoints) {
         if *self.shared.endpoints.get() != endpoints {
             self.shared.endpoints.set(endpoints);
+        }
+    }
+
+    /// Tells the controller which directories have failed or are cordoned, if that has changed.
+    pub fn report_directories(&self, storage: &Storage) {
+        let such = |is: fn(&LogDir) -> bool| storage.log_dirs().filter(is).map(|dir| dir.id()).collect();
+        let (failed, cordoned) = (such(|dir| dir.failure().is_some()), such(LogDir::is_cordoned));
+        let report = Some(DirectoryReport { failed, cordoned });
+        // No record could say that none is left. The broker stops then.
+        let has_any = storage.log_dirs().any(|dir| dir.failure().is_none());
+        if has_any && *self.shared.directories.get() != report {
+            self.shared.directories.set(report);
         }
     }
 
@@ -301,8 +324,9 @@ impl Shared {
         let mut complained_at = None;
         loop {
             let (wish, image, leadership) = (self.wish.get(), self.images.get(), self.leadership.get());
-            let mut next_due = time::instant() + self.config.heartbeat_interval;
-            let answer = self.heartbeat(epoch, *wish, &image).await;
+            let (directories, mut next_due) =
+                (self.directories.get(), time::instant() + self.config.heartbeat_interval);
+            let answer = self.heartbeat(epoch, *wish, &image, Option::clone(&directories)).await;
             self.report(&answer, &mut complained_at);
             let granted = match (*wish, answer.ok()) {
                 (_, None) => false,
@@ -326,6 +350,7 @@ impl Shared {
             };
             select! {
                 _ = self.wish.changed_since(&wish) => {}
+                _ = self.directories.changed_since(&directories) => {}
                 _ = self.leadership.wait_for(|now| (now.epoch, now.leader) != (leadership.epoch, leadership.leader)) => {}
                 later = self.images.wait_for(is_news) => {
                     if self.is_unfenced(&image) && is_fenced(&later) {
@@ -360,6 +385,7 @@ impl Shared {
         epoch: BrokerEpoch,
         wish: Wish,
         image: &Image,
+        directories: Option<DirectoryReport>,
     ) -> Result<BrokerHeartbeatResponse, String> {
         let request = BrokerHeartbeatRequest {
             broker_id: self.id,
@@ -367,7 +393,8 @@ impl Shared {
             current_metadata_offset: image.offset(),
             want_fence: wish == Wish::StayFenced,
             want_shut_down: wish == Wish::ShutDown,
-            ..Default::default()
+            cordoned_log_dirs: directories.as_ref().map(|report| report.cordoned.clone()),
+            offline_log_dirs: directories.unwrap_or_default().failed,
         };
         // Half a session, so that there is time for another on a new connection.
         let deadline = time::instant() + (self.config.session_timeout / 2).max(MIN_HEARTBEAT_TIMEOUT);

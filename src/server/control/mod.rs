@@ -28,7 +28,6 @@ use klamm_config::NodeConfig;
 use klamm_log::Storage;
 use klamm_metadata::Image;
 use klamm_protocol::Uuid;
-use klamm_runtime::fs::Disk;
 use klamm_runtime::random;
 use klamm_runtime::sync::{Latch, Watch};
 use klamm_runtime::task::{Executor, Pool, Task};
@@ -39,6 +38,8 @@ pub use registration::Registration;
 pub use store::checkpoint;
 
 use quorum::Quorum;
+
+use crate::monitoring::Counters;
 
 /// The metadata log is written one batch at a time.
 const QUORUM_THREADS: usize = 1;
@@ -64,14 +65,20 @@ pub struct Control {
 impl Control {
     /// Checks the metadata without changing it, and only then recovers the log. It waits for no other
     /// node. If this is the only voter, its controller is active and the first image published on return.
-    pub async fn start(config: Arc<NodeConfig>, storage: &Storage) -> Result<Self, ControlError> {
+    pub async fn start(
+        config: Arc<NodeConfig>,
+        storage: &Storage,
+        counters: Arc<Counters>,
+    ) -> Result<Self, ControlError> {
         let no_threads = |error: std::io::Error| ControlError::Threads(error.to_string());
-        let disk = Disk::new(Pool::start("quorum", QUORUM_THREADS).map_err(no_threads)?);
+        let disk =
+            storage.metadata_disk().through(Pool::start("quorum", QUORUM_THREADS).map_err(no_threads)?);
         let executor = Executor::start("control").map_err(no_threads)?;
         let incarnation = Uuid::from_random(random::u128());
         let images = Watch::new(Image::default());
 
-        let opening = Quorum::open(Arc::clone(&config), storage.clone(), disk, incarnation, images.clone());
+        let opening =
+            Quorum::open(Arc::clone(&config), storage.clone(), disk, incarnation, images.clone(), counters);
         let (quorum, controller) = match executor.spawn(opening).await {
             Ok(opened) => opened,
             Err(error) => {

@@ -12,6 +12,7 @@ use klamm_net::{ConnectionSettings, Gate, GateLimits, Listener};
 use klamm_protocol::batch::batches;
 use klamm_protocol::messages::{BrokerRegistrationListener, CreatableTopic, CreateTopicsRequest};
 use klamm_protocol::{DirectoryId, ErrorCode, NodeId, Refusal};
+use klamm_runtime::fs::Disk;
 use klamm_runtime::net::TcpListener;
 use klamm_runtime::{block_on, time};
 use tempfile::TempDir;
@@ -51,7 +52,7 @@ async fn open(dir: &TempDir, settings: &[(&str, &str)]) -> (Storage, Result<Cont
         max_open_files: 16,
     };
     let storage = Storage::open(dirs, &Pool::start("io", 1).unwrap()).await.unwrap();
-    let control = Control::start(Arc::new(config), &storage).await;
+    let control = Control::start(Arc::new(config), &storage, Arc::default()).await;
     (storage, control)
 }
 
@@ -73,8 +74,9 @@ impl Node {
             settings: crate::settings::Settings::new(
                 Arc::clone(&control.config),
                 &control.cluster_id,
-                klamm_runtime::fs::Disk::inline(),
+                Disk::inline(),
             ),
+            counters: Arc::default(),
             cluster_id: control.cluster_id.clone(),
             controller: control.controller(),
             images: control.images(),

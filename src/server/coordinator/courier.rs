@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -149,14 +148,7 @@ impl<E: Errand> Route<E> {
         let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(Client::is_open);
         let mut client = match idle {
             Some(client) => client,
-            None => {
-                let listener = &view.config.listeners.inter_broker_name;
-                let endpoint = view.image.broker(to).and_then(|broker| broker.endpoint(listener));
-                let endpoint = endpoint
-                    .ok_or_else(|| io::Error::other(format!("it advertises no listener named {listener}")))?;
-                let client_id = format!("broker-{}-transactions", view.config.node_id);
-                Client::connect(&endpoint.host, endpoint.port, &client_id).await?
-            }
+            None => view.connect_to(to, "transactions").await?,
         };
         let response = client.call(request).await?;
         self.idle.lock().push(client);

@@ -10,8 +10,9 @@ use tracing::info;
 
 use super::listening::{Early, Listening};
 use super::{Error, Node, gates, pools};
-use crate::broker::{Applier, Broker, Fetchers, keep_house, keep_isrs, report_directories};
+use crate::broker::{Applier, Broker, Fetchers, keep_house, keep_isrs, report_directories, watch_disks};
 use crate::control::{Control, ControllerChannel, Lifecycle, Registration};
+use crate::monitoring::Stage;
 
 pub(super) async fn run(node: &Node, control: &Control, channel: ControllerChannel) -> Result<(), Error> {
     let (network, mut early) = (&node.config.network, Early::default());
@@ -45,10 +46,11 @@ pub(super) async fn run(node: &Node, control: &Control, channel: ControllerChann
         background,
         channel,
         lifecycle.clone(),
+        Arc::clone(&node.monitor.counters),
     );
     let broker = Arc::new(broker);
-    let fetchers =
-        Fetchers::new(Arc::clone(&node.config), control.images(), lifecycle.clone(), threads.clone());
+    let _lag = node.monitor.watch_broker(&broker);
+    let fetchers = Fetchers::new(&broker, control.images(), threads.clone());
     let mut role =
         Role { node, lifecycle, applier: Applier::new(Arc::clone(&broker), fetchers), broker, threads };
 
@@ -76,10 +78,11 @@ struct Role<'a> {
 impl Role<'_> {
     /// Gives the listeners, and the task that keeps their limits. `None` if the node was told to stop first.
     async fn start(&mut self, mut early: Early) -> Result<Option<(Listening, Task<()>)>, Error> {
-        let Node { config, settings, stop, descriptors, .. } = self.node;
+        let Node { config, settings, stop, descriptors, monitor, .. } = self.node;
         let Some(image) = unless_stopped(stop, self.lifecycle.caught_up()).await.transpose()? else {
             return Ok(None);
         };
+        monitor.enter(Stage::Recovering);
         self.applier.recover(image, stop).await?;
         // Clients must not be sent to the file's listeners in between. A failure comes up again below.
         if let Ok(endpoints) = early.bind(&settings.current()).await {
@@ -90,24 +93,29 @@ impl Role<'_> {
         };
         self.applier.apply(&image).await;
         let (gate, limits) = gates::for_broker(&self.broker, *descriptors).await;
+        monitor.watch_connections(&gate);
         let listening =
             Listening::start(&self.broker, self.lifecycle.clone(), self.threads.clone(), gate, early).await?;
+        monitor.enter(Stage::Running);
         info!("broker {} is ready for clients", config.node_id);
         Ok(Some((listening, limits)))
     }
 
-    /// Serves until the node is told to stop, or expelled. Clients are served while leadership is given up.
+    /// Serves until the node is told to stop, is expelled or loses its disks. Clients are served while leadership is given up.
     async fn serve(&mut self, control: &Control, mut listening: Listening) -> Result<(), Error> {
         let (left, images) = (Latch::new(), control.images());
         let leave = async {
-            let expulsion = select! {
-                expulsion = unless_stopped(&self.node.stop, self.lifecycle.expelled()) => expulsion,
+            let outcome = select! {
+                () = self.node.stop.wait() => Ok(()),
+                expulsion = self.lifecycle.expelled() => Err(expulsion.into()),
+                failure = watch_disks(&self.broker) => Err(failure),
                 never = listening.follow() => never,
             };
+            self.node.monitor.enter(Stage::Stopping);
             self.lifecycle.shut_down().await;
             drop(listening);
             left.set();
-            expulsion.map_or(Ok(()), |error| Err(error.into()))
+            outcome
         };
         let _isrs = self.threads.first().spawn(keep_isrs(Arc::clone(&self.broker)));
         let _directories = self.threads.first().spawn(report_directories(Arc::clone(&self.broker)));

@@ -1,6 +1,7 @@
 //! Why a node did not start, or did not stop cleanly.
 
 use std::io;
+use std::path::PathBuf;
 
 use crate::control::ControlError;
 
@@ -17,9 +18,15 @@ pub enum Error {
     #[error("cannot listen on {listener}: {cause}; stop what is using the address, or change `listeners`")]
     Bind { listener: String, cause: io::Error },
     #[error(
+        "cannot listen on {address}: {cause}; stop what is using the address, or change klamm.http.listener"
+    )]
+    Http { address: klamm_config::Address, cause: io::Error },
+    #[error(
         "cannot start a thread: {0}; lower num.network.threads and num.io.threads, or raise the system's limits"
     )]
     Threads(io::Error),
+    #[error("the log directory {} has failed: {cause}. {outlook}, so this node stops", path.display())]
+    Directory { path: PathBuf, cause: String, outlook: &'static str },
 }
 
 impl Error {

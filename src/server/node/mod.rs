@@ -38,6 +38,7 @@ use tracing::info;
 
 use crate::api::{ControllerApis, Dispatcher};
 use crate::control::{Control, Liveness};
+use crate::monitoring::{Monitor, Stage};
 use crate::quotas::{self, Quotas};
 use crate::settings::{Settings, load_policy};
 
@@ -52,6 +53,7 @@ struct Node {
     descriptors: Descriptors,
     storage: Storage,
     pool: Pool,
+    monitor: Monitor,
     stop: Latch,
 }
 
@@ -63,6 +65,7 @@ pub fn run(config: NodeConfig, stop: Latch) -> BoxFuture<'static, Result<(), Err
 
 async fn live(config: NodeConfig, stop: Latch) -> Result<(), Error> {
     let (config, descriptors) = (Arc::new(load_policy(config).await?), Descriptors::share_out());
+    let (monitor, _http) = Monitor::start(Arc::clone(&config)).await?;
     let id = config.node_id;
     let pool = Pool::start("io", config.network.io_threads).map_err(Error::Threads)?;
     let settings = StorageSettings {
@@ -74,10 +77,14 @@ async fn live(config: NodeConfig, stop: Latch) -> Result<(), Error> {
     let storage = Storage::open(settings, &pool).await?;
     info!("Klamm {} starts as node {id} of cluster {}", env!("CARGO_PKG_VERSION"), storage.cluster_id());
     let settings = Settings::new(Arc::clone(&config), storage.cluster_id(), Disk::new(pool.clone()));
-    let mut control = Control::start(Arc::clone(&config), &storage).await?;
-    let served = Node { config, settings, descriptors, storage: storage.clone(), pool, stop }
-        .serve(&mut control)
-        .await;
+    let reporters = monitor.watch_node(&storage, &settings);
+    let started = Control::start(Arc::clone(&config), &storage, Arc::clone(&monitor.counters)).await;
+    let mut control = started.inspect_err(|_| monitor.forget())?;
+    monitor.watch_quorum(&control);
+    let node = Node { config, settings, descriptors, storage: storage.clone(), pool, monitor, stop };
+    let served = node.serve(&mut control).await;
+    node.monitor.forget();
+    drop((node, reporters));
     let stopped = control.stop().await;
     // The locks are held until the metadata log is closed.
     drop(storage);
@@ -104,9 +111,11 @@ impl Node {
                 controller: control.controller(),
                 images: control.images(),
                 liveness: Liveness::start(control),
+                counters: Arc::clone(&self.monitor.counters),
                 quotas: Quotas::new(quotas::window(self.config.quotas.controller_window)),
             };
             let (gate, limits) = gates::for_controller(&self.settings, self.descriptors);
+            self.monitor.watch_connections(&gate);
             let service = Arc::new(Dispatcher(Arc::new(apis)));
             let threads = Threads::of("control", control.executor().clone());
             let serve = |socket: Bound| {
@@ -119,6 +128,7 @@ impl Node {
             if self.config.roles.broker {
                 return broker_role::run(self, control, channel).await;
             }
+            self.monitor.enter(Stage::Running);
             // A broker's housekeeping does this too.
             let sweep = async {
                 while time::timeout(SWEEP_INTERVAL, self.stop.wait()).await.is_err() {
@@ -140,6 +150,7 @@ impl Node {
             outcome = roles => outcome,
             never = watch_quorum => never,
         };
+        self.monitor.enter(Stage::Stopping);
         // While the listeners are open, so that the last decisions can still be committed.
         control.retire().await;
         outcome

@@ -13,7 +13,7 @@ pub use nodes::*;
 pub use security::*;
 pub use topics::*;
 
-use crate::codec::{Codec, DecodeError, Message, Reader, Writer};
+use crate::codec::{Codec, DecodeError, Message, Reader, Schema, Writer};
 
 const FRAME_VERSION: u32 = 1;
 
@@ -33,8 +33,12 @@ macro_rules! metadata_records {
         impl MetadataRecord {
             /// The name of the record's type.
             pub fn name(&self) -> &'static str {
+                self.schema().name
+            }
+
+            pub fn schema(&self) -> &'static Schema {
                 match self {
-                    $(Self::$variant(_) => $record::SCHEMA.name,)*
+                    $(Self::$variant(_) => $record::SCHEMA,)*
                 }
             }
 

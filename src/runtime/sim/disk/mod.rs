@@ -18,7 +18,7 @@ use crate::fs::{Entry, Metadata};
 
 const ROOT: Inode = 0;
 
-/// A change that a program made. A file that is open keeps the path it was opened by.
+/// A change that a program made. A file that is open keeps the name it was opened by, but follows its directory.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum DiskEvent {
     Created(PathBuf),
@@ -42,6 +42,19 @@ pub enum DiskCalls {
     WriteBacks,
     /// Of files' bytes, which are not in the page cache either, and of directories.
     Reads,
+}
+
+impl DiskEvent {
+    /// For a rename, the new one.
+    pub fn path(&self) -> &Path {
+        let (Self::Created(path)
+        | Self::Written { path, .. }
+        | Self::Truncated(path)
+        | Self::Synced(path)
+        | Self::Renamed { to: path, .. }
+        | Self::Removed(path)) = self;
+        path
+    }
 }
 
 impl DiskCalls {
@@ -143,6 +156,17 @@ impl Volume {
         Ok(children
             .map(|(name, inode)| Entry { name: name.to_owned(), is_dir: self.is_dir(inode) })
             .collect())
+    }
+
+    pub fn bytes_below(&self, directory: &Path) -> u64 {
+        self.find(directory).map_or(0, |inode| self.bytes_of(inode))
+    }
+
+    fn bytes_of(&self, inode: Inode) -> u64 {
+        match &self.inodes[inode] {
+            Some(file) => file.cached().len() as u64,
+            None => self.names.children(inode).map(|(_, child)| self.bytes_of(child)).sum(),
+        }
     }
 
     pub fn metadata(&self, path: &Path) -> io::Result<Metadata> {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use klamm_config::ReplicationConfig;
 use klamm_hooks::{observe, probe};
+use klamm_protocol::batch::batches;
 use klamm_protocol::messages::{FetchPartitionData, FetchResponse};
 use klamm_protocol::{ErrorCode, LeaderEpoch, Refusal};
 use klamm_replication::{FetcherSession, PartitionId, Position};
@@ -20,6 +21,7 @@ use tracing::{debug, warn};
 use super::{Fetching, Link, Orders};
 use crate::broker::backoff::Backoff;
 use crate::broker::partition::Standing;
+use crate::broker::throttles::Throttle;
 use crate::broker::{Commit, Partition};
 
 /// How long the other partitions wait for one whose sync is slow.
@@ -30,6 +32,8 @@ struct Followed {
     epoch: LeaderEpoch,
     turn: Turn,
     backoff: Backoff,
+    /// As of its last standing.
+    is_catching_up: bool,
 }
 
 enum Turn {
@@ -43,6 +47,7 @@ pub(super) struct Fetcher {
     link: Link,
     settings: ReplicationConfig,
     orders: Arc<Orders>,
+    throttle: Throttle,
     followed: BTreeMap<PartitionId, Followed>,
     session: FetcherSession,
     backoff: Backoff,
@@ -57,11 +62,12 @@ impl Movable for Fetcher {
 }
 
 impl Fetcher {
-    pub fn new(link: Link, settings: ReplicationConfig, orders: Arc<Orders>) -> Self {
+    pub fn new(link: Link, settings: ReplicationConfig, orders: Arc<Orders>, throttle: Throttle) -> Self {
         Self {
             link,
             settings,
             orders,
+            throttle,
             followed: BTreeMap::new(),
             session: FetcherSession::default(),
             backoff: Backoff::default(),
@@ -122,7 +128,7 @@ impl Fetcher {
             self.followed.remove(&id);
             if let Some((partition, epoch)) = order {
                 let (turn, backoff) = (Turn::Paused(Instant::ORIGIN), Backoff::default());
-                self.followed.insert(id, Followed { partition, epoch, turn, backoff });
+                self.followed.insert(id, Followed { partition, epoch, turn, backoff, is_catching_up: false });
             }
         }
         observe!(Fetching::of(self.link.lane(), self.followed.keys().copied().collect()));
@@ -131,6 +137,7 @@ impl Fetcher {
     /// The partitions to fetch now, and when the first of the others is back.
     async fn gather(&mut self) -> (BTreeMap<PartitionId, Position>, Instant) {
         let (now, mut ready, mut next_return) = (time::instant(), Vec::new(), Instant::NEVER);
+        let pause = self.throttle.pause();
         for (&id, followed) in &mut self.followed {
             if matches!(followed.turn, Turn::Paused(until) if until <= now) {
                 let standing = followed.partition.standing(followed.epoch).await;
@@ -146,6 +153,12 @@ impl Fetcher {
                 },
                 turn => turn,
             };
+            if let (Turn::Ready(_), Some(pause)) = (&followed.turn, pause)
+                && followed.is_throttled(&self.throttle)
+            {
+                probe!("replication.follower_throttled");
+                followed.turn = Turn::Paused(now + pause);
+            }
             match followed.turn {
                 Turn::Ready(position) => ready.push((id, position)),
                 Turn::Paused(until) => next_return = next_return.min(until),
@@ -169,6 +182,9 @@ impl Fetcher {
         let (Some(followed), Some(position)) = (self.followed.get_mut(&id), self.session.position(id)) else {
             return;
         };
+        if let Some(records) = reply.records.as_ref().filter(|_| followed.is_throttled(&self.throttle)) {
+            self.throttle.spend(batches(records.clone().into_bytes()).flatten().map(|it| it.size()).sum());
+        }
         let standing = match reply.error_code {
             ErrorCode::NONE => followed.partition.copy(position, reply).await,
             ErrorCode::OFFSET_OUT_OF_RANGE => match self.link.bounds(id, position.epoch).await {
@@ -185,6 +201,11 @@ impl Fetcher {
 }
 
 impl Followed {
+    fn is_throttled(&self, throttle: &Throttle) -> bool {
+        self.is_catching_up
+            && self.partition.config().throttled_followers.contains(self.partition.id().1, throttle.node())
+    }
+
     fn proceed(
         &mut self,
         standing: Result<Standing, Refusal>,
@@ -192,9 +213,10 @@ impl Followed {
         link: &Link,
         settings: &ReplicationConfig,
     ) {
+        self.is_catching_up = standing.as_ref().is_ok_and(|it| it.is_catching_up);
         self.turn = match standing {
-            Ok(Standing { position, sync: None }) => Turn::Ready(position),
-            Ok(Standing { position, sync: Some(sync) }) => Turn::Syncing(position, sync),
+            Ok(Standing { position, sync: None, .. }) => Turn::Ready(position),
+            Ok(Standing { position, sync: Some(sync), .. }) => Turn::Syncing(position, sync),
             Err(refusal) => {
                 let pause = self.backoff.next(settings.fetch_backoff);
                 if self.backoff.has_just_persisted() {

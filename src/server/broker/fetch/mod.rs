@@ -20,7 +20,8 @@ use klamm_runtime::sync::{Mutex, Notify, Watch};
 use klamm_runtime::task::{self, Task, Threads};
 use link::Link;
 
-use super::Partition;
+use super::throttles::Throttle;
+use super::{Broker, Partition};
 use crate::control::Lifecycle;
 
 /// A leader, and one of its fetchers.
@@ -81,6 +82,7 @@ pub(crate) struct Fetchers {
     images: Watch<Image>,
     lifecycle: Lifecycle,
     threads: Threads,
+    throttle: Throttle,
     /// For each leader.
     count: usize,
     lanes: BTreeMap<Lane, Assigned>,
@@ -88,18 +90,15 @@ pub(crate) struct Fetchers {
 }
 
 impl Fetchers {
-    pub fn new(
-        config: Arc<NodeConfig>,
-        images: Watch<Image>,
-        lifecycle: Lifecycle,
-        threads: Threads,
-    ) -> Self {
+    pub fn new(broker: &Broker, images: Watch<Image>, threads: Threads) -> Self {
+        let config = Arc::clone(broker.settings.file());
         Self {
             count: config.replication.fetchers,
             config,
             images,
-            lifecycle,
+            lifecycle: broker.lifecycle.clone(),
             threads,
+            throttle: broker.throttles.follower.clone(),
             lanes: BTreeMap::new(),
             placed: BTreeMap::new(),
         }
@@ -157,7 +156,12 @@ impl Fetchers {
                     (leader, share),
                 );
                 let orders = Arc::new(Orders::default());
-                let fetcher = Fetcher::new(link, self.config.replication.clone(), Arc::clone(&orders));
+                let fetcher = Fetcher::new(
+                    link,
+                    self.config.replication.clone(),
+                    Arc::clone(&orders),
+                    self.throttle.clone(),
+                );
                 Running { _task: task::spawn(self.threads.clone().host(fetcher)), orders }
             });
             running.orders.changes.lock().append(&mut assigned.unsent);

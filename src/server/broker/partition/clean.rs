@@ -121,6 +121,7 @@ impl Partition {
 
     pub(in crate::broker) async fn finish_cleaning(&self, round: &Round) {
         self.state.lock().await.log.finish_cleaning(round);
+        self.counters.cleaner_rounds.add(1);
     }
 
     pub(in crate::broker) async fn fail_cleaning(&self, generation: u64, error: Error) {

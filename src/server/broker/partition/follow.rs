@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use klamm_hooks::{mutant, observe, probe};
+use klamm_protocol::codec::Records;
 use klamm_protocol::messages::FetchPartitionData;
 use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
 use klamm_replication::{CopyRefused, Fact, Position, Realignment, is_unproven, realign, truncation_point};
@@ -20,6 +21,8 @@ pub(in crate::broker) struct Standing {
     pub position: Position,
     /// The sync that has to end before that fetch.
     pub sync: Option<Commit>,
+    /// It is outside the ISR, and not known to hold all that is committed.
+    pub is_catching_up: bool,
 }
 
 impl Partition {
@@ -39,6 +42,10 @@ impl Partition {
         unbroken(async move {
             let state = &mut *partition.state.lock().await;
             state.check_position(position)?;
+            let committed = reply.high_watermark;
+            if let Some(Records::Bytes(bytes)) = &reply.records {
+                partition.traffic.received_bytes.add(bytes.len());
+            }
             let outcome = match reply.diverging_epoch.end_offset.known() {
                 Some(leader_end) => {
                     if mutant!("diverging-reply-commits") {
@@ -57,7 +64,11 @@ impl Partition {
                 None => state.store(position, reply).await,
             };
             partition.settle(state);
-            outcome.map(|()| state.standing(position.epoch))
+            state.behind = (committed - state.log.end_offset()).max(0);
+            let is_behind = state.behind > 0;
+            outcome
+                .map(|()| state.standing(position.epoch))
+                .map(|it| Standing { is_catching_up: it.is_catching_up && is_behind, ..it })
         })
         .await
     }
@@ -113,6 +124,7 @@ impl State {
         Standing {
             position: Position { epoch, log_start, log_end, last_epoch },
             sync: self.waiters.add_writer(log_end - 1, Acks::Leader),
+            is_catching_up: !self.is_in_isr,
         }
     }
 

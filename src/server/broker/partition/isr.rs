@@ -20,7 +20,7 @@ impl Partition {
         let Role::Leader(leadership) = &mut state.role else {
             return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
         };
-        let marks = (state.log.high_watermark(), state.log.end_offset());
+        let marks = [state.log.start_offset(), state.log.high_watermark(), state.log.end_offset()];
         if let Some(trial_end) = leadership.note_fetch(fetch, marks, time::instant())? {
             // Should the follower fall silent, nothing else might let the high watermark go on.
             let partition = Arc::clone(self);

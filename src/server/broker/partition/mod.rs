@@ -1,13 +1,14 @@
 //! A hosted partition: its log and its role, behind one lock.
 //!
 //! - The lock is taken once for an operation, never together with another, and never held across a sync
-//!   or a wait for the network.
+//!   or a wait for the network. The end of a move between directories is the exception: it syncs.
 //! - Whatever changes the log or the role ends in [`Partition::settle`], which moves the high watermark,
 //!   wakes those who wait, and arranges the next sync.
 //! - Requests can be dropped at any await, and a log's operations must not be. What a request starts under
 //!   the lock therefore runs [`unbroken`].
 
 mod clean;
+mod directory;
 mod follow;
 mod isr;
 mod read;
@@ -41,7 +42,9 @@ pub(crate) use waiters::{Acks, Commit};
 use waiters::{Interest, Waiters};
 pub(crate) use write::{Receipt, Source};
 
+use super::Broker;
 use super::isr::Proposals;
+use crate::monitoring::{Counters, Traffic};
 
 /// A partition logs its disk's faults no more often than this.
 const FAULT_LOG_INTERVAL: Duration = Duration::from_secs(10);
@@ -51,12 +54,18 @@ pub(crate) struct Partition {
     /// A copy of the log's, so that a batch can be validated before the lock is taken.
     config: ArcSwap<LogConfig>,
     proposals: Arc<Proposals>,
+    counters: Arc<Counters>,
+    traffic: Arc<Traffic>,
     state: AsyncMutex<State>,
 }
 
 struct State {
     log: Log,
     role: Role,
+    /// As the metadata has it.
+    is_in_isr: bool,
+    /// The committed offsets that a follower lacked after its last fetch.
+    behind: i64,
     /// The log start and high watermark that a follower last heard of.
     leader_marks: Option<(Offset, Offset)>,
     waiters: Waiters,
@@ -77,14 +86,18 @@ enum Role {
 }
 
 impl Partition {
-    pub(super) fn new(log: Log, proposals: Arc<Proposals>) -> Arc<Self> {
+    pub(super) fn new(log: Log, broker: &Broker) -> Arc<Self> {
         Arc::new(Self {
             id: (log.topic_id(), log.partition().partition),
             config: ArcSwap::new(Arc::clone(log.config())),
-            proposals,
+            proposals: Arc::clone(&broker.proposals),
+            counters: Arc::clone(&broker.counters),
+            traffic: broker.counters.traffic_of(&log.partition().topic),
             state: AsyncMutex::new(State {
                 log,
                 role: Role::Idle,
+                is_in_isr: false,
+                behind: 0,
                 leader_marks: None,
                 waiters: Waiters::default(),
                 next_sync: None,
@@ -155,7 +168,11 @@ impl State {
     /// What to tell a client of an error from the log. The operator hears of those that are not the client's.
     fn report(&mut self, error: &klamm_log::Error) -> Refusal {
         let now = time::instant();
-        if !matches!(error, klamm_log::Error::Refused(_)) && now >= self.quiet_until {
+        self.log.note_error(error);
+        // A full disk is logged once for its directory.
+        if !matches!(error, klamm_log::Error::Refused(_) | klamm_log::Error::Full(_))
+            && now >= self.quiet_until
+        {
             self.quiet_until = now + FAULT_LOG_INTERVAL;
             error!("partition {}: {error}", self.log.partition());
         }

@@ -11,6 +11,7 @@ use klamm_runtime::sync::Notify;
 use klamm_runtime::time;
 
 use super::{Interest, Partition, Role, State, unbroken};
+use crate::monitoring::Traffic;
 
 const NO_TIMESTAMP: i64 = -1;
 
@@ -28,6 +29,8 @@ pub(crate) enum Reader {
         has_just_arrived: bool,
         /// Whether a new high watermark is worth a reply of its own, as it is when followers serve consumers.
         needs_high_watermark: bool,
+        /// The most that it gets while it is catching up, if a throttle applies to the partition.
+        ration: Option<usize>,
     },
 }
 
@@ -46,6 +49,10 @@ pub(crate) struct Read {
     pub read_replica: Option<NodeId>,
     /// Whether the reader should hear this at once, however few bytes there are.
     pub is_urgent: bool,
+    /// Whether the reader's ration has been applied.
+    pub is_rationed: bool,
+    /// Where to count `range`, if it is sent.
+    pub traffic: Arc<Traffic>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,15 +99,23 @@ impl Partition {
             let diverging = state.divergence(wanted)?;
             let mut is_urgent = diverging.is_some() || read_replica.is_some();
             let (mut range, mut available, mut aborted) = (None, 0, Vec::new());
+            let ration = state.ration_of(&reader, wanted);
             if !is_urgent {
-                let fetched = state.log.read(wanted.offset, bound, wanted.max_bytes, at_least_one).await;
+                let (max_bytes, is_held_back) =
+                    (wanted.max_bytes.min(ration.unwrap_or(usize::MAX)), ration == Some(0));
+                let fetched =
+                    state.log.read(wanted.offset, bound, max_bytes, at_least_one && !is_held_back).await;
                 Fetched { range, available, aborted } = fetched.map_err(|error| state.report(&error).code)?;
+                if is_held_back {
+                    probe!("replication.leader_throttled");
+                    available = 0;
+                }
                 if is_read_apart {
                     aborted = state.log.aborted_between(wanted.offset, state.log.high_watermark());
                     aborted.sort_by_key(|entry| entry.first_offset);
                 }
                 // Only now is it known that the follower's log is a prefix of ours.
-                if let Reader::Follower { fetch, has_just_arrived, needs_high_watermark } = reader {
+                if let Reader::Follower { fetch, has_just_arrived, needs_high_watermark, .. } = reader {
                     if has_just_arrived {
                         observe!(state.event(Fact::Fetched { claimed: wanted.current_leader_epoch, fetch }));
                         partition.note_fetch(state, fetch)?;
@@ -124,6 +139,8 @@ impl Partition {
                 diverging,
                 read_replica,
                 is_urgent,
+                is_rationed: ration.is_some(),
+                traffic: Arc::clone(&partition.traffic),
             })
         })
         .await
@@ -228,6 +245,15 @@ impl State {
             }
             (Reader::OfLeader { .. } | Reader::OfAnyReplica { .. }, _) => self.lead(epoch).map(|_| None),
         }
+    }
+
+    fn ration_of(&self, reader: &Reader, wanted: Wanted) -> Option<usize> {
+        let (Reader::Follower { fetch, ration, .. }, Role::Leader(leadership)) = (reader, &self.role) else {
+            return None;
+        };
+        ration.filter(|_| {
+            wanted.offset < self.log.high_watermark() && !leadership.depends_on(fetch.id, time::instant())
+        })
     }
 
     /// A follower that asks for a batch again may have found it corrupt, and only we can say in which file.

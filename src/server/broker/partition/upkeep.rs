@@ -25,6 +25,7 @@ impl Partition {
         let state = &mut *self.state.lock().await;
         let (epoch, leads, now) = (decided.leader_epoch, decided.leader == Some(node), time::instant());
         state.roll.call(decided, now);
+        state.is_in_isr = decided.isr.contains(&node);
         let assignment = || Assignment {
             replicas: decided.replicas.clone(),
             isr: decided.isr.clone(),
@@ -90,18 +91,16 @@ impl Partition {
 
     pub(in crate::broker) async fn delete(&self, storage: &Storage) {
         let state = &mut *self.state.lock().await;
-        state.change_role(Role::Idle);
-        state.next_sync = None;
+        state.retire();
         if let Err(error) = storage.delete(&mut state.log).await {
             state.report(&error);
         }
     }
 
-    /// The one sync under the lock: nobody is served any more.
+    /// It syncs under the lock, as nobody is served any more.
     pub(in crate::broker) async fn close(&self) {
         let state = &mut *self.state.lock().await;
-        state.change_role(Role::Idle);
-        state.next_sync = None;
+        state.retire();
         if let Err(error) = state.log.close().await {
             state.report(&error);
         }
@@ -109,8 +108,13 @@ impl Partition {
 }
 
 impl State {
+    pub(super) fn retire(&mut self) {
+        self.change_role(Role::Idle);
+        self.next_sync = None;
+    }
+
     fn change_role(&mut self, role: Role) {
-        (self.role, self.leader_marks) = (role, None);
+        (self.role, self.leader_marks, self.behind) = (role, None, 0);
         self.waiters.dismiss(ErrorCode::NOT_LEADER_OR_FOLLOWER);
     }
 }

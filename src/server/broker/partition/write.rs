@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use klamm_config::LogConfig;
 use klamm_hooks::{observe, probe};
-use klamm_log::{Appended, Origin};
+use klamm_log::{Appended, Flush, Origin};
 use klamm_metadata::Image;
 use klamm_protocol::batch::{Rules, ValidBatch};
 use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
 use klamm_replication::Fact;
-use klamm_runtime::sync::Notify;
+use klamm_runtime::sync::{AsyncMutexGuard, Notify};
 use klamm_runtime::task;
 use klamm_runtime::time::{self, Now};
 
@@ -72,10 +72,13 @@ impl Partition {
                 Source::Coordinator => Origin::Coordinator,
                 Source::Marker { bumps_epoch } => Origin::Marker { bumps_epoch },
             };
+            let (bytes, records) = (batch.size(), batch.header().record_count.unsigned_abs());
             let outcome = state.log.append_from(origin, batch, epoch, now).await;
             if let Ok(Appended { base_offset: base, duplicate: false, .. }) = outcome {
                 observe!(state.event(Fact::Appended { epoch, base, end: state.log.end_offset() }));
                 state.waiters.wake(Interest::Appends);
+                partition.traffic.produced_bytes.add(bytes);
+                partition.traffic.produced_records.add(records as usize);
             }
             partition.settle(state);
             let appended = outcome.map_err(|error| state.report(&error))?;
@@ -133,9 +136,20 @@ impl Partition {
     async fn sync(self: Arc<Self>) {
         let mut state = self.state.lock().await;
         state.next_sync = None;
-        if let Some(flush) = state.log.begin_flush(time::instant()) {
+        let flush = state.log.begin_flush(time::instant());
+        self.run_flush(state, flush).await;
+    }
+
+    pub(super) async fn run_flush<'a>(
+        self: &'a Arc<Self>,
+        mut state: AsyncMutexGuard<'a, State>,
+        flush: Option<Flush>,
+    ) {
+        if let Some(flush) = flush {
             drop(state);
+            let began = time::instant();
             let flushed = flush.run().await;
+            self.counters.flushes.record(time::instant() - began);
             state = self.state.lock().await;
             if let Err(error) = state.log.finish_flush(flushed) {
                 probe!("broker.sync_failed_under_writers");

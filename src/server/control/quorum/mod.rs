@@ -35,6 +35,7 @@ use self::upkeep::Upkeep;
 use super::controller::{Active, Candidacy, Job, MAX_QUEUED};
 use super::store::{MetadataLog, Snapshots, Survey};
 use super::{ControlError, ControllerHandle, Leadership, registration};
+use crate::monitoring::Counters;
 
 /// Requests and outcomes that wait for the driver. When it is full their senders wait.
 const MAX_INPUTS: usize = 1024;
@@ -77,6 +78,7 @@ impl Quorum {
         disk: Disk,
         incarnation: Uuid,
         images: Watch<Image>,
+        counters: Arc<Counters>,
     ) -> Result<(Self, ControllerHandle), ControlError> {
         let settings = settings(&config, &storage);
         let (on_disk, dir, local) = (disk.clone(), storage.metadata_dir().to_owned(), settings.local.key);
@@ -109,6 +111,7 @@ impl Quorum {
                 config: Arc::clone(&config),
                 identity: Identity { cluster_id, local_broker },
                 bootstrap,
+                counters,
             },
             active: None,
             leadership: handle.leadership(),

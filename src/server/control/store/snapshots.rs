@@ -59,9 +59,9 @@ impl Snapshots {
         state: Replayed,
         quorum: Vec<ControlRecord>,
     ) -> impl Future<Output = io::Result<SnapshotFile>> + Send + 'static {
-        let path = snapshot_path(&self.folder, state.end);
+        let (path, disk) = (snapshot_path(&self.folder, state.end), self.disk.clone());
         async move {
-            let disk = Disk::new(Pool::start("snapshot", 1)?);
+            let disk = disk.through(Pool::start("snapshot", 1)?);
             let on_disk = disk.clone();
             let write = async move {
                 let file = on_disk.create(&part(&path)).await?;
