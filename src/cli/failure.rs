@@ -7,6 +7,8 @@ use std::process::ExitCode;
 use klamm_config::ConfigError;
 use klamm_server::storage::FormatError;
 
+use crate::output::safe;
+
 pub struct Failure {
     code: u8,
     message: String,
@@ -22,9 +24,26 @@ impl Failure {
         Self { code: 1, message: message.to_string() }
     }
 
+    /// A reader such as `head` has seen all that it wants, which ends a command and is no failure.
+    pub fn of_output(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self { code: 0, message: String::new() },
+            _ => Self::failed(format!("cannot write to standard output: {error}")),
+        }
+    }
+
+    /// Puts the message in the log, for a reader that takes nothing else.
+    pub fn logged(mut self) -> Self {
+        tracing::error!("{}", std::mem::take(&mut self.message));
+        self
+    }
+
     pub fn report(self) -> ExitCode {
-        // If standard error is gone, the code is all that we can give.
-        let _ = writeln!(io::stderr(), "error: {}", self.message.replace('\n', "\n       "));
+        if !self.message.is_empty() {
+            let lines = Vec::from_iter(self.message.lines().map(safe));
+            // If standard error is gone, the code is all that we can give.
+            let _ = writeln!(io::stderr(), "error: {}", lines.join("\n       "));
+        }
         ExitCode::from(self.code)
     }
 }

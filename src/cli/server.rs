@@ -11,7 +11,8 @@ use klamm_server::storage;
 use tracing::Level;
 
 use crate::failure::Failure;
-use crate::{output, settings};
+use crate::output::{self, LogFormat};
+use crate::settings;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,14 +36,23 @@ pub struct Server {
     /// The least severe messages to log: error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: Level,
+
+    /// With json, each line of the log is an object
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
 }
 
 impl Server {
     pub async fn run(self) -> Result<(), Failure> {
+        let outcome = self.serve().await;
+        if self.log_format == LogFormat::Json { outcome.map_err(Failure::logged) } else { outcome }
+    }
+
+    async fn serve(&self) -> Result<(), Failure> {
         // First, so that a signal at any later moment is a clean stop.
         let termination = process::termination()
             .map_err(|error| Failure::failed(format!("cannot handle signals: {error}")))?;
-        output::start_logging(self.log_level);
+        output::start_logging(self.log_level, self.log_format);
         let config = NodeConfig::new(settings::of_node(self.file.as_deref(), &self.overrides).await?)?;
         for warning in config.warnings() {
             tracing::warn!("{warning}");

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use bytes::Bytes;
 use klamm_config::StaticConfig;
 use klamm_runtime::fs::Disk;
 use klamm_server::resolve_variables;
@@ -12,22 +13,27 @@ use crate::failure::Failure;
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 async fn read(path: &Path) -> Result<StaticConfig, Failure> {
+    Ok(StaticConfig::parse(&path.display().to_string(), &read_bytes(path).await?)?)
+}
+
+/// The contents of a properties file.
+pub async fn read_bytes(path: &Path) -> Result<Bytes, Failure> {
     let (disk, name) = (Disk::inline(), path.display().to_string());
     let metadata = disk.metadata(path).await.map_err(Failure::usage)?;
     if metadata.is_dir {
-        return Err(Failure::usage(format!("{name} is a directory; name the server.properties file itself")));
+        return Err(Failure::usage(format!("{name} is a directory; name the properties file itself")));
     } else if metadata.len > MAX_FILE_BYTES {
         return Err(Failure::usage(format!(
             "{name} is over {} MiB, so it is no settings file",
             MAX_FILE_BYTES >> 20
         )));
     }
-    Ok(StaticConfig::parse(&name, &disk.read(path).await.map_err(Failure::usage)?)?)
+    disk.read(path).await.map_err(Failure::usage)
 }
 
 /// What a node runs with: its file, or else the built-in settings, under the `--override`s.
 pub async fn of_node(file: Option<&Path>, arguments: &[String]) -> Result<StaticConfig, Failure> {
-    let overrides = overrides(arguments)?;
+    let overrides = pairs("--override", arguments)?;
     let Some(path) = file else {
         return Ok(resolve_variables(StaticConfig::from_iter(overrides)).await?.for_single_node());
     };
@@ -37,12 +43,10 @@ pub async fn of_node(file: Option<&Path>, arguments: &[String]) -> Result<Static
 }
 
 /// Splits each `key=value`. This is not left to clap, whose errors would quote a password.
-fn overrides(arguments: &[String]) -> Result<Vec<(&str, &str)>, Failure> {
+pub fn pairs<'a>(what: &str, arguments: &'a [String]) -> Result<Vec<(&'a str, &'a str)>, Failure> {
     let pairs = arguments.iter().zip(1..).map(|(argument, position)| {
         let pair = argument.split_once('=').filter(|(key, _)| !key.trim().is_empty());
-        pair.ok_or_else(|| {
-            Failure::usage(format!("--override number {position} is not of the form KEY=VALUE"))
-        })
+        pair.ok_or_else(|| Failure::usage(format!("{what} number {position} is not of the form KEY=VALUE")))
     });
     pairs.collect()
 }
