@@ -3,14 +3,16 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::rc::Rc;
 
+use klamm_protocol::records::metadata::MetadataRecord;
 use klamm_protocol::{LeaderEpoch, TopicId, TopicPartition};
 use klamm_replication::{CopyRefused, Fact};
 use klamm_runtime::sim::{self, DiskEvent, Host, Rng, ThreadBlocked};
-use klamm_server::MetadataRecovered;
+use klamm_server::{DirectoryFailed, MetadataRecovered};
 
-use crate::audit::METADATA_TOPIC;
+use crate::audit::{METADATA_TOPIC, is_copy, is_set_aside};
 use crate::cluster::{Node, Phase};
 use crate::ghost::{LogId, Role, Verdict, require};
 use crate::oversight::Cue;
@@ -23,7 +25,8 @@ use crate::trace;
 const BUGGIFY_ODDS: u32 = 4;
 /// These are visited seldom, or matter only together with a rare act of a client, so each has odds of its own:
 /// for a run, and for a visit.
-const EAGER_SITES: [(&str, (u32, u32)); 3] = [
+const EAGER_SITES: [(&str, (u32, u32)); 4] = [
+    ("broker.slow_before_switch", (2, 1)),
     ("txn.epoch_near_overflow", (2, 2)),
     ("txn.slow_after_verification", (1, 2)),
     ("txn.completion_reported_again", (2, 2)),
@@ -82,12 +85,25 @@ impl klamm_hooks::Listener for Hooks {
     }
 }
 
+fn is_in_copy(path: &Path) -> bool {
+    path.parent().is_some_and(is_copy)
+}
+
+/// One of the last changes of a move between directories.
+fn is_switch(event: &DiskEvent) -> bool {
+    match event {
+        DiskEvent::Renamed { from, to } => is_copy(from) || is_in_copy(to) || is_set_aside(to),
+        DiskEvent::Synced(path) => is_copy(path),
+        _ => false,
+    }
+}
+
 fn metadata_log() -> LogId {
     LogId { partition: TopicPartition::new(METADATA_TOPIC, 0), topic_id: TopicId::METADATA }
 }
 
 impl Simulation {
-    fn state_changed(&self, node: &Node, event: &dyn klamm_hooks::Event) -> Verdict {
+    fn state_changed(self: &Rc<Self>, node: &Node, event: &dyn klamm_hooks::Event) -> Verdict {
         let any: &dyn Any = event;
         sim::record(any.type_id());
         self.oversight.borrow_mut().observe(node.id(), event)?;
@@ -109,6 +125,8 @@ impl Simulation {
         } else if let Some(event) = any.downcast_ref() {
             self.quorum_changed(node, event);
             Ok(())
+        } else if any.is::<DirectoryFailed>() {
+            self.directory_failed(node)
         } else if any.is::<MetadataRecovered>() {
             self.audit_if_just_recovered(node, &metadata_log())?;
             self.ghost().log(&metadata_log()).replica(node.id()).role =
@@ -121,10 +139,22 @@ impl Simulation {
 
     fn follow_settings(&self, node: &Node, event: &dyn klamm_hooks::Event) -> Verdict {
         let mut configs = self.configs.borrow_mut();
-        for (last, records) in self.oversight.borrow_mut().take_committed() {
+        let committed = self.oversight.borrow_mut().take_committed();
+        for (last, records) in committed {
             configs.committed(last, &records)?;
+            self.follow_moves(&records);
         }
         configs.observe(node.id(), event, &mut self.ghost())
+    }
+
+    fn follow_moves(&self, records: &[MetadataRecord]) {
+        let moves = |record: &MetadataRecord| matches!(record, MetadataRecord::PartitionChange(it) if it.replicas.is_some() || it.adding_replicas.is_some());
+        if records.iter().any(moves) {
+            for ((topic_id, _), partition) in self.oversight.borrow().partitions() {
+                let log = LogId { partition: partition.name.clone(), topic_id };
+                self.ghost().log(&log).set_members(partition.origin());
+            }
+        }
     }
 
     fn pass_on_findings(&self) {
@@ -191,7 +221,7 @@ impl Simulation {
         match event {
             DiskEvent::Written { path, position, bytes } => {
                 trace::detail(format_args!("disk: Written({path:?}, {} bytes at {position})", bytes.len()));
-                if path.extension().is_some_and(|extension| extension == "log") {
+                if path.extension().is_some_and(|extension| extension == "log") && !is_in_copy(path) {
                     self.cues.signal(Danger::Unsynced, node.id());
                     if self.nodes.iter().any(Node::was_ever_rotten) {
                         node.check_stored(path, bytes)?;
@@ -212,6 +242,9 @@ impl Simulation {
                 .any(|path| path.extension().is_some_and(|it| it == "swap" || it == "deleted"))
         {
             self.cues.signal(Danger::Swapping, node.id());
+        }
+        if is_switch(event) {
+            self.cues.signal(Danger::Switching, node.id());
         }
         match self.phase(node) {
             Phase::Starting => self.cues.signal(Danger::Recovery, node.id()),

@@ -9,6 +9,7 @@ use klamm_protocol::{Offset, TopicId, TopicPartition};
 use klamm_runtime::sim::Host;
 
 use super::compaction::swapped;
+use super::moves::{is_copy, is_set_aside, live_name};
 use crate::ghost::LogId;
 
 pub const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
@@ -33,7 +34,12 @@ pub struct Segment {
 impl Folder {
     /// `None` for a folder that is being made or has been set aside, and for anything else.
     pub fn at(host: Host, path: &Path) -> Option<Self> {
-        let (topic, index) = path.file_name()?.to_str()?.rsplit_once('-')?;
+        if is_copy(path) || is_set_aside(path) { None } else { Self::named(host, path) }
+    }
+
+    /// Whether it is in use or not.
+    pub(super) fn named(host: Host, path: &Path) -> Option<Self> {
+        let (topic, index) = live_name(path)?.rsplit_once('-')?;
         let partition = TopicPartition::new(topic, index.parse().ok()?);
         let topic_id = match topic {
             METADATA_TOPIC => TopicId::METADATA,

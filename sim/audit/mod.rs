@@ -5,6 +5,7 @@
 mod compaction;
 mod derived;
 mod folder;
+mod moves;
 #[cfg(test)]
 mod tests;
 mod transactions;
@@ -19,6 +20,7 @@ pub use folder::{Folder, METADATA_TOPIC};
 use folder::{RECOVERY_POINTS, Segment, checkpoint, offset_in};
 use klamm_protocol::{LeaderEpoch, NodeId, Offset};
 use klamm_runtime::sim::{DiskEvent, Host};
+pub use moves::{in_any_directory, is_copy, is_set_aside, live_name};
 
 use crate::ghost::{Entries, Ghost, Held, History, LogId, Place, Verdict, Violation, require};
 use crate::plan::NodeSpec;
@@ -40,7 +42,18 @@ impl Audit<'_> {
         self.ghost.borrow_mut().clock_reads(self.host.wall_ms());
         match event {
             DiskEvent::Written { path, position, bytes } => self.written(path, *position, bytes),
-            DiskEvent::Created(path) => self.appeared(path),
+            DiskEvent::Created(path) => {
+                self.folder_made(path);
+                self.appeared(path)
+            }
+            DiskEvent::Renamed { from, to } if is_set_aside(to) && !is_copy(from) => {
+                self.set_aside(to);
+                Ok(())
+            }
+            DiskEvent::Renamed { from, to } if is_copy(from) => {
+                self.promoted(to);
+                Ok(())
+            }
             DiskEvent::Renamed { to, .. } if is_swap(to) => {
                 let folder = to.parent().and_then(|path| Folder::at(self.host, path));
                 folder.map_or(Ok(()), |folder| self.swap_begun(&folder))
@@ -72,7 +85,17 @@ impl Audit<'_> {
         );
         for (at, batch) in Segment::parse(segment, bytes, 0).batches {
             let place = Place { segment, end: position + at + batch.size() };
-            self.ghost.borrow_mut().stored(&folder.log, self.spec.id, batch, place)?;
+            let ghost = &mut *self.ghost.borrow_mut();
+            // A write that has found the disk full is made again, whole.
+            let known = ghost
+                .log(&folder.log)
+                .replica(self.spec.id)
+                .held()
+                .onwards(batch.header().base_offset)
+                .first();
+            if !known.is_some_and(|held| held.place == place && held.batch == batch) {
+                ghost.stored(&folder.log, self.spec.id, batch, place)?;
+            }
         }
         Ok(())
     }
@@ -149,6 +172,10 @@ impl Audit<'_> {
             let (claimed, mut ghost) = (folder.recovery_point(), self.ghost.borrow_mut());
             let history = ghost.log(&folder.log);
             let (deletable, replica) = (history.deletable_below(), history.replica(self.spec.id));
+            // If it loses its new name it has the old one, under which a start finds it too.
+            if replica.was_moved && !self.host.is_name_durable(&folder.path) {
+                continue;
+            }
             // The ghost mostly knows, which spares reading the files.
             let known = if replica.is_in_doubt() { &[] } else { replica.on_disk().onwards(deletable) };
             if claimed <= synced_end(&folder, known).max(deletable) {
@@ -196,7 +223,8 @@ impl Audit<'_> {
     /// Checks the claims that the next recovery will trust, and tells the ghost what is safe.
     pub fn before_power_loss(&self) -> Verdict {
         self.spec.log_dirs.iter().try_for_each(|directory| self.check_recovery_points(directory))?;
-        let folders = self.folders();
+        let mut folders = self.folders();
+        folders.extend(self.complete_copies());
         self.ghost.borrow_mut().power_fails(self.spec.id, |log, replica| {
             match folders.iter().find(|folder| folder.log == *log) {
                 Some(folder) => synced_end(folder, replica.on_disk()),
@@ -208,6 +236,8 @@ impl Audit<'_> {
 
     /// A log is taking its first role since the node started, so it is as its recovery left it.
     pub fn after_recovery(&self, log: &LogId) -> Verdict {
+        // A power loss can bring back a folder that was set aside.
+        self.ghost.borrow_mut().log(log).replica(self.spec.id).is_set_aside = false;
         self.check_log(log, false)
     }
 
@@ -324,10 +354,10 @@ fn check_folder(
     let trusted_below = if is_closed { end } else { folder.recovery_point().min(end - 1) };
     for segment in segments.iter().filter(|segment| segment.end() > start && segment.end() <= trusted_below) {
         let index = |extension| folder.read(segment.base, extension).unwrap_or_default();
-        if !garbled.contains(&folder.file(segment.base, "index")) {
+        if !garbled.contains(&in_any_directory(&folder.file(segment.base, "index"))) {
             derived::check_offset_index(name, segment, index("index"))?;
         }
-        if !garbled.contains(&folder.file(segment.base, "timeindex")) {
+        if !garbled.contains(&in_any_directory(&folder.file(segment.base, "timeindex"))) {
             derived::check_time_index(name, segment, index("timeindex"))?;
             transactions.check_index(name, segment.base, start, index("txnindex"))?;
         }

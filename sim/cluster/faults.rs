@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use klamm_protocol::NodeId;
-use klamm_runtime::sim::{self, Blockage, DiskCalls, Obstacle};
+use klamm_runtime::sim::{self, Blockage, Obstacle};
 use klamm_runtime::sync::Latch;
 use klamm_runtime::task::Task;
 use klamm_runtime::{select, time};
@@ -152,20 +152,9 @@ impl Simulation {
                     node.host.stall_writes(span);
                 }
             }
-            Action::FailDisk { calls, count } => {
-                trace::count_fault("spells of disk errors", 1);
-                node.host.fail_disk(calls, count);
-                node.set_sick(true);
-                let failure = node.failures.join();
-                term.lapse().await?;
-                drop(failure);
-                node.host.fail_disk(calls, 0);
-                // A read that has failed has changed nothing, so the node has to get over it by itself.
-                if calls != DiskCalls::Reads {
-                    node.tell_to_stop();
-                    return self.hold_down(node, async { Ok(()) }).await;
-                }
-            }
+            Action::FailDisk { calls, count } => self.fail_disk(node, calls, count, term).await?,
+            Action::BreakDisk { nth } => self.break_disk(node, nth, term).await?,
+            Action::FillDisk { nth, left } => self.fill_disk(node, nth, left, term).await?,
             _ if !self.admit_request(action) => {}
             Action::WriteBack => node.host.write_back(),
             Action::RemoveDerivedFiles { .. } | Action::RemovePartition { .. } | Action::GarbleIndexes
@@ -186,6 +175,7 @@ impl Simulation {
             | Action::AddVoter
             | Action::RemoveVoter
             | Action::SetFeature { .. }
+            | Action::Move { .. }
             | Action::Alter(_) => {
                 return select! {
                     () = term.end.wait() => Ok(()),

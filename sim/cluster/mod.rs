@@ -3,6 +3,7 @@
 //! A node is started whenever its process has ended and no fault holds it down.
 
 mod count;
+mod disks;
 mod faults;
 mod operator;
 mod replacement;
@@ -57,7 +58,7 @@ pub struct Node {
     pub was_ever_sick: Cell<bool>,
     /// A request to unregister it has been sent, and can take effect at any time.
     pub may_be_expelled: Cell<bool>,
-    /// The indexes that a fault has garbled, or whose segment it has.
+    /// The indexes that a fault has garbled, or whose segment it has, each as `TOPIC-P/NAME`.
     garbled: RefCell<BTreeSet<PathBuf>>,
     /// The batch that is rotten on it now, and the offsets of all that ever were.
     rot: RefCell<Option<Rot>>,

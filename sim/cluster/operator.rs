@@ -29,6 +29,9 @@ impl Node {
         let (done, outcome) = oneshot::channel();
         self.is_serviced.set(true);
         self.host.fail_disk(DiskCalls::Changes, 0);
+        for directory in &self.spec.log_dirs {
+            self.host.set_broken(directory, false);
+        }
         self.host.power_on();
         self.host.start(async move { drop(done.send(command.await.map_err(|error| error.to_string()))) });
         let outcome = outcome.await.expect("no fault strikes an operator");
@@ -110,7 +113,8 @@ impl Simulation {
             return Ok(());
         };
         trace::count_fault("partitions' folders removed", 1);
-        node.remove(vec![(path, true)]).await?;
+        let copies = self.audit(node).complete_copies().into_iter().filter(|copy| copy.log == doomed);
+        node.remove(copies.map(|copy| (copy.path, true)).chain([(path, true)]).collect()).await?;
         self.ghost().wiped(node.id(), |log| *log != doomed);
         self.oversight.borrow_mut().wiped(node.id());
         Ok(())
@@ -122,7 +126,9 @@ impl Simulation {
         let indexes = files.filter(|path| path.extension().is_some_and(|extension| extension == "index"));
         let indexes: Vec<_> = indexes.filter_map(garble).collect();
         trace::count_fault("indexes garbled", indexes.len());
-        node.garbled.borrow_mut().extend(indexes.iter().map(|(_, path)| path.clone()));
+        node.garbled
+            .borrow_mut()
+            .extend(indexes.iter().map(|(_, path)| crate::audit::in_any_directory(path)));
         node.service(async move {
             for (bytes, path) in indexes {
                 let file = Disk::inline().open(&path).await?;

@@ -116,7 +116,9 @@ impl Simulation {
         trace::excuse_errors(node.host, true);
         self.ghost().log(&folder.log).lapses.note_rot(offset);
         node.rotted.borrow_mut().insert(offset);
-        node.garbled.borrow_mut().insert(segment.with_extension("timeindex"));
+        node.garbled
+            .borrow_mut()
+            .insert(crate::audit::in_any_directory(&segment.with_extension("timeindex")));
         let (log, (is_to_be_verified, is_named, refusals)) = (folder.log, Default::default());
         let rot =
             Rot { log, segment: segment.clone(), position, offset, is_to_be_verified, is_named, refusals };

@@ -43,7 +43,7 @@ impl Configs {
             Fact::Copied { base, end, .. } => check_segments(&window(), &log(), (base, end), false, ghost),
             Fact::Committed { ref isr, .. } => {
                 let replicas = self.replicas.get(&(event.topic_id, event.partition.partition));
-                if replicas == Some(&isr.len()) {
+                if replicas.is_some_and(|&fewest| isr.len() >= fewest) {
                     Ok(())
                 } else {
                     check_min_isr(&window(), &log(), isr.len())

@@ -24,6 +24,12 @@ pub const CONNECTION_RATE: &str = "max.connection.creation.rate";
 pub const CLEANER_THREADS: &str = "log.cleaner.threads";
 pub const CLEANER_MAP_BYTES: &str = "log.cleaner.dedupe.buffer.size";
 
+pub const THROTTLE_RATES: [&str; 3] = [
+    "leader.replication.throttled.rate",
+    "follower.replication.throttled.rate",
+    "replica.alter.log.dirs.io.max.bytes.per.second",
+];
+
 pub const PRODUCER_RATE: &str = "producer_byte_rate";
 pub const CONSUMER_RATE: &str = "consumer_byte_rate";
 
@@ -81,7 +87,10 @@ pub static TOPIC_KEYS: [Key; 12] = [
     key(THROTTLED_REPLICAS, &[], "", Kind::Pairs),
 ];
 
-pub static NODE_KEYS: [Key; 8] = [
+pub static NODE_KEYS: [Key; 11] = [
+    Key { name: THROTTLE_RATES[0], inherits: &[], default: None, kind: Kind::AtLeast(0) },
+    Key { name: THROTTLE_RATES[1], inherits: &[], default: None, kind: Kind::AtLeast(0) },
+    Key { name: THROTTLE_RATES[2], inherits: &[], default: None, kind: Kind::AtLeast(0) },
     key(CONNECTION_RATE, &[], "2147483647", Kind::AtLeast(0)),
     key(NETWORK_THREADS, &[], "3", Kind::AtLeast(1)),
     key(IO_THREADS, &[], "8", Kind::AtLeast(1)),

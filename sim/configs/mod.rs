@@ -34,7 +34,7 @@ pub struct Configs {
     /// Each state that the log has had, with the offset from which it holds.
     states: Vec<(Offset, Stored)>,
     nodes: BTreeMap<NodeId, Node>,
-    /// How many each partition has.
+    /// The fewest that each partition has had.
     replicas: BTreeMap<PartitionId, usize>,
 }
 
@@ -68,13 +68,16 @@ impl Configs {
 
     /// These records take effect together, with the batch that ends at the offset `last`.
     pub fn committed(&mut self, last: Offset, records: &[MetadataRecord]) -> Verdict {
-        self.replicas.extend(records.iter().filter_map(|record| match record {
+        let counts = records.iter().filter_map(|record| match record {
             MetadataRecord::Partition(it) => Some(((it.topic_id, it.partition_id), it.replicas.len())),
             MetadataRecord::PartitionChange(it) => {
                 Some(((it.topic_id, it.partition_id), it.replicas.as_ref()?.len()))
             }
             _ => None,
-        }));
+        });
+        for (id, count) in counts {
+            self.replicas.entry(id).and_modify(|fewest| *fewest = count.min(*fewest)).or_insert(count);
+        }
         if self.orders.committed(records)? {
             self.states.push((last, self.orders.stored().clone()));
         }

@@ -67,6 +67,7 @@ impl Simulation {
             .await?;
         for node in &self.nodes {
             self.await_compaction(node).await?;
+            self.eventually(|| self.check_moves_finished(node)).await?;
             self.await_deletions(node).await?;
             self.eventually(|| self.check_idle(node)).await?;
         }

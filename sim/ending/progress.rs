@@ -12,6 +12,7 @@ use super::Outcasts;
 use crate::cluster::{Node, Phase};
 use crate::ghost::{LogId, Verdict, Violation, require};
 use crate::oversight::{NodeSet, Partition};
+use crate::plan::{Action, Shift};
 use crate::simulation::Simulation;
 use crate::workload;
 
@@ -25,15 +26,19 @@ impl Simulation {
             return self.eventually(|| self.check_controller(&NodeSet::new(), since)).await;
         }
         // With no writes of the checker's own, which could help a stuck replica along.
-        self.eventually(|| {
+        let check = || {
             self.check_controller(out, since)?;
             self.check_brokers(out)?;
             self.oversight
                 .borrow()
                 .partitions()
                 .try_for_each(|(_, partition)| check_partition(partition, out))
-        })
-        .await?;
+        };
+        self.eventually(check).await?;
+        if let Some((leader, action)) = self.move_past(out) {
+            workload::administer(self, leader, &action).await?;
+            self.eventually(check).await?;
+        }
         self.check_outcasts_keep_their_epochs(out).await?;
         let name = if out.is_empty() { "final-writer" } else { "core-writer" };
         self.insist("L2", name, async |client| {
@@ -43,6 +48,29 @@ impl Simulation {
             Ok(())
         })
         .await
+    }
+
+    /// In a run with moves, one more: of a partition that keeps a replica among the outcasts, to a broker of the core.
+    fn move_past(&self, outcasts: &NodeSet) -> Option<(&Node, Action)> {
+        self.plan.steps.iter().find(|step| matches!(step.fault.action, Action::Move { .. }))?;
+        self.oversight.borrow().partitions().find_map(|(_, Partition { name, leader, replicas, .. })| {
+            replicas.iter().find(|id| outcasts.contains(id))?;
+            let mut spares = self.plan.cluster.brokers().filter(|broker| !replicas.contains(&broker.id));
+            let nth = spares.position(|broker| !outcasts.contains(&broker.id))?;
+            Some((
+                self.node((*leader)?)?,
+                Action::Move { partition: name.clone(), how: Shift::HandOver, nth },
+            ))
+        })
+    }
+
+    /// L4 for the folders of one node.
+    pub(super) fn check_moves_finished(&self, node: &Node) -> Verdict {
+        let oversight = self.oversight.borrow();
+        self.audit(node).moves_finished(|folder| {
+            let id = (folder.log.topic_id, folder.log.partition.partition);
+            oversight.partitions().any(|(other, it)| other == id && it.replicas.contains(&node.id()))
+        })
     }
 
     /// L1: a controller is elected and stays, and one that is cut off resigns.
@@ -173,5 +201,5 @@ fn check_partition(partition: &Partition, outcasts: &NodeSet) -> Verdict {
         return Ok(());
     }
     require!("L3", *isr == core, "the ISR of {name} stays {isr:?}, although {core:?} are up");
-    Ok(())
+    partition.check_move_has_ended()
 }

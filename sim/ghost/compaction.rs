@@ -97,6 +97,8 @@ pub struct Compaction {
     by_producer: BTreeMap<ProducerId, Vec<Rc<Entry>>>,
     /// The furthest that each replica has ever reached.
     reached: BTreeMap<NodeId, Offset>,
+    /// Once the replicas have changed, those that are not still being added. No other is waited for.
+    members: Option<Vec<NodeId>>,
     /// Of the batches that a replica does not have whole.
     remains: BTreeMap<(NodeId, Name), Remains>,
     /// The furthest that any node's wall clock has got.
@@ -151,7 +153,9 @@ impl Compaction {
         if self.digest(entry).horizon.is_none_or(|horizon| horizon > self.wall_ms) {
             return Some("it has not outlived a delete horizon".to_owned());
         }
-        let (behind, _) = self.reached.iter().find(|&(_, &reached)| reached < entry.end())?;
+        let is_member = |node| self.members.as_ref().is_none_or(|members| members.contains(node));
+        let (behind, _) =
+            self.reached.iter().find(|&(node, &reached)| is_member(node) && reached < entry.end())?;
         Some(format!("node {behind} has never had it"))
     }
 
@@ -199,6 +203,10 @@ fn transaction_before(held: &[Held], producer: ProducerId) -> impl Iterator<Item
 impl History {
     pub fn may_be_compacted(&self) -> bool {
         self.compaction.is_some()
+    }
+
+    pub fn set_members(&mut self, members: Vec<NodeId>) {
+        self.compaction.iter_mut().for_each(|compaction| compaction.members = Some(members.clone()));
     }
 
     /// Whether a cleaner may have gone by records that have since been lost. A replay of the log as it was written

@@ -180,6 +180,13 @@ impl Ghost {
         }
     }
 
+    /// A node makes a folder for a partition, in place of any that it has given up.
+    pub fn begins_again(&mut self, node: NodeId, partition: &TopicPartition) {
+        for (_, log) in self.logs.iter_mut().filter(|(id, _)| id.partition == *partition) {
+            log.replicas.retain(|&id, replica| id != node || !replica.is_set_aside);
+        }
+    }
+
     /// A replica tells of its role or its high watermark.
     pub fn hear(&mut self, node: NodeId, log: &LogId, fact: &klamm_replication::Fact) -> Verdict {
         let (before, now) = (self.now(), self.now());

@@ -57,6 +57,10 @@ pub struct Replica {
     in_doubt_from: Option<Offset>,
     /// The node has removed the segments below this.
     removed_below: Offset,
+    /// The node has given its folder up. What it held counts until it makes another.
+    pub is_set_aside: bool,
+    /// Its folder has been a copy in the making, under another name.
+    pub was_moved: bool,
     /// The role and the high watermark that the present process has shown.
     pub role: Option<Role>,
     pub(super) high_watermark: Offset,
@@ -83,6 +87,11 @@ impl Replica {
 
     pub fn end(&self) -> Offset {
         self.end
+    }
+
+    pub fn set_aside(&mut self) {
+        (self.is_set_aside, self.role, self.high_watermark) = (true, None, Offset(0));
+        (self.vouched_end, self.promised_start) = Default::default();
     }
 
     pub fn is_in_doubt(&self) -> bool {

@@ -8,6 +8,7 @@ impl Ghost {
     /// D4: a node moves a log's start. What nobody may delete yet has to be beyond one of its own `limits`.
     ///
     /// A compacted log has other sizes and times than the batches that were written, so there any limit will do.
+    /// The time of a rotten batch cannot be read.
     pub fn trimmed(
         &mut self,
         (log, node): (&LogId, NodeId),
@@ -18,7 +19,8 @@ impl Ghost {
         let ms = limits.iter().filter_map(|limit| limit.ms).min();
         let bytes = limits.iter().filter_map(|limit| limit.bytes).min();
         let (wall_ms, history) = (self.latest_wall_ms, self.log(log));
-        let (deletable, replica) = (history.deletable_below(), history.replica(node));
+        let deletable = history.deletable_below();
+        let Some(replica) = history.replicas.get(&node) else { return Ok(()) };
         let kept = if start > deletable { replica.held().onwards(deletable) } else { &[] };
         let mut size_after: usize = kept.iter().map(|held| held.batch.size()).sum();
         for held in kept.iter().take_while(|held| held.base() < start) {
@@ -26,7 +28,7 @@ impl Ghost {
             let age = wall_ms - held.header().max_timestamp;
             require!(
                 "D4",
-                ms.is_some_and(|ms| is_compacted || age > ms)
+                ms.is_some_and(|ms| is_compacted || age > ms || history.lapses.is_rotten(held))
                     || bytes.is_some_and(|bytes| is_compacted || size_after >= bytes),
                 "{} is deleted up to {start}, but the batch at {} is {age} ms old and has {size_after} bytes after \
                  it, and the limits in force there are {limits:?}",

@@ -56,6 +56,17 @@ pub(super) static MUTANTS: &[Mutant] = &[
         "A leader that hears of a lower min ISR with its own deposition commits by its old ISR in between."),
     mutant("shrink-taken-from-reply", "KIP-966",
         "A leader that has not heard of a higher min ISR commits without a follower that is now in the ELR."),
+    // Moves
+    mutant("move-weakens-isr", "KAFKA-15665",
+        "A reassignment ends as soon as its new replicas are in sync, whatever that leaves of the ISR."),
+    mutant("move-waits-for-every-replica", "KAFKA-19975",
+        "A reassignment waits for a replica that it does not move, and that is out of sync."),
+    mutant("cancel-drops-candidates", "Planted",
+        "A reassignment is cancelled although the old replicas have left the ISR."),
+    mutant("move-misses-truncation", "Planted",
+        "The copy on another disk keeps bytes that its log has cut and written anew."),
+    mutant("moved-before-old-name-is-gone", "Planted",
+        "The copy on another disk takes its name before the old folder has durably lost it."),
     // The quorum and the metadata
     quick("unsynced-offset-acknowledged", "KAFKA-10533",
         "A voter reports an offset that it has not synced."),

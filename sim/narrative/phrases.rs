@@ -5,7 +5,7 @@ use klamm_runtime::sim::Blockage;
 
 use super::voice::Voice;
 use crate::oversight::Loss;
-use crate::plan::{Action, Target, Traffic, Way};
+use crate::plan::{Action, Shift, Target, Traffic, Way};
 use crate::timeline::Assignment;
 
 pub fn fault(action: &Action) -> String {
@@ -28,6 +28,19 @@ pub fn fault(action: &Action) -> String {
         }
         Action::WriteBack => "has its page cache written to disk",
         Action::Alter(alteration) => return format!("is asked to alter {alteration}"),
+        Action::BreakDisk { .. } => "has a disk that breaks",
+        Action::FillDisk { .. } => "has a disk that fills up",
+        Action::Move { partition, how, .. } => {
+            return match how {
+                Shift::HandOver => format!("is to hand {partition} over to another broker"),
+                Shift::Grow => format!("is to share {partition} with one more broker"),
+                Shift::Spread => format!("is to share {partition} with all brokers"),
+                Shift::Leave => format!("is to give {partition} up"),
+                Shift::Cancel => format!("has the move of {partition} cancelled"),
+                Shift::Prefer => format!("is to lead {partition}"),
+                Shift::ChangeDisk => format!("is to move {partition} to another disk"),
+            };
+        }
         other => return format!("is struck by: {other}"),
     };
     deed.to_owned()
@@ -37,6 +50,7 @@ pub fn fault(action: &Action) -> String {
 pub fn recovery(action: &Action) -> Option<&'static str> {
     match action {
         Action::Pause => Some("is resumed"),
+        Action::FillDisk { .. } => Some("has room again"),
         Action::Block { .. } => Some("has its network back"),
         Action::StallDisk { .. } | Action::StallWrites | Action::StallMetadata => Some("has its disk back"),
         _ => None,

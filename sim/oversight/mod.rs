@@ -1,4 +1,4 @@
-//! The checkers that watch the nodes from inside: Q1-Q5, M1-M3 and R1-R7, at each change of state.
+//! The checkers that watch the nodes from inside: Q1-Q5, M1-M4 and R1-R7, at each change of state.
 //!
 //! Nodes say through `observe!` what they have decided. What they hold is never taken from them: `store` mirrors
 //! each node's logs from its simulated disk. The `quorum` checks commit the metadata log to a ghost copy, from
@@ -120,7 +120,10 @@ impl Oversight {
         match change {
             Change::Grew { log: METADATA, count } => self.metadata_written(id, count),
             Change::Grew { log, count } => self.records_written(id, log, count),
-            Change::Cut { log: METADATA, batches } => self.metadata_cut(id, &batches),
+            Change::Cut { log: METADATA, batches } | Change::Gone { log: METADATA, batches } => {
+                self.metadata_cut(id, &batches)
+            }
+            Change::Gone { log, batches } => self.folder_gone(id, log, &batches),
             Change::Cut { log, batches } => self.records_cut(id, log, &batches),
             Change::Trimmed(METADATA) | Change::SnapshotRemoved => self.check_log_joins_snapshot(id),
             Change::Trimmed(_) => Ok(()),
@@ -191,7 +194,8 @@ impl Oversight {
         let has_room = |partition: &Partition| {
             let is_suspect =
                 |it: &&NodeId| **it == id || partition.suspects.contains(it) || is_unaccounted(it);
-            partition.replicas.iter().filter(is_suspect).count() < partition.min_isr
+            let fewest = partition.origin().len().min(partition.target().len());
+            partition.replicas.iter().filter(is_suspect).count() < partition.min_isr.min(fewest)
         };
         let mut hosted = self.partitions().filter(|(_, partition)| partition.replicas.contains(&id));
         hosted.all(|(_, partition)| self.model.has_elr() && has_room(partition))

@@ -140,7 +140,7 @@ impl Node {
                     replica.destroyed.remove(&name(batch));
                 }
             }
-            Change::Cut { log, ref batches } => {
+            Change::Cut { log, ref batches } | Change::Gone { log, ref batches } => {
                 let replica = self.replicas.entry(log).or_default();
                 replica.compared = Default::default();
                 if !self.is_running {

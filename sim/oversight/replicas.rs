@@ -91,6 +91,15 @@ impl Oversight {
         Ok(())
     }
 
+    /// A broker may hear late that it was no replica for a while. R2 says whether it was needed by then.
+    pub(super) fn folder_gone(&mut self, id: NodeId, log: PartitionId, batches: &[RecordBatch]) -> Verdict {
+        if !self.model.partition(log).is_some_and(|partition| partition.travellers.contains(&id)) {
+            return self.records_cut(id, log, batches);
+        }
+        *node::find(&mut self.nodes, id).replica(log) = node::Replica::default();
+        self.check_candidates(log)
+    }
+
     /// R4: what a replica removes from its end was not committed, as far as its leader has to know.
     pub(super) fn records_cut(&mut self, id: NodeId, log: PartitionId, batches: &[RecordBatch]) -> Verdict {
         let Scene { node, partition, ledger, .. } = self.scene(id, log)?;

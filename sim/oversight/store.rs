@@ -20,7 +20,7 @@ use klamm_runtime::sim::{DiskEvent, Host};
 
 use super::lineage::name;
 use super::originals::Originals;
-use crate::audit::{is_swap, swapped};
+use crate::audit::{is_copy, is_set_aside, is_swap, live_name, swapped};
 
 pub const METADATA: PartitionId = (TopicId::METADATA, 0);
 const METADATA_FOLDER: &str = "__cluster_metadata-0";
@@ -64,7 +64,12 @@ pub enum Change {
         log: PartitionId,
         count: usize,
     },
-    /// It has lost these from its end, or is gone with them.
+    /// Its folder is gone, with these.
+    Gone {
+        log: PartitionId,
+        batches: Vec<RecordBatch>,
+    },
+    /// It has lost these from its end.
     Cut {
         log: PartitionId,
         batches: Vec<RecordBatch>,
@@ -199,12 +204,17 @@ impl Store {
     pub fn rescan(&mut self) -> BTreeMap<PartitionId, StoredLog> {
         let before = mem::take(&mut self.logs);
         self.folders.clear();
-        for directory in self.directories.clone() {
-            for name in self.disk.names(&directory) {
-                self.load(&directory.join(name));
-            }
+        let (copies, others): (Vec<_>, Vec<_>) = self.entries().into_iter().partition(|path| is_copy(path));
+        for folder in others.iter().chain(&copies) {
+            self.load(folder);
         }
         before
+    }
+
+    fn entries(&self) -> Vec<PathBuf> {
+        let within =
+            |root: &PathBuf| Vec::from_iter(self.disk.names(root).iter().map(|name| root.join(name)));
+        self.directories.iter().flat_map(within).collect()
     }
 
     pub fn follow(&mut self, event: &DiskEvent) -> Option<Change> {
@@ -215,6 +225,7 @@ impl Store {
             DiskEvent::Renamed { from, to } if is_swap(from) || is_swap(to) => {
                 self.swap_changed(to.parent()?)
             }
+            DiskEvent::Renamed { from, to } if is_copy(from) && !is_set_aside(to) => self.promoted(from, to),
             DiskEvent::Renamed { from, to } => self.removed(from).or(self.replaced(to)),
             DiskEvent::Removed(path) => self.removed(path),
             DiskEvent::Synced(_) => None,
@@ -266,8 +277,9 @@ impl Store {
         partitions.peek().is_some() && partitions.all(|(_, log)| is_marked(log))
     }
 
+    /// A complete copy stands for a log only while that has no other folder.
     fn load(&mut self, folder: &Path) -> Option<()> {
-        let name = folder.file_name()?.to_str()?;
+        let name = live_name(folder).filter(|_| !is_set_aside(folder))?;
         let index = name.rsplit_once('-')?.1.parse().ok()?;
         let id = if name == METADATA_FOLDER {
             METADATA
@@ -275,6 +287,9 @@ impl Store {
             let text = self.disk.read(&folder.join(TOPIC_ID_FILE))?;
             (str::from_utf8(&text).ok()?.rsplit_once(' ')?.1.trim().parse().ok()?, index)
         };
+        if is_copy(folder) && self.logs.contains_key(&id) {
+            return None;
+        }
         let (segments, batches, places, swap) = Default::default();
         let mut log = StoredLog { folder: folder.to_owned(), segments, batches, places, swap };
         let restore = &mut restorer(&self.originals, id, false);
@@ -285,6 +300,24 @@ impl Store {
         self.folders.insert(folder.into(), id);
         self.logs.insert(id, log);
         Some(())
+    }
+
+    fn promoted(&mut self, copy: &Path, folder: &Path) -> Option<Change> {
+        let id = self.folders.remove(copy.as_os_str())?;
+        self.folders.insert(folder.into(), id);
+        self.logs.get_mut(&id)?.folder = folder.into();
+        None
+    }
+
+    /// The log goes on in a complete copy, if there is one.
+    fn folder_removed(&mut self, id: PartitionId, folder: &Path) -> Option<Change> {
+        let mut batches = self.logs.remove(&id)?.batches;
+        for copy in self.entries().iter().filter(|it| is_copy(it) && live_name(it) == live_name(folder)) {
+            self.load(copy);
+        }
+        let Some(heir) = self.logs.get(&id) else { return Some(Change::Gone { log: id, batches }) };
+        batches.retain(|batch| !holds(&heir.batches, batch));
+        (!batches.is_empty()).then_some(Change::Cut { log: id, batches })
     }
 
     fn swap_changed(&mut self, folder: &Path) -> Option<Change> {
@@ -331,7 +364,7 @@ impl Store {
     fn replaced(&mut self, path: &Path) -> Option<Change> {
         let folder = path.parent()?;
         let is_new_metadata = folder.ends_with(METADATA_FOLDER) && !self.logs.contains_key(&METADATA);
-        if is_new_metadata || path.ends_with(TOPIC_ID_FILE) {
+        if is_new_metadata || path.ends_with(TOPIC_ID_FILE) && !is_copy(folder) {
             self.load(folder);
         }
         if let Some(id) = snapshot_id(path) {
@@ -352,7 +385,7 @@ impl Store {
 
     fn removed(&mut self, path: &Path) -> Option<Change> {
         if let Some(id) = self.folders.remove(path.as_os_str()) {
-            return Some(Change::Cut { log: id, batches: self.logs.remove(&id)?.batches });
+            return self.folder_removed(id, path);
         }
         if snapshot_id(path).is_some() {
             return Some(Change::SnapshotRemoved);

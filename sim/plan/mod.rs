@@ -25,7 +25,7 @@ use klamm_runtime::sim::{Conditions, Rng};
 pub use shape::{
     CLIENT_PORT, CONTROLLER_PORT, Cluster, MAX_BATCH_BYTES, NodeSpec, SUBSCRIBER_SESSION_MS, Timeouts,
 };
-pub use step::{Action, Cue, Danger, Fault, Step, Target, Traffic, Way};
+pub use step::{Action, Cue, Danger, Fault, Shift, Step, Target, Traffic, Way};
 pub use topics::TopicSpec;
 
 use crate::ghost::Durability;
@@ -68,6 +68,8 @@ pub enum Scenario {
     Transactions,
     /// Consumer groups and their coordinators.
     Groups,
+    /// Replicas that move between brokers and disks, and disks that break or fill.
+    Operations,
     /// All of those at once.
     Mix,
 }
@@ -121,7 +123,8 @@ impl Plan {
 
         let stream = |purpose| Rng::stream(seed, purpose);
         let core = [ControllerFailover, Fencing, Isr, Isr, Storage, Storage, Mix, Mix, Mix];
-        let scenarios = [&core[..], &[ConfigPropagation, Compaction, Transactions, Groups]].concat();
+        let scenarios =
+            [&core[..], &[ConfigPropagation, Compaction, Transactions, Groups, Operations]].concat();
         let scenario = choices.scenario.unwrap_or_else(|| stream("scenario").pick(&scenarios));
         let aim = scenario.aim(seed);
         let profiles: &[_] = match aim {
@@ -185,6 +188,16 @@ impl Scenario {
 }
 
 impl Profile {
+    /// A budget counts on the number of replicas, and a rotten batch is followed in the file that it is in.
+    pub fn allows_move(self, how: Shift) -> bool {
+        match self {
+            Self::Calm => false,
+            Self::Budgeted => !matches!(how, Shift::Grow | Shift::Spread | Shift::Leave),
+            Self::Corruption => how != Shift::ChangeDisk,
+            Self::Kill | Self::Synced | Self::Power | Self::Disaster => true,
+        }
+    }
+
     pub fn durability(self) -> Durability {
         match self {
             Self::Calm | Self::Kill | Self::Budgeted => Durability::Replicated,

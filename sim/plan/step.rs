@@ -71,6 +71,8 @@ pub enum Danger {
     Swapping,
     /// It has cut a log back.
     Truncated,
+    /// It is about to go on with a log in another directory.
+    Switching,
     /// As a coordinator it has committed the decision to end a transaction, and has yet to send the markers.
     Prepared,
 }
@@ -130,6 +132,22 @@ pub enum Action {
         calls: DiskCalls,
         count: u32,
     },
+    /// Every call fails in the nth log directory, counted round. Afterwards an operator repairs it, and restarts.
+    BreakDisk {
+        nth: usize,
+    },
+    /// Another program takes all but so many bytes of the nth log directory's disk.
+    FillDisk {
+        nth: usize,
+        left: u64,
+    },
+    /// An operator changes what the node has to do with a partition.
+    Move {
+        partition: TopicPartition,
+        how: Shift,
+        /// Which of the brokers or directories that would do, counted round.
+        nth: usize,
+    },
     /// The kernel flushes the page cache of its own accord.
     WriteBack,
     /// An operator removes every nth index and producer snapshot of a node that is not running.
@@ -170,6 +188,23 @@ pub enum Action {
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Shift {
+    /// A broker that is no replica takes the node's place.
+    HandOver,
+    /// Such a broker joins the node.
+    Grow,
+    /// All such brokers do.
+    Spread,
+    Leave,
+    /// The partition's reassignment is cancelled.
+    Cancel,
+    /// The node becomes the first replica, and is elected.
+    Prefer,
+    /// Its replica goes to another of its directories.
+    ChangeDisk,
+}
+
 /// Which packets, as the target sees them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Way {
@@ -203,6 +238,8 @@ impl Action {
                 | Block { .. }
                 | StallDisk { .. }
                 | FailDisk { .. }
+                | BreakDisk { .. }
+                | FillDisk { .. }
                 | WipeVoter
                 | StallWrites
                 | StallMetadata
@@ -218,7 +255,9 @@ impl Action {
     /// The partition that it names, if any.
     pub fn partition_mut(&mut self) -> Option<&mut TopicPartition> {
         match self {
-            Self::Corrupt { partition, .. } | Self::SkipOffsets { partition, .. } => Some(partition),
+            Self::Corrupt { partition, .. }
+            | Self::SkipOffsets { partition, .. }
+            | Self::Move { partition, .. } => Some(partition),
             _ => None,
         }
     }

@@ -44,7 +44,11 @@ fn allows(profile: Profile, action: &Action) -> bool {
     if let Alter(alteration) = action {
         return super::alterations::suits(profile, alteration);
     }
+    if let Move { how, .. } = action {
+        return profile.allows_move(*how);
+    }
     match profile {
+        Profile::Corruption | Profile::Budgeted if matches!(action, BreakDisk { .. }) => false,
         _ if matches!(action, WipeVoter) => profile == Profile::Disaster,
         _ if matches!(action, Corrupt { .. }) => matches!(profile, Profile::Corruption | Profile::Disaster),
         Profile::Calm => matches!(action, AddVoter | RemoveVoter | SetFeature { .. }),

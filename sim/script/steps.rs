@@ -11,7 +11,7 @@ use super::alterations;
 use super::defaults::TO_THE_END;
 use super::words::{Line, Reading, Time, Word, expected, listing, name_of};
 use super::write::option;
-use crate::plan::{Action, Alteration, Cue, Fault, Plan, Scope, Step, Target, Traffic, Way};
+use crate::plan::{Action, Alteration, Cue, Fault, Plan, Scope, Shift, Step, Target, Traffic, Way};
 
 const TARGETS: &str =
     "node:ID, controller, voter:N, leader:TOPIC-P, follower:TOPIC-P:N, cued, voters, brokers or all";
@@ -54,6 +54,9 @@ fn actions() -> Vec<(&'static str, Action)> {
         ("stall-writes", Action::StallWrites),
         ("stall-metadata", Action::StallMetadata),
         ("fail-disk", Action::FailDisk { calls: DiskCalls::Changes, count: EVERY_CALL }),
+        ("break-disk", Action::BreakDisk { nth: 0 }),
+        ("fill-disk", Action::FillDisk { nth: 0, left: 0 }),
+        ("move", Action::Move { partition: unnamed(), how: Shift::HandOver, nth: 0 }),
         ("write-back", Action::WriteBack),
         ("remove-derived-files", Action::RemoveDerivedFiles { every: 1 }),
         ("remove-partition", Action::RemovePartition { nth: 0 }),
@@ -143,8 +146,12 @@ fn read_option(word: &Word, action: &mut Action, plan: &Plan) -> Reading {
         ("calls", FailDisk { calls, .. }) => *calls = word.one_of(&CALLS)?,
         ("count", FailDisk { count, .. }) => *count = word.number(1..=EVERY_CALL)?,
         ("every", RemoveDerivedFiles { every }) => *every = word.number(1..=1_000)?,
-        ("nth", RemovePartition { nth }) => *nth = word.number(0..=1_000)?,
-        ("partition", Corrupt { partition, .. } | SkipOffsets { partition, .. }) => {
+        ("nth", RemovePartition { nth } | BreakDisk { nth } | FillDisk { nth, .. } | Move { nth, .. }) => {
+            *nth = word.number(0..=1_000)?
+        }
+        ("left", FillDisk { left, .. }) => *left = word.number(0..=1_000_000)?,
+        ("how", Move { how, .. }) => *how = word.name()?,
+        ("partition", Corrupt { partition, .. } | SkipOffsets { partition, .. } | Move { partition, .. }) => {
             *partition = read_partition(word, word.value(), plan)?
         }
         ("back", Corrupt { back, .. }) => *back = word.number(0..=1_000_000)?,
@@ -169,7 +176,9 @@ fn read_option(word: &Word, action: &mut Action, plan: &Plan) -> Reading {
                 StallDisk { .. } => &["data-only"],
                 FailDisk { .. } => &["calls", "count"],
                 RemoveDerivedFiles { .. } => &["every"],
-                RemovePartition { .. } => &["nth"],
+                RemovePartition { .. } | BreakDisk { .. } => &["nth"],
+                FillDisk { .. } => &["nth", "left"],
+                Move { .. } => &["partition", "how", "nth"],
                 Corrupt { .. } => &["partition", "back", "epoch-starts"],
                 SkipOffsets { .. } => &["partition", "to"],
                 AdjustClock { .. } => &["jump", "drift-ppm"],
@@ -304,7 +313,12 @@ impl fmt::Display for Action {
                 option(f, "count", *count, EVERY_CALL)
             }
             RemoveDerivedFiles { every } => option(f, "every", *every, 1),
-            RemovePartition { nth } => option(f, "nth", *nth, 0),
+            RemovePartition { nth } | BreakDisk { nth } => option(f, "nth", *nth, 0),
+            FillDisk { nth, left } => option(f, "nth", *nth, 0).and_then(|()| option(f, "left", *left, 0)),
+            Move { partition, how, nth } => {
+                write!(f, " partition={partition} how={}", name_of(how))?;
+                option(f, "nth", *nth, 0)
+            }
             Corrupt { partition, back, epoch_starts } => {
                 write!(f, " partition={partition}")?;
                 option(f, "back", *back, 0)?;

@@ -4,6 +4,7 @@ mod admin;
 mod consumer;
 mod inspector;
 mod member;
+mod mover;
 mod operator;
 mod orders;
 mod producer;

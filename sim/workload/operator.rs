@@ -45,6 +45,8 @@ pub async fn administer(simulation: &Rc<Simulation>, node: &Node, action: &Actio
 async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt {
     if let Action::Alter(alteration) = action {
         return alter(client, node, alteration).await;
+    } else if let Action::Move { partition, how, nth } = action {
+        return super::mover::shift(client, node, partition, *how, *nth).await;
     }
     client.connect_to_any().await?;
     let since = client.simulation.oversight.borrow().metadata_end();

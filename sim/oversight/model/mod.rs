@@ -4,6 +4,7 @@
 //! one cannot excuse the election that follows.
 
 mod brokers;
+mod moves;
 mod partition;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -9,6 +9,7 @@ use klamm_protocol::records::metadata::{PartitionChangeRecord, PartitionRecord};
 use klamm_protocol::{BrokerEpoch, DirectoryId, LeaderEpoch, NodeId, Offset, TopicPartition};
 
 use super::Brokers;
+use super::moves::Undropped;
 use crate::ghost::{Verdict, Violation, require};
 use crate::oversight::node::Run;
 use crate::oversight::{Cue, NodeSet};
@@ -49,6 +50,11 @@ pub struct Term {
 pub struct Partition {
     pub name: TopicPartition,
     pub replicas: Vec<NodeId>,
+    /// Those among them that a move adds, and removes.
+    pub adding: NodeSet,
+    pub removing: NodeSet,
+    /// Those that any move has added or dropped.
+    pub(in crate::oversight) travellers: NodeSet,
     pub isr: NodeSet,
     /// As the rules give it.
     pub elr: NodeSet,
@@ -97,6 +103,9 @@ impl Partition {
             name,
             replicas: record.replicas.clone(),
             isr: record.isr.iter().copied().map(NodeId).collect(),
+            adding: NodeSet::new(),
+            removing: NodeSet::new(),
+            travellers: NodeSet::new(),
             elr: NodeSet::new(),
             leader: record.leader.known(),
             leader_epoch: record.leader_epoch,
@@ -167,7 +176,16 @@ impl Partition {
         situation: &Situation,
         cues: &mut Vec<Cue>,
     ) -> Verdict {
+        let (replicas_before, adding) = (NodeSet::from_iter(self.replicas.clone()), self.adding.clone());
+        let in_service =
+            NodeSet::from_iter(self.isr.iter().copied().filter(|&id| self.is_available(id, situation)));
+        for (own, new) in
+            [(&mut self.adding, &record.adding_replicas), (&mut self.removing, &record.removing_replicas)]
+        {
+            *own = new.as_ref().map_or_else(|| own.clone(), |ids| ids.iter().copied().collect());
+        }
         if let Some(replicas) = &record.replicas {
+            self.travellers.extend(&replicas_before ^ &replicas.iter().copied().collect());
             self.replicas.clone_from(replicas);
             self.set_policy(self.policy);
         }
@@ -177,13 +195,32 @@ impl Partition {
         let isr = record.isr.as_ref().map_or_else(|| self.isr.clone(), |isr| isr.iter().copied().collect());
         let leader = if record.leader == SAME_LEADER { self.leader } else { record.leader.known() };
         let winner = leader.filter(|_| leader != self.leader);
-        let cause = winner.map(|winner| self.judge_election(winner, &isr, situation)).transpose()?.flatten();
-        self.judge_isr(&isr, winner, situation)?;
+        let dropped =
+            NodeSet::from_iter(replicas_before.iter().copied().filter(|id| !self.replicas.contains(id)));
+        // No proposal calls a move off.
+        let proposal = self.proposal_for(&isr, &dropped).filter(|_| adding.is_disjoint(&dropped));
+        // A move can end with the admission of its last new replica, which then leads at once.
+        let joins = |id: &NodeId| !dropped.is_empty() && !self.isr.contains(id) && proposal.is_some();
+        let elected = winner.filter(|id| !joins(id));
+        let cause = elected.map(|winner| self.judge_election(winner, &isr, situation)).transpose()?.flatten();
+        self.judge_isr(&isr, elected, proposal.is_some(), situation)?;
+        let is_cancelled_at_any_cost = self.policy.is_unclean && !adding.is_disjoint(&dropped);
+        if !dropped.is_empty() && !is_cancelled_at_any_cost {
+            // A proposal that fits need not be what has brought the change about.
+            let unasked = &in_service | &isr;
+            let whole = proposal.filter(|asked| asked.len() <= unasked.len()).unwrap_or(unasked);
+            let leaving = (&self.isr - &whole).into_iter().filter(|_| situation.has_elr);
+            let elr = leaving.chain(self.elr.clone()).filter(|id| !situation.departing.contains(id));
+            let elr = elr.chain((&self.elr | &self.isr).into_iter().filter(|id| !dropped.contains(id)));
+            self.judge_drop(&Undropped { elr: elr.collect(), isr: whole, adding })?;
+        }
+        self.suspects.retain(|id| !dropped.contains(id));
 
         self.suspects.retain(|id| Some(*id) != winner && (self.isr.contains(id) || !isr.contains(id)));
         let is_short = isr.is_empty() || situation.has_elr && isr.len() < self.min_isr;
-        let departed =
-            self.elr.union(&self.isr).filter(|id| !isr.contains(id) && !self.suspects.contains(id));
+        let is_eligible =
+            |id: &&NodeId| !isr.contains(id) && !self.suspects.contains(id) && !dropped.contains(id);
+        let departed = self.elr.union(&self.isr).filter(is_eligible);
         self.elr = departed.copied().filter(|_| is_short && cause.is_none()).collect();
         if isr.is_empty() && !self.isr.is_empty() {
             self.last_leader = self.leader.or(self.isr.first().copied());
@@ -276,7 +313,17 @@ impl Partition {
     }
 
     fn is_available(&self, id: NodeId, situation: &Situation) -> bool {
-        self.can_lead(id, situation.brokers) && !situation.departing.contains(&id)
+        self.replicas.contains(&id)
+            && self.can_lead(id, situation.brokers)
+            && !situation.departing.contains(&id)
+    }
+
+    /// The smallest ISR that the leader has asked for in this state, and that is `isr` without those who are `dropped`.
+    fn proposal_for(&self, isr: &NodeSet, dropped: &NodeSet) -> Option<NodeSet> {
+        let proposals = self.terms[&self.leader_epoch].proposals.iter();
+        let fitting =
+            proposals.filter(|(epoch, asked)| *epoch == self.partition_epoch && asked - dropped == *isr);
+        fitting.map(|(_, asked)| asked.clone()).min_by_key(NodeSet::len)
     }
 
     fn check_active(&self, id: NodeId, brokers: &Brokers) -> Verdict {
@@ -331,7 +378,13 @@ impl Partition {
     }
 
     /// The controller itself removes only those that are out of service. All else is the leader's to ask for.
-    fn judge_isr(&self, isr: &NodeSet, winner: Option<NodeId>, situation: &Situation) -> Verdict {
+    fn judge_isr(
+        &self,
+        isr: &NodeSet,
+        winner: Option<NodeId>,
+        is_proposed: bool,
+        situation: &Situation,
+    ) -> Verdict {
         let (name, epoch, term) = (&self.name, self.leader_epoch, &self.terms[&self.leader_epoch]);
         let mut needs_proposal = self.isr.difference(isr).any(|&id| self.is_available(id, situation));
         for &id in isr.difference(&self.isr).filter(|id| Some(**id) != winner) {
@@ -346,7 +399,7 @@ impl Partition {
         }
         require!(
             "R7",
-            !needs_proposal || term.proposals.contains(&(self.partition_epoch, isr.clone())),
+            !needs_proposal || is_proposed,
             "the ISR of {name} goes from {:?} to {isr:?}, which its leader has not asked for in leader epoch {epoch} \
              and partition epoch {}",
             self.isr,

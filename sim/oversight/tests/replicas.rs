@@ -1,10 +1,11 @@
 //! R1-R7, where nothing may be lost.
 
+use klamm_protocol::records::metadata::MetadataRecord;
 use klamm_protocol::{LeaderEpoch, Offset};
 use klamm_replication::Fact;
 
 use super::assert_breaks;
-use super::story::{CONTROLLER, LOG, Story, change, record, rules};
+use super::story::{CONTROLLER, LOG, Story, change, ids, record, rules};
 use crate::ghost::Verdict;
 
 fn story() -> Verdict<Story> {
@@ -194,4 +195,15 @@ fn r7_stale_requests_change_nothing() -> Verdict {
     story.alter(&[1, 2, 3], &[])?;
     assert_breaks(story.decide(&[change(None, &[1, 2], &[])]), "R7", "has not asked for");
     Ok(())
+}
+
+#[test]
+fn a_move_may_drop_a_straggler_but_not_weaken_the_isr() -> Verdict {
+    let shrink_to = |replicas: &[i32], isr: &[i32]| {
+        let MetadataRecord::PartitionChange(mut record) = change(Some(1), isr, &[]) else { unreachable!() };
+        (record.replicas, record.directories) = (Some(ids(replicas)), Some(vec![Default::default(); 2]));
+        lagging()?.decide(&[record.into()])
+    };
+    assert_breaks(shrink_to(&[1, 3], &[1]), "M4", "too few of which are among its candidates");
+    shrink_to(&[1, 2], &[1, 2])
 }

@@ -134,8 +134,9 @@ pub fn wipe_voter(author: &mut Author<'_>) {
 /// Early in the run, a log goes on just short of a limit, so that the writes and the faults cross it.
 pub fn start_near_overflow(author: &mut Author<'_>) {
     let plan = author.plan;
-    // A loop of transactions has to copy all of its input.
-    if plan.profile == Profile::Calm || plan.has_theme(Scenario::Transactions) || !author.rng.one_in(6) {
+    // A loop of transactions has to copy all of its input, and replicas that move are not all there to be stopped.
+    let is_barred = plan.has_theme(Scenario::Transactions) || plan.has_theme(Scenario::Operations);
+    if plan.profile == Profile::Calm || is_barred || !author.rng.one_in(6) {
         return;
     }
     let partition = TopicPartition::new(plan.topics[0].name.as_str(), 0);

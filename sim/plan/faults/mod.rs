@@ -7,6 +7,7 @@ mod configs;
 mod disks;
 mod episodes;
 mod groups;
+mod operations;
 mod replicas;
 mod transactions;
 
@@ -51,6 +52,7 @@ pub(super) fn draw_steps(plan: &Plan) -> Vec<Step> {
     menu.extend(transactions::menu(plan));
     menu.extend(groups::menu(plan));
     menu.extend(configs::menu(plan));
+    menu.extend(operations::menu(plan));
     let whole = menu.clone();
     menu.retain(|_| !author.rng.one_in(3));
     let menu = if menu.is_empty() { whole } else { menu };
@@ -61,6 +63,7 @@ pub(super) fn draw_steps(plan: &Plan) -> Vec<Step> {
     }
     disks::start_near_overflow(&mut author);
     compaction::open_with_hidden_absence(&mut author);
+    operations::open(&mut author);
     loop {
         author.now += author.rng.millis(100..=longest_calm_ms);
         if author.now >= plan.length {
