@@ -5,15 +5,6 @@ use std::process::Command;
 
 use crate::harness::*;
 
-/// Runs a command that must fail with `code`, and gives its standard error.
-#[track_caller]
-fn failure(command: &mut Command, code: i32) -> String {
-    let output = command.output().unwrap();
-    let errors = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(output.status.code(), Some(code), "{command:?}: {errors}");
-    errors
-}
-
 fn storage(node: &Node, arguments: &[&str]) -> Command {
     let mut command = klamm();
     command.arg("storage").args(arguments).arg("--config").arg(node.properties());
@@ -90,13 +81,13 @@ fn a_reader_that_has_gone_changes_no_exit_code() {
 
 #[test]
 fn the_log_names_what_has_no_effect_and_has_no_colour_in_a_file() {
-    let mut node = Node::new(&[("num.replica.alter.log.dirs.threads", "2"), ("ssl.key.password", "hunter2")]);
+    let mut node = Node::new(&[("replication.quota.window.num", "2"), ("ssl.key.password", "hunter2")]);
     node.broker = Broker::Klamm;
     node.format(&["--add-scram", "SCRAM-SHA-512=[name=admin,password=hunter2]"]);
     node.start();
     let printed = node.output();
     assert!(
-        printed.contains("does not act on them: num.replica.alter.log.dirs.threads, ssl.key.password"),
+        printed.contains("does not act on them: replication.quota.window.num, ssl.key.password"),
         "{printed}"
     );
     assert!(!printed.contains("hunter2") && !printed.contains('\x1b'), "{printed}");

@@ -5,9 +5,11 @@
 #![cfg(not(madsim))]
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod administration;
 mod cluster;
 mod commands;
 mod harness;
+mod monitoring;
 mod quorum;
 mod real_client;
 mod reference;

@@ -5,8 +5,10 @@
 
 mod brokers;
 mod controllers;
+mod disks;
 mod groups;
 mod local_cluster;
+mod moves;
 pub mod quorum;
 mod refusals;
 mod replication;

@@ -7,6 +7,7 @@ mod consumers;
 mod groups;
 pub mod kafka;
 mod load;
+mod moves;
 mod node;
 mod quotas;
 mod records;
@@ -22,6 +23,7 @@ pub use connection::Connection;
 pub use consumers::subscribe_request;
 pub use groups::{Member, join_request};
 pub use load::Load;
+pub use moves::{change_disk_request, reassign_request};
 pub use node::{BROKER, Broker, CLUSTER_ID, COMBINED, CONTROLLER, Node, free_ports, klamm};
 pub use quotas::{quota_request, tune_request};
 pub use records::{
@@ -59,6 +61,15 @@ pub fn only<T>(items: impl IntoIterator<Item = T>) -> T {
     let item = items.next().expect("one item, not none");
     assert!(items.next().is_none(), "one item, not several");
     item
+}
+
+/// Runs a command that must fail with `code`, and gives its standard error.
+#[track_caller]
+pub fn failure(command: &mut Command, code: i32) -> String {
+    let output = command.output().unwrap();
+    let errors = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(code), "{command:?}: {errors}");
+    errors
 }
 
 /// Runs a command that must succeed, and gives its standard output and standard error.

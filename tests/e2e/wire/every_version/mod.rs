@@ -4,6 +4,7 @@
 mod clients;
 mod consumers;
 mod controller;
+mod placement;
 mod quorum;
 mod quotas;
 mod settings;
@@ -45,7 +46,7 @@ fn advertised(connection: &mut Connection) -> impl Iterator<Item = (ApiKey, i16)
 
 fn exercise_of(key: ApiKey) -> Exercise {
     let found = controller::exercise_of(key).or(quorum::exercise_of(key)).or(quotas::exercise_of(key));
-    let found = found.or(settings::exercise_of(key));
+    let found = found.or(settings::exercise_of(key)).or(placement::exercise_of(key));
     found.unwrap_or_else(|| panic!("{key} is advertised and has no exercise"))
 }
 
