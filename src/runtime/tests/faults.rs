@@ -318,9 +318,30 @@ fn a_disk_stalls_and_fails_as_told() {
         file.write_at(0, &[b"abc"]).await.unwrap();
         assert!(file.sync().await.is_err() && host.synced_len(path) == 0);
         file.sync().await.unwrap();
-        host.fail_disk(DiskCalls::Writes, 1);
+        // A write that finds the disk full is made once more.
+        host.fail_disk(DiskCalls::Writes, 2);
         assert_eq!(file.write_at(3, &[b"def"]).await.unwrap_err().kind(), ErrorKind::StorageFull);
         assert!(file.len().await.unwrap() < 6);
+    });
+}
+
+#[test]
+fn the_write_that_finds_a_disk_full_gets_the_reserve_until_there_is_room_again() {
+    use klamm_runtime::fs::Room;
+
+    sim::run(0, async {
+        let (host, disk, directory) = (Host::CLIENTS, Disk::inline(), Path::new("/data"));
+        disk.create_dir_all(directory).await.unwrap();
+        let file = disk.create(&directory.join("log")).await.unwrap();
+        let review = async || disk.review_room(directory).await.map(|_| disk.room()).unwrap();
+        assert!(review().await == Room::Plenty && host.fill(directory, 0));
+
+        file.write_at(0, &[b"abc"]).await.unwrap();
+        assert_eq!((disk.room(), review().await), (Room::Reserve, Room::Reserve));
+        file.write_at(3, &[&vec![0; 600_000]]).await.unwrap();
+        assert_eq!(review().await, Room::Exhausted);
+        host.make_room(directory);
+        assert_eq!(review().await, Room::Plenty);
     });
 }
 
