@@ -27,7 +27,8 @@ fn record(resource: &Resource, key: &str, value: &str) -> MetadataRecord {
 }
 
 fn creation(topic_id: TopicId) -> [MetadataRecord; 2] {
-    let partition = PartitionRecord { topic_id, partition_id: 0, ..Default::default() };
+    let replicas = (1..=3).map(NodeId).collect();
+    let partition = PartitionRecord { topic_id, partition_id: 0, replicas, ..Default::default() };
     [TopicRecord { name: "t".into(), topic_id }.into(), partition.into()]
 }
 
