@@ -190,7 +190,9 @@ impl Raft {
     pub(crate) fn step_resigned(&mut self) {
         let Role::Resigned(Resigned { successors, unaware, deadline }) = &self.role else { return };
         let (successors, unaware, deadline) = (successors.clone(), unaware.clone(), *deadline);
-        if !self.retiring && self.epoch().0 < i32::MAX - 1 && self.is_due(deadline) {
+        // One that has been removed takes no turn, and its broker needs the metadata from the next leader.
+        let has_left = !self.is_voter() && unaware.is_empty();
+        if !self.retiring && self.epoch().0 < i32::MAX - 1 && (has_left || self.is_due(deadline)) {
             // The only voter stands at once, which opens the next epoch anyway.
             if self.may_stand() && successors.is_empty() {
                 return self.ask_for_pre_votes();

@@ -78,6 +78,17 @@ fn a_leader_that_removes_itself_hands_over_and_observes() {
 }
 
 #[test]
+fn a_leader_that_has_removed_itself_waits_for_no_timeout_even_without_fast_failover() {
+    let mut quorum = Quorum::dynamic(3);
+    (1..=3).for_each(|id| quorum.node(id).settings.fast_failover = false);
+    assert_eq!(quorum.ask(1, remove(1)).error, ErrorCode::NONE);
+    quorum.run(MOMENT);
+    quorum.write(quorum.leader().unwrap(), "a");
+    quorum.run(MOMENT);
+    assert_eq!(quorum.values(1), ["a"]);
+}
+
+#[test]
 fn a_voter_whose_fellows_were_all_replaced_finds_the_quorum_through_a_bootstrap_server() {
     let mut quorum = with_observer(Quorum::dynamic(3), 4);
     quorum.kill(3);
