@@ -62,7 +62,7 @@ fn scrapes() -> io::Result<()> {
     let mut broker = cluster.connect(0);
     (0..100).for_each(|number| create_topic(&mut broker, &format!("t{number}"), 100, 1));
     until("it leads them all", || {
-        scrape(port).ok().filter(|it| it.contains("\nklamm_leader_partitions 10000\n"))
+        scrape(port).ok().filter(|it| it.contains("\nklamm_leader_partitions 10000.0\n"))
     });
     let timed = |_| {
         let began = Instant::now();
