@@ -140,7 +140,7 @@ impl Configs {
             check_are_set(cluster, (*kind, name), &changes).await?;
         }
         match resource {
-            Some((kind, name)) => alter(cluster, vec![change(kind, &name, &changes)]).await?,
+            Some((kind, name)) => alter(cluster, kind, &name, &changes).await?,
             None => quotas::alter(cluster, &subject.client, &changes).await?,
         }
         let keys = Vec::from_iter(changes.iter().map(|(key, _)| key));
@@ -215,38 +215,25 @@ pub async fn describe(
 }
 
 /// A value of `None` removes its key.
-pub fn change(
+pub async fn alter(
+    cluster: &mut Cluster,
     kind: ResourceKind,
     name: &str,
     changes: &[(&str, Option<&str>)],
-) -> IncrementalAlterConfigsResource {
+) -> Result<(), Setback> {
     let configs = changes.iter().map(|&(key, value)| IncrementalAlterableConfig {
         name: key.to_owned(),
         config_operation: value.is_none().into(),
         value: value.map(str::to_owned),
     });
-    IncrementalAlterConfigsResource {
+    let resource = IncrementalAlterConfigsResource {
         resource_type: kind as i8,
         resource_name: name.to_owned(),
         configs: configs.collect(),
-    }
-}
-
-/// Only the first of `resources` may be one broker's.
-pub async fn alter(
-    cluster: &mut Cluster,
-    resources: Vec<IncrementalAlterConfigsResource>,
-) -> Result<(), Setback> {
-    let kind_of = |number| ResourceKind::of(number).unwrap_or(ResourceKind::Topic);
-    let Some((kind, name)) =
-        resources.first().map(|it| (kind_of(it.resource_type), it.resource_name.clone()))
-    else {
-        return Ok(());
     };
-    let request = IncrementalAlterConfigsRequest { resources, validate_only: false };
-    ask_about(cluster, (kind, &name), &request).await?.responses.iter().try_for_each(|result| {
-        let what =
-            format!("change the settings of {}", title(kind_of(result.resource_type), &result.resource_name));
+    let request = IncrementalAlterConfigsRequest { resources: vec![resource], validate_only: false };
+    ask_about(cluster, (kind, name), &request).await?.responses.iter().try_for_each(|result| {
+        let what = format!("change the settings of {}", title(kind, name));
         Setback::check(result.error_code, result.error_message.as_deref(), what)
     })
 }

@@ -6,13 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
-use klamm_config::ResourceKind;
+use klamm_config::{ResourceKind, Source};
 use klamm_protocol::messages::DescribeConfigsRequest;
 use klamm_protocol::{ErrorCode, NodeId};
 
 use super::plan::Move;
 use crate::client::{Cluster, Reassignments, Setback};
-use crate::configs::{alter, change, describe, wanted};
+use crate::configs::{alter, describe, wanted};
 use crate::output::warn;
 
 const RATES: [&str; 2] = ["leader.replication.throttled.rate", "follower.replication.throttled.rate"];
@@ -24,8 +24,6 @@ const OWN_RATES: &str = "2147483647:1";
 const EVERY_REPLICA: &str = "*";
 const DEFAULT_RATE: u64 = 50_000_000;
 const TOPICS_PER_REQUEST: usize = 1000;
-/// The source of a value that is set for one broker.
-const PER_BROKER: i8 = 2;
 
 type Rates = [Option<String>; 2];
 type Lists = [BTreeSet<String>; 2];
@@ -200,8 +198,13 @@ impl Throttle {
 async fn rates_of(cluster: &mut Cluster, broker: NodeId) -> Result<(Rates, Option<u64>), Setback> {
     let keys = Some(RATES.map(Into::into).into());
     let described = describe(cluster, ResourceKind::Broker, &broker.to_string(), keys).await?;
-    let own =
-        |key| described.iter().find(|it| it.name == key && it.config_source == PER_BROKER)?.value.clone();
+    let own = |key| {
+        described
+            .iter()
+            .find(|it| it.name == key && it.config_source == Source::DynamicBroker as i8)?
+            .value
+            .clone()
+    };
     let in_force = described.iter().filter_map(|it| it.value.as_ref()?.parse().ok());
     Ok((RATES.map(own), in_force.filter(|&rate| rate < i64::MAX.unsigned_abs()).min()))
 }
@@ -209,7 +212,7 @@ async fn rates_of(cluster: &mut Cluster, broker: NodeId) -> Result<(Rates, Optio
 /// Waits until the broker shows them, so that no later run takes a move's rates for the operator's.
 async fn write_rates(cluster: &mut Cluster, broker: NodeId, rates: &Rates) -> Result<(), Setback> {
     let changes = [0, 1].map(|nth| (RATES[nth], rates[nth].as_deref()));
-    alter(cluster, vec![change(ResourceKind::Broker, &broker.to_string(), &changes)]).await?;
+    alter(cluster, ResourceKind::Broker, &broker.to_string(), &changes).await?;
     let is_shown = async |cluster: &mut Cluster| match rates_of(cluster, broker).await?.0 == *rates {
         true => Ok(()),
         false => Err(Setback::new(
@@ -223,7 +226,7 @@ async fn write_rates(cluster: &mut Cluster, broker: NodeId, rates: &Rates) -> Re
 async fn write_lists(cluster: &mut Cluster, topic: &str, lists: &Lists) -> Result<(), Setback> {
     let texts = lists.each_ref().map(|list| Vec::from_iter(list.iter().map(String::as_str)).join(","));
     let changes = [0, 1].map(|nth| (LISTS[nth], Some(texts[nth].as_str()).filter(|text| !text.is_empty())));
-    match alter(cluster, vec![change(ResourceKind::Topic, topic, &changes)]).await {
+    match alter(cluster, ResourceKind::Topic, topic, &changes).await {
         // It has been deleted meanwhile.
         Err(setback) if setback.code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => Ok(()),
         outcome => outcome,
