@@ -6,8 +6,8 @@ use std::time::Duration;
 use klamm_config::Address;
 use klamm_metadata::check_topic_name;
 use klamm_protocol::messages::{
-    ListPartitionReassignmentsRequest, MetadataRequest, MetadataRequestTopic, MetadataResponseBroker,
-    MetadataResponsePartition, OngoingPartitionReassignment,
+    ListPartitionReassignmentsRequest, MetadataRequest, MetadataRequestTopic, MetadataResponsePartition,
+    OngoingPartitionReassignment,
 };
 use klamm_protocol::{ErrorCode, NodeId, TopicId, TopicPartition};
 use klamm_runtime::time;
@@ -19,8 +19,9 @@ pub const CONTROLLER_PATIENCE: Duration = Duration::from_secs(3);
 
 pub type Reassignments = BTreeMap<TopicPartition, OngoingPartitionReassignment>;
 
-pub(super) fn address_of(broker: &MetadataResponseBroker) -> Address {
-    Address { host: broker.host.clone(), port: broker.port.try_into().unwrap_or(0) }
+/// Of a node as a response names it.
+pub fn address_of(host: String, port: i32) -> Address {
+    Address { host, port: port.try_into().unwrap_or(0) }
 }
 
 pub struct Topic {

@@ -15,7 +15,7 @@ use klamm_protocol::codec::Request;
 use klamm_protocol::messages::{MetadataRequest, MetadataResponse};
 use klamm_protocol::{ErrorCode, NodeId};
 use klamm_runtime::time::{self, Instant};
-pub use layout::{CONTROLLER_PATIENCE, Reassignments, Topic};
+pub use layout::{CONTROLLER_PATIENCE, Reassignments, Topic, address_of};
 pub use offsets::{EARLIEST, LATEST};
 pub use options::Options;
 use options::Settings;
@@ -199,7 +199,7 @@ impl Cluster {
     async fn metadata(&mut self, request: MetadataRequest) -> Result<MetadataResponse, Setback> {
         let response = self.ask_any(&MetadataRequest { allow_auto_topic_creation: false, ..request }).await?;
         self.brokers =
-            response.brokers.iter().map(|broker| (broker.node_id, layout::address_of(broker))).collect();
+            response.brokers.iter().map(|it| (it.node_id, address_of(it.host.clone(), it.port))).collect();
         Ok(response)
     }
 

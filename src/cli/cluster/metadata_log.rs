@@ -12,7 +12,7 @@ use klamm_protocol::messages::{
 use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, TopicId};
 
 use super::{quorum_request, read_quorum};
-use crate::client::{Cluster, Setback};
+use crate::client::{Cluster, Setback, address_of};
 
 const FETCH_BYTES: i32 = 4 << 20;
 /// How far before the first record's epoch that of the oldest snapshot is looked for.
@@ -44,7 +44,7 @@ impl MetadataLog {
                 .into_iter()
                 .find(|it| it.broker_id == nodes.controller_id)
                 .ok_or_else(absent)?;
-            let leader = Address { host: node.host, port: node.port.try_into().unwrap_or(0) };
+            let leader = address_of(node.host, node.port);
             let quorum = read_quorum(cluster.ask_at(&leader, &quorum_request()).await?)?.0;
             (leader, quorum)
         } else {

@@ -14,7 +14,7 @@ use klamm_runtime::time;
 use serde_json::{Value, json};
 
 use super::{quorum_request, read_quorum};
-use crate::client::{CONTROLLER_PATIENCE, Cluster, Options, Reassignments};
+use crate::client::{CONTROLLER_PATIENCE, Cluster, Options, Reassignments, address_of};
 use crate::failure::Failure;
 use crate::output::{list, safe, table};
 
@@ -56,7 +56,7 @@ impl Status {
             .await?;
         let mut status = Self { id: described.cluster_id, ..Self::default() };
         for broker in described.brokers {
-            let address = Some(Address { host: broker.host, port: broker.port.try_into().unwrap_or(0) });
+            let address = Some(address_of(broker.host, broker.port));
             let member =
                 Member { address, rack: broker.rack, is_running: !broker.is_fenced, ..Member::default() };
             status.brokers.insert(broker.broker_id, member);
