@@ -159,7 +159,8 @@ fn the_history_tells_why_a_leader_changed_also_once_the_log_is_trimmed() {
     let trimmed = [
         snapshots[0],
         ("internal.metadata.log.segment.bytes", "2048"),
-        ("metadata.max.retention.bytes", "12000"),
+        // Room for a few snapshots, so that one that follows the fencing does not trim it away.
+        ("metadata.max.retention.bytes", "45000"),
     ];
     for settings in [&[][..], &snapshots, &trimmed] {
         let mut cluster = Cluster::started(&[COMBINED, BROKER], settings);
@@ -167,7 +168,9 @@ fn the_history_tells_why_a_leader_changed_also_once_the_log_is_trimmed() {
         cluster.create("t", &[&[2, 1]], &[]);
         cluster[NodeId(2)].kill();
         cluster.await_isr("t", &[1]);
-        let history = text(&cluster[NodeId(1)], "cluster history --topic t").to_lowercase();
+        let (history, notes) = run(&mut command(&cluster[NodeId(1)], "cluster history --topic t"));
+        let history = history.to_lowercase();
+        assert!(settings != trimmed || notes.contains("has been trimmed"), "{notes}");
         assert!(history.contains("broker 2 was fenced") && !history.contains("other-"), "{history}");
     }
 }

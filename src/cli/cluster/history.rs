@@ -49,21 +49,21 @@ impl History {
     pub async fn run(self, options: &Options) -> Result<(), Failure> {
         let cluster = &mut Cluster::reach(options, self.bootstrap_controller.as_deref()).await?;
         let mut log = MetadataLog::find(cluster, self.bootstrap_controller.is_some()).await?;
-        let (mut replay, mut decision) = (Replay::default(), Vec::new());
-        for batch in log.rewind(cluster).await? {
-            follow(&mut replay, &batch, &mut Vec::new())?;
-        }
-        if log.position() > Offset(0) && !options.json {
-            note(format_args!(
-                "The log starts at offset {}. What came before has been trimmed.",
-                log.position()
-            ));
-        }
+        let (mut replay, mut decision) = (oldest_state(&mut log, cluster, options).await?, Vec::new());
         let mut knows_topic = self.topic.as_ref().is_none_or(|name| replay.image().topic(name).is_some());
         let mut knows_broker = self.broker.is_none_or(|id| replay.image().broker(NodeId(id)).is_some());
         let mut out = BufWriter::new(io::stdout());
-        while let batches @ [_, ..] = &log.read(cluster).await?[..] {
-            for batch in batches {
+        while !log.is_at_end() {
+            let (position, batches) = (log.position(), log.read(cluster).await?);
+            if batches.is_empty() {
+                (replay, decision) = (oldest_state(&mut log, cluster, options).await?, Vec::new());
+                if log.position() <= position {
+                    return Err(Failure::failed(format!(
+                        "the controller has no metadata at offset {position}"
+                    )));
+                }
+            }
+            for batch in &batches {
                 follow(&mut replay, batch, &mut decision)?;
                 if !replay.in_transaction() {
                     knows_topic |= decision.iter().any(|line| self.is_of_topic(line));
@@ -117,6 +117,21 @@ impl History {
         }
         Ok(())
     }
+}
+
+async fn oldest_state(
+    log: &mut MetadataLog,
+    cluster: &mut Cluster,
+    options: &Options,
+) -> Result<Replay, Failure> {
+    let mut replay = Replay::default();
+    for batch in log.rewind(cluster).await? {
+        follow(&mut replay, &batch, &mut Vec::new())?;
+    }
+    if log.position() > Offset(0) && !options.json {
+        note(format_args!("The log starts at offset {}. What came before has been trimmed.", log.position()));
+    }
+    Ok(replay)
 }
 
 fn follow(replay: &mut Replay, batch: &RecordBatch, lines: &mut Vec<Line>) -> Result<(), Failure> {

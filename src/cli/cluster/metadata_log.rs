@@ -17,6 +17,7 @@ use crate::client::{Cluster, Setback, address_of};
 const FETCH_BYTES: i32 = 4 << 20;
 /// How far before the first record's epoch that of the oldest snapshot is looked for.
 const EPOCHS_TRIED: i32 = 16;
+const REWINDS_TRIED: usize = 8;
 const CONTROLLERS: i8 = 2;
 
 pub(super) struct MetadataLog {
@@ -63,8 +64,21 @@ impl MetadataLog {
 
     /// Goes to the oldest place whose state is known, and gives the snapshot of that state.
     pub async fn rewind(&mut self, cluster: &mut Cluster) -> Result<Vec<RecordBatch>, Setback> {
+        for _ in 0..REWINDS_TRIED {
+            if let Some(snapshot) = self.try_rewind(cluster).await? {
+                return Ok(snapshot);
+            }
+        }
+        Err(Setback::new(
+            ErrorCode::NOT_CONTROLLER,
+            "the controller's snapshots go faster than they can be read",
+        ))
+    }
+
+    /// `None` if the log was trimmed meanwhile.
+    async fn try_rewind(&mut self, cluster: &mut Cluster) -> Result<Option<Vec<RecordBatch>>, Setback> {
         let named = self.fetch(cluster, Offset(0), LeaderEpoch(0)).await?.snapshot_id;
-        let Some(newest) = named.end_offset.known() else { return Ok(Vec::new()) };
+        let Some(newest) = named.end_offset.known() else { return Ok(Some(Vec::new())) };
         // A reply names only the newest snapshot. The log starts where the oldest ends, whose epoch takes a search.
         let start = self.fetch(cluster, newest, named.epoch).await?.log_start_offset;
         let mut ids = Vec::new();
@@ -74,7 +88,7 @@ impl MetadataLog {
             if start == Offset(0) {
                 // A fetch from 0 gets the snapshot. The first record says only who led first.
                 (self.next, self.last_epoch) = (second, epoch);
-                return Ok(Vec::new());
+                return Ok(Some(Vec::new()));
             }
             let batches = whole_batches(self.fetch(cluster, second, epoch).await?);
             let latest = batches.first().map_or(epoch, |it| it.header().leader_epoch).0;
@@ -85,32 +99,28 @@ impl MetadataLog {
         for id in ids.into_iter().chain([(newest, named.epoch)]) {
             if let Some(snapshot) = self.snapshot(cluster, id).await? {
                 (self.next, self.last_epoch) = id;
-                return Ok(snapshot);
+                return Ok(Some(snapshot));
+            }
+            if self.fetch(cluster, newest, named.epoch).await?.log_start_offset != start {
+                break;
             }
         }
-        Err(Setback::new(
-            ErrorCode::NOT_CONTROLLER,
-            "the controller's snapshot has gone while it was being read",
-        ))
+        Ok(None)
     }
 
-    /// Empty at the end.
+    pub fn is_at_end(&self) -> bool {
+        self.next >= self.end
+    }
+
+    /// The next batches. None if the log has been trimmed past them, and has to be rewound.
     pub async fn read(&mut self, cluster: &mut Cluster) -> Result<Vec<RecordBatch>, Setback> {
-        if self.next >= self.end {
-            return Ok(Vec::new());
-        }
         let mut read = whole_batches(self.fetch(cluster, self.next, self.last_epoch).await?);
         read.retain(|batch| {
             batch.header().next_offset() > self.next && batch.header().base_offset < self.end
         });
-        let gone = || {
-            Setback::new(
-                ErrorCode::OFFSET_OUT_OF_RANGE,
-                "the metadata log was trimmed while it was being read",
-            )
-        };
-        let last = read.last().ok_or_else(gone)?.header();
-        (self.next, self.last_epoch) = (last.next_offset(), last.leader_epoch);
+        if let Some(last) = read.last().map(RecordBatch::header) {
+            (self.next, self.last_epoch) = (last.next_offset(), last.leader_epoch);
+        }
         Ok(read)
     }
 
