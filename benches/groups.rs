@@ -106,6 +106,7 @@ fn assign(cluster: &Cluster, assignor: &str, subscribes: impl Fn(usize, usize) -
             ..Default::default()
         };
         let beat = Beat {
+            viewer: None,
             request,
             connection: ([127, 0, 0, 1], 1).into(),
             client: Client::default(),

@@ -3,6 +3,7 @@
 //! Results go to standard output, and logs and errors to standard error. The exit code is 0 if the command
 //! did its job, 1 if it failed, and 2 if its arguments or its configuration are wrong.
 
+mod acls;
 mod client;
 mod cluster;
 mod configs;
@@ -16,6 +17,7 @@ mod server;
 mod settings;
 mod storage;
 mod topics;
+mod users;
 
 use std::process::ExitCode;
 
@@ -50,6 +52,8 @@ enum Command {
     Cluster(cluster::ClusterCommand),
     Configs(configs::Configs),
     Groups(groups::Groups),
+    Acls(acls::Acls),
+    Users(users::Users),
     Produce(records::Produce),
     Consume(records::Consume),
     DumpLog(dump::DumpLog),
@@ -69,6 +73,8 @@ impl Command {
             Self::Cluster(cluster) => cluster.run().await,
             Self::Configs(configs) => configs.run().await,
             Self::Groups(groups) => groups.run().await,
+            Self::Acls(acls) => acls.run().await,
+            Self::Users(users) => users.run().await,
             Self::Produce(produce) => produce.run().await,
             Self::Consume(consume) => consume.run().await,
             Self::DumpLog(dump) => dump.run().await,

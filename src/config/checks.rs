@@ -6,8 +6,8 @@ use klamm_protocol::NodeId;
 
 use crate::error::{ConfigError, quote};
 use crate::layers::Layers;
-use crate::listeners::Listeners;
 use crate::monitoring::{JAVA_REPORTERS, java_reporters_warning};
+use crate::node::NodeConfig;
 use crate::providers;
 use crate::source::{Origin, StaticConfig};
 use crate::table::broker::{BROKER_ID, LOG_DIR, LOG_DIRS, METADATA_LOG_DIR, NODE_ID};
@@ -160,8 +160,8 @@ pub(crate) fn unclean_election(layers: &Layers, roles: Roles) -> Option<String> 
         .then(|| layers.problem(setting.name, reason))
 }
 
-pub(crate) fn warnings(file: &StaticConfig, listeners: &Listeners) -> Vec<String> {
-    let (mut warnings, mut ignored) = (Vec::new(), Vec::new());
+pub(crate) fn warnings(config: &NodeConfig) -> Vec<String> {
+    let (file, mut warnings, mut ignored) = (&*config.layers.file, Vec::new(), Vec::new());
     for (key, entry) in file.in_order().into_iter().filter(|(_, entry)| entry.origin != Origin::Preset) {
         let has_effect = match (broker::find(key), table::for_listener(key)) {
             _ if key == JAVA_REPORTERS && !entry.provided => {
@@ -169,7 +169,7 @@ pub(crate) fn warnings(file: &StaticConfig, listeners: &Listeners) -> Vec<String
                 continue;
             }
             (Some(setting), _) => !setting.is_ignored(),
-            (_, Some(_)) => listeners.acts_on(key),
+            (_, Some(_)) => config.listener_acts_on(key),
             _ if providers::is_declaration(key) => providers::is_usable_declaration(key, &entry.text),
             _ => {
                 warnings.push(unknown(file, key));

@@ -95,8 +95,12 @@ impl Layers {
 
     /// The value that `listener.name.LISTENER.` gives a setting, if any layer has one.
     pub fn of_listener<T: FromValue>(&self, listener: &str, key: Key<T>) -> Option<T> {
-        let name = format!("listener.name.{}.{}", listener.to_lowercase(), key.name);
-        T::from_value(table::broker::find(key.name)?.parse(self.set(&name)?.text).ok()?)
+        self.under(&format!("listener.name.{}.{}", listener.to_lowercase(), key.name), key.name)
+    }
+
+    /// The value that `key`, which may have a prefix, gives the setting `name`.
+    pub fn under<T: FromValue>(&self, key: &str, name: &str) -> Option<T> {
+        T::from_value(table::broker::find(name)?.parse(self.set(key)?.text).ok()?)
     }
 
     /// Whether the key `name` is in the file or in an override.

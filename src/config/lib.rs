@@ -27,6 +27,7 @@ mod providers;
 mod quotas;
 mod replication;
 mod secrets;
+pub mod security;
 mod single_node;
 mod source;
 mod table;

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use crate::address::Address;
 use crate::error::{ConfigError, quote};
 use crate::layers::Layers;
+use crate::overrides::LISTENER_SETTINGS;
 use crate::quotas::connection_rate;
 use crate::table::broker::*;
 use crate::table::{self, Key};
@@ -47,12 +48,21 @@ pub struct Listeners {
     pub controller: Vec<Listener>,
     /// The listener on which this node reaches controllers.
     pub controller_name: String,
+    pub controller_protocol: SecurityProtocol,
     /// The listener on which brokers reach each other.
     pub inter_broker_name: String,
 }
 
 impl SecurityProtocol {
-    fn named(name: &str) -> Option<Self> {
+    pub fn has_tls(self) -> bool {
+        matches!(self, Self::Ssl | Self::SaslSsl)
+    }
+
+    pub fn has_sasl(self) -> bool {
+        matches!(self, Self::SaslPlaintext | Self::SaslSsl)
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
         match name.to_ascii_uppercase().as_str() {
             "PLAINTEXT" => Some(Self::Plaintext),
             "SSL" => Some(Self::Ssl),
@@ -107,11 +117,12 @@ impl Listeners {
             broker,
             controller,
             controller_name: controller_names[0].clone(),
+            controller_protocol: protocols[&controller_names[0]],
             inter_broker_name: inter_broker_name(layers)?,
         };
         listeners.check_roles(layers, roles, &controller_names)?;
         listeners.check_advertised(layers, roles, advertised.as_ref(), &controller_names)?;
-        if [LISTENERS.name, ADVERTISED_LISTENERS.name].iter().any(|&name| layers.broker.contains_key(name)) {
+        if LISTENER_SETTINGS.iter().any(|&name| layers.broker.contains_key(name)) {
             listeners.keep_controllers(layers, roles, advertised.as_ref())?;
         }
         Ok(listeners)
@@ -126,10 +137,15 @@ impl Listeners {
         listed: Option<&Endpoints>,
     ) -> Result<(), ConfigError> {
         let of_file = Self::read(&Layers { file: layers.file.clone(), ..Layers::default() }, roles)?;
+        if self.controller_protocol != of_file.controller_protocol {
+            let reason = "the controllers' protocol changes only in the file, with a restart";
+            return Err(layers.error(LISTENER_SECURITY_PROTOCOL_MAP.name, reason));
+        }
         for (listener, fixed) in self.controller.iter_mut().zip(of_file.controller) {
             let is_listed = listed.into_iter().flatten().any(|(name, _)| *name == listener.name);
             let key =
                 match (listener.bind == fixed.bind, !is_listed || listener.advertised == fixed.advertised) {
+                    _ if listener.protocol != fixed.protocol => LISTENER_SECURITY_PROTOCOL_MAP.name,
                     (true, true) => {
                         listener.advertised = fixed.advertised;
                         continue;
@@ -316,18 +332,11 @@ fn protocol_of(
     used_in: &str,
     name: &str,
 ) -> Result<SecurityProtocol, ConfigError> {
-    let shown = name.escape_debug();
-    let reason = match protocols.get(name) {
-        Some(SecurityProtocol::Plaintext) => return Ok(SecurityProtocol::Plaintext),
-        Some(_) => format!(
-            "{shown} uses TLS or SASL, which Klamm does not have yet, and it will not serve that listener \
-             unprotected; remove it or map it to PLAINTEXT"
-        ),
-        None => format!(
-            "{shown} has no security protocol; add {shown}:PLAINTEXT to listener.security.protocol.map"
-        ),
-    };
-    Err(layers.error(used_in, reason))
+    protocols.get(name).copied().ok_or_else(|| {
+        let shown = name.escape_debug();
+        let fix = format!("add {shown}:PLAINTEXT to listener.security.protocol.map");
+        layers.error(used_in, format!("{shown} has no security protocol; {fix}"))
+    })
 }
 
 fn inter_broker_name(layers: &Layers) -> Result<String, ConfigError> {

@@ -14,6 +14,7 @@ use crate::overrides::LeftOut;
 use crate::policy::Policy;
 use crate::replication::ReplicationConfig;
 use crate::secrets::SecretsConfig;
+use crate::security::{Fault, SecurityConfig};
 use crate::source::StaticConfig;
 use crate::table::broker::{BROKER_ID, KLAMM_POLICY_FILE, NODE_ID};
 use crate::views::*;
@@ -24,6 +25,7 @@ pub struct NodeConfig {
     pub node_id: NodeId,
     pub roles: Roles,
     pub listeners: Listeners,
+    pub security: SecurityConfig,
     pub network: NetworkConfig,
     pub quotas: crate::QuotaConfig,
     pub quorum: QuorumConfig,
@@ -65,11 +67,14 @@ impl NodeConfig {
         checks::combinations(&layers)?;
         crate::pools::check(&layers)?;
         let roles = Roles::read(&layers);
+        let (quorum, listeners) =
+            (QuorumConfig::read(&layers, node_id, roles)?, Listeners::read(&layers, roles)?);
         let config = Self {
             node_id,
             roles,
-            quorum: QuorumConfig::read(&layers, node_id, roles)?,
-            listeners: Listeners::read(&layers, roles)?,
+            quorum,
+            security: SecurityConfig::read(&layers, roles, &listeners)?,
+            listeners,
             network: NetworkConfig::read(&layers)?,
             quotas: crate::QuotaConfig::read(&layers),
             lifecycle: LifecycleConfig::read(&layers),
@@ -103,10 +108,19 @@ impl NodeConfig {
         self.layers.error(key, reason)
     }
 
+    /// The same for what is wrong with a store or a login. Its key may also be a variable of the environment.
+    pub fn explain(&self, fault: &Fault) -> ConfigError {
+        match crate::table::for_key(&fault.key) {
+            Some(_) => self.error(&fault.key, &fault.reason),
+            None => ConfigError::new(fault.to_string()),
+        }
+    }
+
     /// What the operator should hear once, at the start: unknown keys, and settings that have no effect.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = self.literal_warnings();
-        warnings.extend(checks::warnings(&self.layers.file, &self.listeners));
+        warnings.extend(checks::warnings(self));
+        warnings.extend(self.security.warning(&self.layers));
         warnings.extend(self.consumer_groups.warning(&self.layers));
         warnings.extend(self.cleaner_warning());
         warnings.extend(checks::unclean_election(&self.layers, self.roles));
@@ -115,6 +129,11 @@ impl NodeConfig {
             warnings.push(self.layers.problem(KLAMM_POLICY_FILE.name, reason));
         }
         warnings
+    }
+
+    /// Whether `key`, which has a listener prefix, changes anything.
+    pub(crate) fn listener_acts_on(&self, key: &str) -> bool {
+        self.listeners.acts_on(key) || self.security.acts_on(key)
     }
 
     /// About settings with which the cleaner works, but not as was probably meant.

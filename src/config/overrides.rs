@@ -273,7 +273,7 @@ impl NodeConfig {
                 Some(_) if is_own && *name == UNCLEAN_ELECTION => self.roles.controller,
                 Some(setting) if is_own && !self.roles.broker => OF_CONTROLLERS.contains(&setting.name),
                 Some(setting) => !setting.is_ignored(),
-                None => self.listeners.acts_on(name) || providers::is_usable_declaration(name, text),
+                None => self.listener_acts_on(name) || providers::is_usable_declaration(name, text),
             };
             !is_acted_on
         });

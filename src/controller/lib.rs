@@ -11,6 +11,7 @@
 //! - The ISR and the ELR are disjoint, and the ELR is empty while the ISR has its minimum size.
 //! - An ISR is emptied only where an ELR and a last known leader are kept in its place.
 
+mod acls;
 mod activation;
 mod alter_partition;
 mod configs;
@@ -33,10 +34,13 @@ mod sessions;
 #[cfg(test)]
 mod tests;
 mod timer;
+mod tokens;
 mod topics;
+mod users;
 
 use std::sync::Arc;
 
+pub use acls::acl_of;
 pub use activation::{ActivationError, Identity};
 pub use configs::{Alteration, SET};
 pub use election::Election;
@@ -49,6 +53,7 @@ pub use partitions::Elected;
 pub use quotas::{Allowance, quota_entity};
 use rand::rngs::Xoshiro256PlusPlus;
 pub use refuse::Refuse;
+pub use tokens::TokenChange;
 pub use topics::MAX_RECORDS_PER_REQUEST;
 
 use crate::features::QuorumFacts;

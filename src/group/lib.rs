@@ -37,4 +37,4 @@ pub use offsets::{Committer, Producer, Progress};
 pub use placement::partition_for;
 pub use record::Record;
 pub use settings::{Settings, Timing};
-pub use turn::{Journal, Reply, Ticket, TooLarge, Topics, Turn};
+pub use turn::{Journal, Reply, Ticket, TooLarge, Topics, Turn, Viewer};

@@ -34,8 +34,24 @@ pub trait Topics {
     /// The metadata's offset.
     fn version(&self) -> i64;
 
-    /// Changes whenever a topic comes or goes, and seldom otherwise.
+    /// Changes whenever a topic comes or goes or an ACL does, and seldom otherwise.
     fn names_version(&self) -> u64;
+
+    /// Whether some topics are hidden from some clients.
+    fn is_guarded(&self) -> bool {
+        false
+    }
+
+    fn is_visible(&self, _name: &str, _to: &Viewer) -> bool {
+        true
+    }
+}
+
+/// A client, as far as ACLs tell one from another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Viewer {
+    pub principal: String,
+    pub host: std::net::IpAddr,
 }
 
 /// Collects the batches that the host appends after the turn.

@@ -5,10 +5,11 @@
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use klamm_protocol::Uuid;
 use klamm_protocol::records::metadata::{
-    AccessControlEntryRecord, ClientQuotaRecord, DelegationTokenRecord, UserScramCredentialRecord,
+    ClientQuotaRecord, DelegationTokenRecord, UserScramCredentialRecord,
 };
+
+use crate::acl::Acls;
 
 /// The types and names that a quota is for, sorted. No name means the type's default.
 pub type QuotaEntity = Vec<(String, Option<String>)>;
@@ -18,7 +19,7 @@ pub(crate) struct Access {
     /// By user and mechanism.
     pub credentials: OrdMap<(String, i8), Arc<UserScramCredentialRecord>>,
     pub tokens: OrdMap<String, Arc<DelegationTokenRecord>>,
-    pub acls: OrdMap<Uuid, Arc<AccessControlEntryRecord>>,
+    pub acls: Acls,
     /// By entity and the quota's name.
     pub quotas: OrdMap<(QuotaEntity, String), f64>,
 }

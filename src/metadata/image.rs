@@ -3,12 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use klamm_protocol::records::metadata::{
-    AccessControlEntryRecord, DelegationTokenRecord, UserScramCredentialRecord,
-};
+use klamm_protocol::records::metadata::{DelegationTokenRecord, UserScramCredentialRecord};
 use klamm_protocol::{NodeId, Offset, ProducerId, TopicId};
 
 use crate::access::Access;
+use crate::acl::Acls;
 use crate::configs::{BROKER_RESOURCE, Configs, Edition, GROUP_RESOURCE};
 use crate::nodes::Nodes;
 use crate::topics::Topics;
@@ -149,8 +148,16 @@ impl Image {
         self.next_producer_id
     }
 
-    pub fn acls(&self) -> impl Iterator<Item = &AccessControlEntryRecord> {
-        self.access.acls.values().map(Arc::as_ref)
+    pub fn acls(&self) -> &Acls {
+        &self.access.acls
+    }
+
+    pub fn scram_credential(&self, user: &str, mechanism: i8) -> Option<&UserScramCredentialRecord> {
+        self.access.credentials.get(&(user.to_owned(), mechanism)).map(Arc::as_ref)
+    }
+
+    pub fn delegation_token(&self, id: &str) -> Option<&DelegationTokenRecord> {
+        self.access.tokens.get(id).map(Arc::as_ref)
     }
 
     pub fn scram_credentials(&self) -> impl Iterator<Item = &UserScramCredentialRecord> {

@@ -5,6 +5,7 @@
 //! run on the same log. Nothing here knows how the log is stored or replicated.
 
 mod access;
+pub mod acl;
 mod configs;
 mod delta;
 mod features;

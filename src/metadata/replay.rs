@@ -145,12 +145,8 @@ impl Replay {
             Record::RemoveDelegationToken(token) => {
                 access.tokens.remove(&token.token_id);
             }
-            Record::AccessControlEntry(acl) => {
-                access.acls.insert(acl.id, Arc::new(acl.clone()));
-            }
-            Record::RemoveAccessControlEntry(acl) => {
-                access.acls.remove(&acl.id);
-            }
+            Record::AccessControlEntry(acl) => access.acls.insert(acl.clone()),
+            Record::RemoveAccessControlEntry(acl) => access.acls.remove(acl.id),
             Record::ClientQuota(quota) => access.change_quota(quota),
 
             Record::BeginTransaction(_) if self.before_transaction.is_some() => {

@@ -40,7 +40,7 @@ impl Image {
             .chain(settings.map(Into::into))
             .chain(quotas.iter().map(|((entity, key), &value)| quota_record(entity, key, value).into()))
             .chain(producer_ids.filter(|_| !mutant!("snapshot-lacks-producer-ids")).map(Into::into))
-            .chain(acls.values().map(|acl| (**acl).clone().into()))
+            .chain(acls.iter().map(|acl| acl.clone().into()))
             .chain(credentials.values().map(|credential| (**credential).clone().into()))
             .chain(tokens.values().map(|token| (**token).clone().into()))
     }

@@ -5,13 +5,17 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 
+use bytes::BytesMut;
 use klamm_protocol::codec::{DecodeError, Message, Reader, Request, Versions};
 use klamm_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use klamm_protocol::{ApiKey, ErrorCode, frame};
-use klamm_runtime::net::TcpStream;
+use klamm_runtime::time::{self, Instant};
 
+use crate::Dialer;
 use crate::inbox::Inbox;
+use crate::stream::Stream;
 
 /// A larger reply is an error.
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
@@ -22,27 +26,36 @@ pub enum ClientError {
     Io(#[from] io::Error),
     #[error("the reply is malformed: {0}")]
     Decode(#[from] DecodeError),
-    #[error("the peer does not speak the Kafka protocol in plaintext: {0}")]
+    #[error("the peer does not speak the Kafka protocol, or not with this security protocol: {0}")]
     Protocol(String),
+    #[error("the login failed: {0}")]
+    Login(String),
     #[error("the peer serves no version of {0} that we can send")]
     Unsupported(ApiKey),
 }
 
 pub struct Client {
-    stream: TcpStream,
+    stream: Stream,
     inbox: Inbox,
     client_id: String,
     versions: BTreeMap<ApiKey, Versions>,
     correlation_id: i32,
     awaiting_reply: bool,
+    /// When to log in again, and as whom (KIP-368).
+    renewal: Option<(Instant, Arc<Dialer>)>,
 }
 
 impl Client {
-    /// Connects, and asks which versions the peer serves.
-    pub async fn connect(host: &str, port: u16, client_id: &str) -> Result<Self, ClientError> {
+    /// Asks which versions the peer serves. `received` is what has come with the TLS handshake.
+    pub(crate) async fn greet(
+        stream: Stream,
+        received: BytesMut,
+        client_id: &str,
+    ) -> Result<Self, ClientError> {
         let mut client = Self {
-            stream: TcpStream::connect(host, port).await?,
-            inbox: Inbox::new(MAX_RESPONSE_BYTES),
+            stream,
+            renewal: None,
+            inbox: Inbox { buffer: received, max_frame: MAX_RESPONSE_BYTES },
             client_id: client_id.to_owned(),
             versions: BTreeMap::new(),
             correlation_id: 0,
@@ -65,17 +78,35 @@ impl Client {
 
     /// Whether an idle connection is still fit for a call, as far as is known without waiting.
     pub fn is_open(&self) -> bool {
-        let read = self.stream.try_read_buf(&mut &mut [0][..]);
+        // Under TLS, what is no reply may be a ticket or a new key.
+        let read = self.stream.try_read(&mut BytesMut::new(), self.stream.overshoot().max(1));
         !self.awaiting_reply && read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
     /// Lets it go on on another executor.
     pub fn release(&mut self) {
-        self.stream.release();
+        self.stream.tcp.release();
     }
 
     /// For requests whose version the cluster's features decide.
     pub async fn call_at<R: Request>(
+        &mut self,
+        request: &R,
+        version: i16,
+    ) -> Result<R::Response, ClientError> {
+        if let Some((_, dialer)) = self.renewal.as_ref().filter(|(due, _)| *due <= time::instant()) {
+            Box::pin(self.log_in(Arc::clone(dialer))).await?;
+        }
+        self.ask(request, version).await
+    }
+
+    pub(crate) async fn log_in(&mut self, dialer: Arc<Dialer>) -> Result<(), ClientError> {
+        let due = dialer.log_in(self).await.inspect_err(|_| self.awaiting_reply = true)?;
+        self.renewal = due.map(|due| (due, dialer));
+        Ok(())
+    }
+
+    pub(crate) async fn ask<R: Request>(
         &mut self,
         request: &R,
         version: i16,
@@ -94,7 +125,7 @@ impl Client {
         // An older peer refuses in version 0's layout (KIP-511), which is then the one to ask in.
         let response = match frame::decode_response::<ApiVersionsRequest>(&mut reply, newest) {
             Ok((_, response)) if response.error_code != ErrorCode::UNSUPPORTED_VERSION => response,
-            _ => self.call_at(&request, 0).await?,
+            _ => self.ask(&request, 0).await?,
         };
         if response.error_code.is_error() {
             return Err(ClientError::Protocol(format!(

@@ -22,7 +22,8 @@ use tracing::{debug, warn};
 
 use crate::inbox::{BadSize, Inbox};
 use crate::outbox::Outbox;
-use crate::{Outcome, Peer, Service};
+use crate::stream::Stream;
+use crate::{Admission, Guard, Outcome, Peer, Screened, Service};
 
 /// Requests that have started and are not yet answered. At the bound, the connection is not read.
 const MAX_IN_FLIGHT: usize = 64;
@@ -42,6 +43,8 @@ enum End {
     Moving,
     HungUp,
     Idle,
+    /// Its time to log in has run out.
+    Unidentified,
     Failed(io::Error),
     Refused(String),
 }
@@ -55,21 +58,44 @@ impl From<io::Error> for End {
 /// All that a connection is while it has nothing in flight.
 pub(crate) struct Accepted<S> {
     service: Arc<S>,
-    stream: TcpStream,
+    stream: Stream,
     peer: Arc<Peer>,
+    admission: Option<Admission>,
     settings: ConnectionSettings,
     inbox: Inbox,
+    accepted_at: Instant,
 }
 
-impl<S> Accepted<S> {
-    pub fn new(service: Arc<S>, stream: TcpStream, peer: Arc<Peer>, settings: ConnectionSettings) -> Self {
-        Self { service, stream, peer, settings, inbox: Inbox::new(settings.max_request_bytes) }
+impl<S: Service> Accepted<S> {
+    pub fn new(
+        service: Arc<S>,
+        stream: TcpStream,
+        peer: Arc<Peer>,
+        admission: Option<Admission>,
+        settings: ConnectionSettings,
+    ) -> Self {
+        let limit = admission.as_ref().map_or(usize::MAX, |it| it.max_request_bytes);
+        let (inbox, accepted_at) = (Inbox::new(limit.min(settings.max_request_bytes)), time::instant());
+        Self { service, stream: Stream::new(stream), peer, admission, settings, inbox, accepted_at }
     }
-}
 
-impl<S: Service> Movable for Accepted<S> {
-    async fn run(mut self, notice: Notice) -> Option<Self> {
+    async fn secure(&mut self) -> Result<(), End> {
+        let Some(Admission { tls, guard, .. }) = &mut self.admission else { return Ok(()) };
+        let Some((config, pool)) = tls.take() else { return Ok(()) };
+        let certificate = match self.stream.accept_tls(config, &pool, &mut self.inbox.buffer).await {
+            Err(error) if error.kind() != io::ErrorKind::InvalidData => return Err(error.into()),
+            outcome => outcome.map_err(|error| error.to_string()),
+        };
+        let handshake = certificate.as_ref().map(Option::as_deref).map_err(String::clone);
+        guard.secured(&self.peer, handshake).map_err(End::Refused)
+    }
+
+    async fn serve(&mut self, notice: Notice) -> Result<std::convert::Infallible, End> {
+        if self.admission.is_some() {
+            Box::pin(self.secure()).await?;
+        }
         let connection = Connection {
+            guard: self.admission.as_mut().map(|admission| &mut *admission.guard),
             service: &*self.service,
             stream: &self.stream,
             settings: self.settings,
@@ -79,25 +105,45 @@ impl<S: Service> Movable for Accepted<S> {
             in_flight: VecDeque::new(),
             overlapping: false,
         };
-        let Err(end) = connection.run(notice).await;
-        let Peer { listener, address, .. } = &*self.peer;
+        connection.run(notice).await
+    }
+}
+
+impl<S: Service> Movable for Accepted<S> {
+    async fn run(mut self, notice: Notice) -> Option<Self> {
+        let (peer, deadline) =
+            (Arc::clone(&self.peer), self.admission.as_ref().map(|it| self.accepted_at + it.timeout));
+        let overdue = async {
+            time::sleep_until(deadline.unwrap_or(Instant::NEVER)).await;
+            peer.is_identified()
+        };
+        let end = select! {
+            Err(end) = self.serve(notice) => end,
+            false = overdue, if deadline.is_some() => End::Unidentified,
+        };
+        let Peer { listener, address, .. } = &*peer;
         match end {
             End::Moving => {
-                self.stream.release();
+                self.stream.tcp.release();
                 return Some(self);
             }
             End::HungUp => {}
+            End::Unidentified => {
+                debug!("closed the connection from {address} on {listener}: it has not logged in")
+            }
             End::Idle => debug!("closed the idle connection from {address} on {listener}"),
             End::Failed(error) => debug!("lost the connection from {address} on {listener}: {error}"),
             End::Refused(reason) => warn!("closed the connection from {address} on {listener}: {reason}"),
         }
+        self.stream.say_goodbye();
         None
     }
 }
 
 struct Connection<'a, S: Service> {
     service: &'a S,
-    stream: &'a TcpStream,
+    guard: Option<&'a mut (dyn Guard + 'static)>,
+    stream: &'a Stream,
     settings: ConnectionSettings,
     peer: &'a Arc<Peer>,
     inbox: &'a mut Inbox,
@@ -113,6 +159,9 @@ impl<S: Service> Connection<'_, S> {
         // One timer that is set again when it fires, so that a request costs none.
         let mut timer = pin!(time::sleep_until(last_active + self.settings.max_idle));
         loop {
+            if self.peer.is_identified() {
+                self.inbox.max_frame = self.settings.max_request_bytes;
+            }
             self.send_ready().await?;
             let (is_moving, muted_until) = (notice.is_given(), self.peer.muted_until());
             if !is_moving && muted_until.is_none() && self.start_next().await {
@@ -163,6 +212,7 @@ impl<S: Service> Connection<'_, S> {
             return false;
         }
         let outcome = match self.inbox.take() {
+            Ok(Some(request)) if self.is_screened_out(&request) => return true,
             Ok(Some(request)) => {
                 let mut stage = pin!(self.service.start(self.peer, request));
                 poll_fn(|context| {
@@ -176,10 +226,27 @@ impl<S: Service> Connection<'_, S> {
                 .await
             }
             Ok(None) => return false,
-            Err(size) => Outcome::Close(explain(size, self.settings.max_request_bytes)),
+            Err(size) => Outcome::Close(explain(size, self.inbox.max_frame, self.settings)),
         };
         self.overlapping = overlaps && !matches!(outcome, Outcome::Close(_));
         self.in_flight.push_back(outcome);
+        true
+    }
+
+    /// True if the guard has dealt with `request` itself.
+    fn is_screened_out(&mut self, request: &bytes::Bytes) -> bool {
+        match self.guard.as_mut().map_or(Screened::Pass, |guard| guard.screen(self.peer, request)) {
+            Screened::Pass => return false,
+            Screened::Answer(frame) => self.in_flight.push_back(frame.into()),
+            Screened::Refuse { pause, reply, reason } => {
+                let delayed = async move {
+                    time::sleep(pause).await;
+                    reply.map_or(Outcome::Silent, Outcome::from)
+                };
+                self.in_flight.extend([Outcome::Pending(Box::pin(delayed)), Outcome::Close(reason)]);
+            }
+        }
+        self.overlapping = false;
         true
     }
 
@@ -215,13 +282,16 @@ fn first_answer<S>(in_flight: &mut VecDeque<Outcome<S>>) -> impl Future<Output =
     poll_fn(|context| poll_first(in_flight, context))
 }
 
-fn explain(BadSize(size): BadSize, limit: usize) -> String {
+fn explain(BadSize(size): BadSize, limit: usize, settings: ConnectionSettings) -> String {
     match size.to_be_bytes() {
         [0x16, 0x03, ..] => "it started a TLS handshake, and this listener is plaintext".to_owned(),
         start if [b"GET ", b"POST", b"HEAD", b"PUT "].contains(&&start) => {
             "it sent HTTP, and this listener speaks the Kafka protocol".to_owned()
         }
         _ if size < 0 => format!("a request cannot have {size} bytes"),
+        _ if limit < settings.max_request_bytes => {
+            format!("before a login, a request of {size} bytes is over sasl.server.max.receive.size={limit}")
+        }
         _ => format!("a request of {size} bytes is over socket.request.max.bytes={limit}"),
     }
 }

@@ -4,9 +4,10 @@
 
 use std::io;
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use klamm_protocol::frame::SIZE_PREFIX;
-use klamm_runtime::net::TcpStream;
+
+use crate::stream::Stream;
 
 /// How far a read goes past the frame in hand: many small requests, or the start of one large one, which is
 /// all that ever has to be moved within the buffer.
@@ -19,8 +20,8 @@ const TRUSTED_SIZE: usize = 1 << 20;
 pub(crate) struct BadSize(pub i32);
 
 pub(crate) struct Inbox {
-    buffer: BytesMut,
-    max_frame: usize,
+    pub buffer: BytesMut,
+    pub max_frame: usize,
 }
 
 impl Inbox {
@@ -44,16 +45,16 @@ impl Inbox {
     }
 
     /// Waits for more bytes, and says whether the stream goes on. Cancelling loses nothing.
-    pub async fn fill(&mut self, stream: &TcpStream) -> io::Result<bool> {
+    pub async fn fill(&mut self, stream: &Stream) -> io::Result<bool> {
         loop {
-            stream.readable().await?;
+            stream.tcp.readable().await?;
             let held = self.buffer.len();
             let missing = self.frame_end().ok().flatten().unwrap_or(0).saturating_sub(held);
             let wanted = missing.min(held.max(TRUSTED_SIZE)) + READ_AHEAD;
             if self.buffer.capacity() - held < missing.clamp(1, READ_AHEAD) || held < READ_AHEAD * 2 {
-                self.buffer.reserve(wanted);
+                self.buffer.reserve(wanted + stream.overshoot());
             }
-            match stream.try_read_buf(&mut (&mut self.buffer).limit(wanted)) {
+            match stream.try_read(&mut self.buffer, wanted) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.release_if_empty(),
                 outcome => return outcome.map(|read| read > 0),
             }

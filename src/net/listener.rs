@@ -10,7 +10,7 @@ use klamm_runtime::{select, time};
 
 use crate::connection::{Accepted, ConnectionSettings};
 use crate::gate::Gate;
-use crate::{Peer, Service};
+use crate::{Doorman, Peer, Service};
 
 /// An accept fails for want of descriptors or memory, which trying again at once would not cure.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
@@ -25,10 +25,12 @@ pub struct Listener {
 
 impl Listener {
     /// Accepts on the caller's executor, and serves each connection on whichever of `threads` has the fewest.
+    /// Without a `doorman` it is a PLAINTEXT listener.
     pub fn start<S: Service>(
         name: &str,
         socket: TcpListener,
         service: Arc<S>,
+        doorman: Option<Arc<dyn Doorman>>,
         threads: Threads,
         gate: Gate,
         settings: ConnectionSettings,
@@ -45,7 +47,7 @@ impl Listener {
                         continue;
                     }
                 };
-                let peer = Arc::new(Peer::new(Arc::clone(&name), stream.peer_addr(), Peer::anonymous()));
+                let peer = Arc::new(Peer::new(Arc::clone(&name), stream.peer_addr()));
                 let pass = match gate.admit(&peer).await {
                     Ok(pass) => pass,
                     Err(pause) => {
@@ -53,8 +55,15 @@ impl Listener {
                         continue;
                     }
                 };
-                let served =
-                    threads.clone().host(Accepted::new(Arc::clone(&service), stream, peer, settings));
+                let admission = match doorman.as_ref().map(|doorman| doorman.admission()).transpose() {
+                    Ok(admission) => admission,
+                    Err(reason) => {
+                        gate.warn(format_args!("refused a connection on {name}: {reason}"));
+                        continue;
+                    }
+                };
+                let accepted = Accepted::new(Arc::clone(&service), stream, peer, admission, settings);
+                let served = threads.clone().host(accepted);
                 let closed = signal.clone();
                 // This task sleeps while the connection works, so requests pay nothing for what it watches.
                 let keeper = task::spawn(async move {

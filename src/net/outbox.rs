@@ -1,29 +1,32 @@
 //! Writes replies: small ones gathered into one call, records straight from their files.
 
-use std::io::{self, IoSlice};
+use std::io;
 use std::time::Duration;
 
-use klamm_hooks::{mutant, probe};
-use klamm_runtime::net::TcpStream;
-use klamm_runtime::time;
+use klamm_hooks::{buggify, mutant, probe};
+use klamm_runtime::{task, time};
 
 use crate::service::{FileSource, Reply};
+use crate::stream::Stream;
 
 /// Replies are gathered up to this many bytes. Then they are written before another request starts, so a
 /// client that does not read stops being served.
 const MAX_GATHERED: usize = 64 << 10;
 /// How much of a file is brought into the page cache at a time.
 const FILE_STEP: usize = 4 << 20;
+/// How much of a file is in memory at a time, where it has to be encrypted.
+const COPY_STEP: usize = 64 << 10;
+const COPIED_BETWEEN_YIELDS: usize = 8 * COPY_STEP;
 
 pub(crate) struct Outbox<'a> {
-    stream: &'a TcpStream,
+    stream: &'a Stream,
     gathered: Vec<u8>,
     /// How long a peer may take no byte before its connection closes.
     patience: Duration,
 }
 
 impl<'a> Outbox<'a> {
-    pub fn new(stream: &'a TcpStream, patience: Duration) -> Self {
+    pub fn new(stream: &'a Stream, patience: Duration) -> Self {
         Self { stream, gathered: Vec::new(), patience }
     }
 
@@ -42,7 +45,11 @@ impl<'a> Outbox<'a> {
         for splice in frame.splices.iter().filter(|splice| splice.len > 0) {
             self.write(&bytes[written..start + splice.position], true).await?;
             written = start + splice.position;
-            self.send_file(&sources[splice.slot], splice.len).await?;
+            if self.stream.is_encrypted() || buggify!("net.records_are_copied") {
+                Box::pin(self.copy_file(&sources[splice.slot], splice.len)).await?;
+            } else {
+                self.send_file(&sources[splice.slot], splice.len).await?;
+            }
         }
         self.write(&bytes[written..], false).await
     }
@@ -55,24 +62,39 @@ impl<'a> Outbox<'a> {
     /// Writes what the socket takes without waiting. The next flush meets any error again.
     pub fn try_flush(&mut self) {
         if !self.gathered.is_empty()
-            && let Ok(written) = self.stream.try_write_vectored(&[IoSlice::new(&self.gathered)])
+            && let Ok(written) = self.stream.try_write(&self.gathered, false)
         {
             let written = if mutant!("short-write-drops-replies") { self.gathered.len() } else { written };
             self.gathered.drain(..written);
+            _ = self.stream.try_finish();
         }
     }
 
     async fn write(&self, mut bytes: &[u8], file_follows: bool) -> io::Result<()> {
         while !bytes.is_empty() {
-            let slices = [IoSlice::new(bytes)];
-            let written = if file_follows {
-                self.stream.try_write_before_file(&slices)
-            } else {
-                self.stream.try_write_vectored(&slices)
-            };
-            match written {
+            match self.stream.try_write(bytes, file_follows) {
                 Ok(written) => bytes = &bytes[written..],
                 Err(error) => self.wait_for_room(error).await?,
+            }
+        }
+        while !file_follows && let Err(error) = self.stream.try_finish() {
+            self.wait_for_room(error).await?;
+        }
+        Ok(())
+    }
+
+    async fn copy_file(&self, source: &impl FileSource, len: usize) -> io::Result<()> {
+        for sent in (0..len).step_by(COPY_STEP) {
+            let (position, step) = (source.position() + sent as u64, COPY_STEP.min(len - sent));
+            let read = async { source.open().await?.read_exact_at(position, step).await }.await;
+            // After the read, so that a truncation during it is noticed.
+            if !source.is_intact() {
+                return Err(records_vanished());
+            }
+            self.write(&read?, self.stream.is_encrypted()).await?;
+            // Encrypting a large reply takes long, and other connections share this thread.
+            if (sent + step) % COPIED_BETWEEN_YIELDS == 0 {
+                task::yield_now().await;
             }
         }
         Ok(())
@@ -90,7 +112,7 @@ impl<'a> Outbox<'a> {
             if !source.is_intact() {
                 return Err(records_vanished());
             }
-            let outcome = self.stream.try_send_file(&file, position, warm - sent);
+            let outcome = self.stream.tcp.try_send_file(&file, position, warm - sent);
             // A reader that stalls must not keep a descriptor from the cache.
             drop(file);
             match outcome {
@@ -106,7 +128,7 @@ impl<'a> Outbox<'a> {
         if error.kind() != io::ErrorKind::WouldBlock {
             return Err(error);
         }
-        time::timeout(self.patience, self.stream.writable()).await?
+        time::timeout(self.patience, self.stream.tcp.writable()).await?
     }
 }
 

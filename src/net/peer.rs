@@ -1,34 +1,43 @@
 //! The other end of a connection.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use klamm_protocol::messages::DefaultPrincipalData;
 use klamm_runtime::time::{self, Instant};
+use klamm_security::Principal;
 
 #[derive(Debug)]
 pub struct Peer {
     /// The listener that it came through.
     pub listener: Arc<str>,
     pub address: SocketAddr,
-    pub principal: DefaultPrincipalData,
+    principal: OnceLock<Principal>,
     /// The clock's origin while it is not muted.
     muted_until: SharedInstant,
     pub(crate) active_at: SharedInstant,
 }
 
 impl Peer {
-    pub fn new(listener: Arc<str>, address: SocketAddr, principal: DefaultPrincipalData) -> Self {
+    pub fn new(listener: Arc<str>, address: SocketAddr) -> Self {
         let (muted_until, active_at) = (SharedInstant::default(), SharedInstant::default());
         active_at.set(time::instant());
-        Self { listener, address, principal, muted_until, active_at }
+        Self { listener, address, principal: OnceLock::new(), muted_until, active_at }
     }
 
-    /// Whom Kafka takes a client of a PLAINTEXT listener to be.
-    pub fn anonymous() -> DefaultPrincipalData {
-        DefaultPrincipalData { kind: "User".into(), name: "ANONYMOUS".into(), token_authenticated: false }
+    pub fn principal(&self) -> &Principal {
+        self.principal.get().unwrap_or_else(|| Principal::anonymous())
+    }
+
+    /// A peer is one principal for good. False if it is another already.
+    #[must_use]
+    pub fn identify(&self, principal: &Principal) -> bool {
+        self.principal.get_or_init(|| principal.clone()) == principal
+    }
+
+    pub fn is_identified(&self) -> bool {
+        self.principal.get().is_some()
     }
 
     /// Starts none of its requests for at least `pause` (KIP-219). Those in flight are still answered.

@@ -10,6 +10,7 @@ mod event;
 mod monitoring;
 mod node;
 mod quotas;
+mod security;
 mod settings;
 pub mod storage;
 

@@ -60,8 +60,8 @@ impl Quotas {
     }
 
     pub fn find(&self, kind: Kind, peer: &Peer, client_id: &str) -> Option<Quota> {
-        let client = Client { user: &peer.principal.name, id: client_id };
-        self.has_any().then(|| self.0.table.get().find(kind, client))?
+        let client = || Client { user: peer.principal().name(), id: client_id };
+        self.has_any().then(|| self.0.table.get().find(kind, client()))?
     }
 
     pub fn usage(&self) -> MutexGuard<'_, Usage> {

@@ -13,5 +13,6 @@ mod monitoring;
 mod quorum;
 mod real_client;
 mod reference;
+mod security;
 mod start_up;
 mod wire;

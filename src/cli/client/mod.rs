@@ -221,7 +221,7 @@ impl Cluster {
 
 async fn open(settings: &Settings, address: &Address) -> Result<Client, Setback> {
     let deadline = time::instant() + CONNECT_TIMEOUT.min(settings.request_timeout);
-    within(deadline, address, Client::connect(&address.host, address.port, &settings.client_id)).await
+    within(deadline, address, settings.dialer.connect(&address.host, address.port, &settings.client_id)).await
 }
 
 async fn exchange<R: Request>(
@@ -245,6 +245,14 @@ async fn within<T>(
 ) -> Result<T, Setback> {
     let (code, cause) = match time::timeout_at(deadline, call).await {
         Ok(Ok(output)) => return Ok(output),
+        // Trying again would not mend a certificate or a password.
+        Ok(Err(ClientError::Io(error))) if error.kind() == std::io::ErrorKind::InvalidData => {
+            (ErrorCode::SASL_AUTHENTICATION_FAILED, error.to_string())
+        }
+        Ok(Err(ClientError::Io(error))) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+            let hint = "if its listener has TLS or SASL, give the settings for that with --command-config";
+            (ErrorCode::NETWORK_EXCEPTION, format!("{error}; {hint}"))
+        }
         Ok(Err(ClientError::Io(error))) => (ErrorCode::NETWORK_EXCEPTION, error.to_string()),
         Ok(Err(error)) => (ErrorCode::UNSUPPORTED_VERSION, error.to_string()),
         Err(_) => (ErrorCode::NETWORK_EXCEPTION, "it does not answer".to_owned()),

@@ -1,10 +1,15 @@
 //! The flags that every command for a running cluster takes, and the file behind `--command-config`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use klamm_config::{Address, Properties, abridge};
+use klamm_config::security::Protection;
+use klamm_config::{Address, Properties, StaticConfig, abridge};
+use klamm_net::Dialer;
+use klamm_runtime::fs::Disk;
+use klamm_server::resolve_variables;
 use serde_json::Value;
 
 use crate::failure::Failure;
@@ -23,7 +28,7 @@ pub struct Options {
     #[arg(long, global = true)]
     pub json: bool,
 
-    /// A client's properties file, as Kafka's tools take it
+    /// A client's properties file, as Kafka's tools take it, with its TLS and SASL settings
     #[arg(long, global = true, value_name = "FILE")]
     command_config: Option<PathBuf>,
 }
@@ -31,6 +36,7 @@ pub struct Options {
 pub(super) struct Settings {
     pub servers: Vec<Address>,
     pub client_id: String,
+    pub dialer: Arc<Dialer>,
     /// For one attempt, and for all attempts at one step.
     pub request_timeout: Duration,
     pub api_timeout: Duration,
@@ -44,16 +50,19 @@ impl Options {
 
     /// `servers` takes the place of those in the flag and the file.
     pub(super) async fn settings(&self, servers: Option<&str>) -> Result<Settings, Failure> {
-        let (mut file, mut name) = (Properties::default(), String::new());
+        let (mut file, mut name, mut protection) =
+            (Properties::default(), String::new(), Protection::default());
         if let Some(path) = &self.command_config {
             name = path.display().to_string();
             let contents = settings::read_bytes(path).await?;
             file =
                 Properties::parse(&contents).map_err(|error| Failure::usage(format!("{name}, {error}")))?;
+            protection =
+                Protection::of_client(&resolve_variables(StaticConfig::parse(&name, &contents)?).await?)?;
         }
-        if file.get("security.protocol").is_some_and(|protocol| !protocol.eq_ignore_ascii_case("PLAINTEXT")) {
-            return Err(Failure::usage(format!("{name}: security.protocol: only PLAINTEXT is supported")));
-        }
+        let loaded = Dialer::load(&protection, &Disk::inline()).await;
+        let (dialer, warnings) = loaded.map_err(|fault| Failure::usage(format!("{name}: {fault}")))?;
+        warnings.iter().for_each(|warning| output::warn(format_args!("{name}: {warning}")));
         let timeout = |key, default| match file.get(key).map(str::parse) {
             None => Ok(Duration::from_secs(default)),
             Some(Ok(millis @ 1..)) => Ok(Duration::from_millis(millis)),
@@ -67,8 +76,10 @@ impl Options {
             "security.protocol",
         ];
         // By line, since what looks like a key may be a piece of a secret.
-        let unused =
-            Vec::from_iter(file.iter().filter(|it| !known.contains(&it.key.trim())).map(|it| it.line));
+        let is_used = |key: &str| {
+            known.contains(&key) || protection.acts_on(key) || key.starts_with("config.providers")
+        };
+        let unused = Vec::from_iter(file.iter().filter(|it| !is_used(it.key.trim())).map(|it| it.line));
         if !unused.is_empty() {
             output::warn(format_args!(
                 "{name}: the settings on these lines have no effect: {}",
@@ -79,6 +90,7 @@ impl Options {
         Ok(Settings {
             servers: addresses(servers.unwrap_or(DEFAULT_SERVER))?,
             client_id: file.get("client.id").unwrap_or("klamm").chars().take(255).collect(),
+            dialer: Arc::new(dialer),
             request_timeout: timeout("request.timeout.ms", 15)?,
             api_timeout: timeout("default.api.timeout.ms", 30)?,
         })

@@ -1,15 +1,37 @@
 //! Every broker setting of Kafka 4.3.1, sorted by name. The parent module explains the rows.
 
-use super::{INT_MAX, LONG_MAX, NO_ACLS, NO_JAVA, NO_POLICY_CLASS, NO_TIERS, settings};
+use super::{INT_MAX, LONG_MAX, NO_JAVA, NO_POLICY_CLASS, NO_TIERS, settings};
+
+const AUTHORIZERS: &[&str] = &["org.apache.kafka.metadata.authorizer.StandardAuthorizer"];
+const LOGIN_HANDLERS: &[&str] = &[
+    "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginCallbackHandler",
+    "org.apache.kafka.common.security.oauthbearer.secured.OAuthBearerLoginCallbackHandler",
+];
+const SERVER_HANDLERS: &[&str] = &[
+    "org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler",
+    "org.apache.kafka.common.security.oauthbearer.secured.OAuthBearerValidatorCallbackHandler",
+    "org.apache.kafka.common.security.plain.internals.PlainServerCallbackHandler",
+];
+const JWT_RETRIEVERS: &[&str] = &[
+    "org.apache.kafka.common.security.oauthbearer.DefaultJwtRetriever",
+    "org.apache.kafka.common.security.oauthbearer.ClientCredentialsJwtRetriever",
+    "org.apache.kafka.common.security.oauthbearer.FileJwtRetriever",
+];
+const JWT_VALIDATORS: &[&str] = &[
+    "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator",
+    "org.apache.kafka.common.security.oauthbearer.BrokerJwtValidator",
+    "org.apache.kafka.common.security.oauthbearer.ClientJwtValidator",
+];
 
 settings! {
     ADD_PARTITIONS_TO_TXN_RETRY_BACKOFF_MAX_MS "add.partitions.to.txn.retry.backoff.max.ms": Int = "100", at_least(0);
     ADD_PARTITIONS_TO_TXN_RETRY_BACKOFF_MS "add.partitions.to.txn.retry.backoff.ms": Int = "20", at_least(1);
     ADVERTISED_LISTENERS "advertised.listeners": List, non_empty(), per_broker();
+    ALLOW_EVERYONE_IF_NO_ACL_FOUND "allow.everyone.if.no.acl.found": Bool = "false", internal();
     "alter.config.policy.class.name": Class, refused(NO_POLICY_CLASS);
     "alter.log.dirs.replication.quota.window.num": Int = "11", at_least(1);
     "alter.log.dirs.replication.quota.window.size.seconds": Int = "1", at_least(1);
-    "authorizer.class.name": Text = "", refused(NO_ACLS);
+    AUTHORIZER_CLASS_NAME "authorizer.class.name": Text = "", built_in(AUTHORIZERS);
     AUTO_CREATE_TOPICS_ENABLE "auto.create.topics.enable": Bool = "true";
     AUTO_LEADER_REBALANCE_ENABLE "auto.leader.rebalance.enable": Bool = "true";
     BACKGROUND_THREADS "background.threads": Int = "10", at_least(1), cluster_wide();
@@ -24,9 +46,9 @@ settings! {
         one_of(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]), cluster_wide();
     "compression.zstd.level": Int = "3", between(-131_072, 22), cluster_wide();
     CONFIG_PROVIDERS "config.providers": List = "", cluster_wide();
-    "connection.failed.authentication.delay.ms": Int = "100", at_least(0);
+    CONNECTION_FAILED_AUTHENTICATION_DELAY_MS "connection.failed.authentication.delay.ms": Int = "100", at_least(0);
     CONNECTIONS_MAX_IDLE_MS "connections.max.idle.ms": Long = "600000";
-    "connections.max.reauth.ms": Long = "0";
+    CONNECTIONS_MAX_REAUTH_MS "connections.max.reauth.ms": Long = "0";
     CONTROLLED_SHUTDOWN_ENABLE "controlled.shutdown.enable": Bool = "true";
     CONTROLLER_LISTENER_NAMES "controller.listener.names": List, non_empty(), required();
     "controller.performance.always.log.threshold.ms": Long = "2000", at_least(0), internal();
@@ -37,7 +59,8 @@ settings! {
     CONTROLLER_QUORUM_ELECTION_BACKOFF_MAX_MS "controller.quorum.election.backoff.max.ms": Int = "1000", at_least(0);
     CONTROLLER_QUORUM_ELECTION_TIMEOUT_MS "controller.quorum.election.timeout.ms": Int = "1000", at_least(0);
     CONTROLLER_QUORUM_FETCH_MAX_BYTES "controller.quorum.fetch.max.bytes": Int = "1048576", at_least(1);
-    CONTROLLER_QUORUM_FETCH_SNAPSHOT_MAX_BYTES "controller.quorum.fetch.snapshot.max.bytes": Int = "1048576", at_least(1);
+    CONTROLLER_QUORUM_FETCH_SNAPSHOT_MAX_BYTES "controller.quorum.fetch.snapshot.max.bytes": Int = "1048576",
+        at_least(1);
     CONTROLLER_QUORUM_FETCH_TIMEOUT_MS "controller.quorum.fetch.timeout.ms": Int = "2000", at_least(0);
     CONTROLLER_QUORUM_REQUEST_TIMEOUT_MS "controller.quorum.request.timeout.ms": Int = "2000", at_least(0);
     CONTROLLER_QUORUM_RETRY_BACKOFF_MS "controller.quorum.retry.backoff.ms": Int = "20", at_least(0);
@@ -48,19 +71,21 @@ settings! {
     CORDONED_LOG_DIRS "cordoned.log.dirs": List = "", per_broker();
     "create.topic.policy.class.name": Class, refused(NO_POLICY_CLASS);
     DEFAULT_REPLICATION_FACTOR "default.replication.factor": Int = "1";
-    "delegation.token.expiry.check.interval.ms": Long = "3600000", at_least(1);
-    "delegation.token.expiry.time.ms": Long = "86400000", at_least(1);
-    "delegation.token.max.lifetime.ms": Long = "604800000", at_least(1);
-    "delegation.token.secret.key": Password;
+    DELEGATION_TOKEN_EXPIRY_CHECK_INTERVAL_MS "delegation.token.expiry.check.interval.ms": Long = "3600000",
+        at_least(1);
+    DELEGATION_TOKEN_EXPIRY_TIME_MS "delegation.token.expiry.time.ms": Long = "86400000", at_least(1);
+    DELEGATION_TOKEN_MAX_LIFETIME_MS "delegation.token.max.lifetime.ms": Long = "604800000", at_least(1);
+    DELEGATION_TOKEN_SECRET_KEY "delegation.token.secret.key": Password;
     "delete.records.purgatory.purge.interval.requests": Int = "1";
     DELETE_TOPIC_ENABLE "delete.topic.enable": Bool = "true";
-    "early.start.listeners": List;
+    EARLY_START_LISTENERS "early.start.listeners": List;
     FETCH_MAX_BYTES "fetch.max.bytes": Int = "57671680", at_least(1024);
     "fetch.purgatory.purge.interval.requests": Int = "1000";
     "follower.fetch.last.tiered.offset.enable": Bool = "false", cluster_wide();
     FOLLOWER_REPLICATION_THROTTLED_RATE "follower.replication.throttled.rate": Long,
         at_least(0), cluster_wide(), dynamic_only();
-    GROUP_CONSUMER_ASSIGNMENT_INTERVAL_MS "group.consumer.assignment.interval.ms": Int = "1000", at_least(0), cluster_wide();
+    GROUP_CONSUMER_ASSIGNMENT_INTERVAL_MS "group.consumer.assignment.interval.ms": Int = "1000",
+        at_least(0), cluster_wide();
     GROUP_CONSUMER_ASSIGNORS "group.consumer.assignors": List = "uniform,range", non_empty();
     GROUP_CONSUMER_HEARTBEAT_INTERVAL_MS "group.consumer.heartbeat.interval.ms": Int = "5000", at_least(1);
     GROUP_CONSUMER_MAX_ASSIGNMENT_INTERVAL_MS "group.consumer.max.assignment.interval.ms": Int = "15000", at_least(0);
@@ -129,9 +154,11 @@ settings! {
     "internal.metadata.max.batch.size.in.bytes": Int = "8388608", internal();
     "kafka.metrics.polling.interval.secs": Int = "10", at_least(1);
     "kafka.metrics.reporters": List = "";
+    KLAMM_AUTHENTICATION_TIMEOUT_MS "klamm.authentication.timeout.ms": Long = "30000", at_least(1);
     KLAMM_ENCRYPT_SECRETS "klamm.encrypt.secrets": Bool = "false";
     KLAMM_FAST_FAILOVER "klamm.fast.failover": Bool = "true";
     KLAMM_HTTP_LISTENER "klamm.http.listener": Text;
+    KLAMM_JAAS_FILE "klamm.jaas.file": Text, non_empty();
     KLAMM_METRIC_LOG_INTERVAL_MS "klamm.metric.log.interval.ms": Long = "60000", at_least(100), cluster_wide();
     KLAMM_METRIC_REPORTERS "klamm.metric.reporters": List = "prometheus",
         one_of(&["prometheus", "log"]), cluster_wide();
@@ -149,7 +176,8 @@ settings! {
     LOG_CLEANER_ENABLE "log.cleaner.enable": Bool = "true";
     LOG_CLEANER_IO_BUFFER_LOAD_FACTOR "log.cleaner.io.buffer.load.factor": Double = "0.9", cluster_wide();
     LOG_CLEANER_IO_BUFFER_SIZE "log.cleaner.io.buffer.size": Int = "524288", at_least(0), cluster_wide();
-    LOG_CLEANER_IO_MAX_BYTES_PER_SECOND "log.cleaner.io.max.bytes.per.second": Double = "1.7976931348623157E308", cluster_wide();
+    LOG_CLEANER_IO_MAX_BYTES_PER_SECOND "log.cleaner.io.max.bytes.per.second": Double = "1.7976931348623157E308",
+        cluster_wide();
     "log.cleaner.max.compaction.lag.ms": Long = LONG_MAX, at_least(1), cluster_wide();
     "log.cleaner.min.cleanable.ratio": Double = "0.5", fraction(1.0), cluster_wide();
     "log.cleaner.min.compaction.lag.ms": Long = "0", at_least(0), cluster_wide();
@@ -286,7 +314,7 @@ settings! {
     "replication.quota.window.size.seconds": Int = "1", at_least(1);
     "request.timeout.ms": Int = "30000";
     "sasl.client.callback.handler.class": Class, refused(NO_JAVA);
-    "sasl.enabled.mechanisms": List = "GSSAPI", per_broker();
+    SASL_ENABLED_MECHANISMS "sasl.enabled.mechanisms": List = "GSSAPI", per_broker();
     "sasl.jaas.config": Password, per_broker();
     "sasl.kerberos.kinit.cmd": Text = "/usr/bin/kinit", per_broker();
     "sasl.kerberos.min.time.before.relogin": Long = "60000", per_broker();
@@ -294,7 +322,7 @@ settings! {
     "sasl.kerberos.service.name": Text, per_broker();
     "sasl.kerberos.ticket.renew.jitter": Double = "0.05", per_broker();
     "sasl.kerberos.ticket.renew.window.factor": Double = "0.8", per_broker();
-    "sasl.login.callback.handler.class": Class, refused(NO_JAVA);
+    SASL_LOGIN_CALLBACK_HANDLER_CLASS "sasl.login.callback.handler.class": Class, built_in(LOGIN_HANDLERS);
     "sasl.login.class": Class, refused(NO_JAVA);
     "sasl.login.connect.timeout.ms": Int;
     "sasl.login.read.timeout.ms": Int;
@@ -304,8 +332,8 @@ settings! {
     "sasl.login.refresh.window.jitter": Double = "0.05", per_broker();
     "sasl.login.retry.backoff.max.ms": Long = "10000";
     "sasl.login.retry.backoff.ms": Long = "100";
-    "sasl.mechanism.controller.protocol": Text = "GSSAPI";
-    "sasl.mechanism.inter.broker.protocol": Text = "GSSAPI", per_broker();
+    SASL_MECHANISM_CONTROLLER_PROTOCOL "sasl.mechanism.controller.protocol": Text = "GSSAPI";
+    SASL_MECHANISM_INTER_BROKER_PROTOCOL "sasl.mechanism.inter.broker.protocol": Text = "GSSAPI", per_broker();
     "sasl.oauthbearer.assertion.algorithm": Text = "RS256", one_of_any_case(&["ES256", "RS256"]);
     "sasl.oauthbearer.assertion.claim.aud": Text;
     "sasl.oauthbearer.assertion.claim.exp.seconds": Int = "300", between(0, 86_400);
@@ -317,25 +345,25 @@ settings! {
     "sasl.oauthbearer.assertion.private.key.file": Text;
     "sasl.oauthbearer.assertion.private.key.passphrase": Password;
     "sasl.oauthbearer.assertion.template.file": Text;
-    "sasl.oauthbearer.client.credentials.client.id": Text;
-    "sasl.oauthbearer.client.credentials.client.secret": Password;
-    "sasl.oauthbearer.clock.skew.seconds": Int = "30";
-    "sasl.oauthbearer.expected.audience": List = "";
-    "sasl.oauthbearer.expected.issuer": Text;
-    "sasl.oauthbearer.jwks.endpoint.refresh.ms": Long = "3600000";
-    "sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms": Long = "10000";
-    "sasl.oauthbearer.jwks.endpoint.retry.backoff.ms": Long = "100";
-    "sasl.oauthbearer.jwks.endpoint.url": Text;
-    "sasl.oauthbearer.jwt.retriever.class": Class
-        = "org.apache.kafka.common.security.oauthbearer.DefaultJwtRetriever";
-    "sasl.oauthbearer.jwt.validator.class": Class
-        = "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator";
-    "sasl.oauthbearer.scope": Text;
+    SASL_OAUTHBEARER_CLIENT_CREDENTIALS_CLIENT_ID "sasl.oauthbearer.client.credentials.client.id": Text;
+    SASL_OAUTHBEARER_CLIENT_CREDENTIALS_CLIENT_SECRET "sasl.oauthbearer.client.credentials.client.secret": Password;
+    SASL_OAUTHBEARER_CLOCK_SKEW_SECONDS "sasl.oauthbearer.clock.skew.seconds": Int = "30";
+    SASL_OAUTHBEARER_EXPECTED_AUDIENCE "sasl.oauthbearer.expected.audience": List = "";
+    SASL_OAUTHBEARER_EXPECTED_ISSUER "sasl.oauthbearer.expected.issuer": Text;
+    SASL_OAUTHBEARER_JWKS_ENDPOINT_REFRESH_MS "sasl.oauthbearer.jwks.endpoint.refresh.ms": Long = "3600000";
+    SASL_OAUTHBEARER_JWKS_ENDPOINT_RETRY_BACKOFF_MAX_MS "sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms": Long = "10000";
+    SASL_OAUTHBEARER_JWKS_ENDPOINT_RETRY_BACKOFF_MS "sasl.oauthbearer.jwks.endpoint.retry.backoff.ms": Long = "100";
+    SASL_OAUTHBEARER_JWKS_ENDPOINT_URL "sasl.oauthbearer.jwks.endpoint.url": Text;
+    SASL_OAUTHBEARER_JWT_RETRIEVER_CLASS "sasl.oauthbearer.jwt.retriever.class": Class
+        = "org.apache.kafka.common.security.oauthbearer.DefaultJwtRetriever", built_in(JWT_RETRIEVERS);
+    SASL_OAUTHBEARER_JWT_VALIDATOR_CLASS "sasl.oauthbearer.jwt.validator.class": Class
+        = "org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator", built_in(JWT_VALIDATORS);
+    SASL_OAUTHBEARER_SCOPE "sasl.oauthbearer.scope": Text;
     "sasl.oauthbearer.scope.claim.name": Text = "scope";
-    "sasl.oauthbearer.sub.claim.name": Text = "sub";
-    "sasl.oauthbearer.token.endpoint.url": Text;
-    "sasl.server.callback.handler.class": Class, refused(NO_JAVA);
-    "sasl.server.max.receive.size": Int = "524288";
+    SASL_OAUTHBEARER_SUB_CLAIM_NAME "sasl.oauthbearer.sub.claim.name": Text = "sub";
+    SASL_OAUTHBEARER_TOKEN_ENDPOINT_URL "sasl.oauthbearer.token.endpoint.url": Text;
+    SASL_SERVER_CALLBACK_HANDLER_CLASS "sasl.server.callback.handler.class": Class, built_in(SERVER_HANDLERS);
+    SASL_SERVER_MAX_RECEIVE_SIZE "sasl.server.max.receive.size": Int = "524288";
     SECURITY_INTER_BROKER_PROTOCOL "security.inter.broker.protocol": Text = "PLAINTEXT",
         one_of(&["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]);
     "security.providers": Text, refused(NO_JAVA);
@@ -364,34 +392,37 @@ settings! {
     SOCKET_RECEIVE_BUFFER_BYTES "socket.receive.buffer.bytes": Int = "102400";
     SOCKET_REQUEST_MAX_BYTES "socket.request.max.bytes": Int = "104857600", at_least(1);
     SOCKET_SEND_BUFFER_BYTES "socket.send.buffer.bytes": Int = "102400";
-    "ssl.allow.dn.changes": Bool = "false";
-    "ssl.allow.san.changes": Bool = "false";
-    "ssl.cipher.suites": List = "", per_broker();
-    "ssl.client.auth": Text = "none", one_of(&["required", "requested", "none"]), per_broker();
-    "ssl.enabled.protocols": List = "TLSv1.2,TLSv1.3", per_broker();
-    "ssl.endpoint.identification.algorithm": Text = "https", per_broker();
+    SSL_ALLOW_DN_CHANGES "ssl.allow.dn.changes": Bool = "false";
+    SSL_ALLOW_SAN_CHANGES "ssl.allow.san.changes": Bool = "false";
+    SSL_CIPHER_SUITES "ssl.cipher.suites": List = "", per_broker();
+    SSL_CLIENT_AUTH "ssl.client.auth": Text = "none", one_of(&["required", "requested", "none"]), per_broker();
+    SSL_ENABLED_PROTOCOLS "ssl.enabled.protocols": List = "TLSv1.2,TLSv1.3", per_broker();
+    SSL_ENDPOINT_IDENTIFICATION_ALGORITHM "ssl.endpoint.identification.algorithm": Text = "https", per_broker();
     "ssl.engine.factory.class": Class, per_broker(), refused(NO_JAVA);
-    "ssl.key.password": Password, per_broker();
+    SSL_KEY_PASSWORD "ssl.key.password": Password, per_broker();
     "ssl.keymanager.algorithm": Text = "SunX509", per_broker();
-    "ssl.keystore.certificate.chain": Password, per_broker();
-    "ssl.keystore.key": Password, per_broker();
-    "ssl.keystore.location": Text, per_broker();
-    "ssl.keystore.password": Password, per_broker();
-    "ssl.keystore.type": Text = "JKS", per_broker();
-    "ssl.principal.mapping.rules": Text = "DEFAULT";
-    "ssl.protocol": Text = "TLSv1.3", per_broker();
+    SSL_KEYSTORE_CERTIFICATE_CHAIN "ssl.keystore.certificate.chain": Password, per_broker();
+    SSL_KEYSTORE_KEY "ssl.keystore.key": Password, per_broker();
+    SSL_KEYSTORE_LOCATION "ssl.keystore.location": Text, per_broker();
+    SSL_KEYSTORE_PASSWORD "ssl.keystore.password": Password, per_broker();
+    SSL_KEYSTORE_TYPE "ssl.keystore.type": Text = "JKS", per_broker();
+    SSL_PRINCIPAL_MAPPING_RULES "ssl.principal.mapping.rules": Text = "DEFAULT";
+    SSL_PROTOCOL "ssl.protocol": Text = "TLSv1.3", per_broker();
     "ssl.provider": Text, per_broker();
     "ssl.secure.random.implementation": Text, per_broker();
     "ssl.trustmanager.algorithm": Text = "PKIX", per_broker();
-    "ssl.truststore.certificates": Password, per_broker();
-    "ssl.truststore.location": Text, per_broker();
-    "ssl.truststore.password": Password, per_broker();
-    "ssl.truststore.type": Text = "JKS", per_broker();
+    SSL_TRUSTSTORE_CERTIFICATES "ssl.truststore.certificates": Password, per_broker();
+    SSL_TRUSTSTORE_LOCATION "ssl.truststore.location": Text, per_broker();
+    SSL_TRUSTSTORE_PASSWORD "ssl.truststore.password": Password, per_broker();
+    SSL_TRUSTSTORE_TYPE "ssl.truststore.type": Text = "JKS", per_broker();
+    SUPER_USERS "super.users": Text, internal();
     "telemetry.max.bytes": Int = "1048576", at_least(1);
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": Int = "10000", at_least(1);
     TRANSACTION_MAX_TIMEOUT_MS "transaction.max.timeout.ms": Int = "900000", at_least(1);
-    TRANSACTION_PARTITION_VERIFICATION_ENABLE "transaction.partition.verification.enable": Bool = "true", cluster_wide();
-    TRANSACTION_REMOVE_EXPIRED_INTERVAL_MS "transaction.remove.expired.transaction.cleanup.interval.ms": Int = "3600000", at_least(1);
+    TRANSACTION_PARTITION_VERIFICATION_ENABLE "transaction.partition.verification.enable": Bool = "true",
+        cluster_wide();
+    TRANSACTION_REMOVE_EXPIRED_INTERVAL_MS "transaction.remove.expired.transaction.cleanup.interval.ms": Int = "3600000",
+        at_least(1);
     TRANSACTION_STATE_LOG_LOAD_BUFFER_SIZE "transaction.state.log.load.buffer.size": Int = "5242880", at_least(1);
     TRANSACTION_STATE_LOG_MIN_ISR "transaction.state.log.min.isr": Int = "2",
         at_least(1);

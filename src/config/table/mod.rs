@@ -21,8 +21,6 @@ use crate::value::{Kind, Value};
 const INT_MAX: &str = "2147483647";
 const LONG_MAX: &str = "9223372036854775807";
 
-const NO_ACLS: &str =
-    "Klamm does not enforce ACLs yet, and will not run unprotected in an authorizer's place";
 const NO_JAVA: &str = "Klamm cannot load Java classes, and will not run without a check that you rely on";
 const NO_POLICY_CLASS: &str = "Klamm cannot load Java classes, and takes such rules from klamm.policy.file";
 const NO_TIERS: &str = "Klamm has no tiered storage";
@@ -78,6 +76,7 @@ macro_rules! settings {
     (@type Double) => { f64 };
     (@type Password) => { String };
     (@type Text) => { String };
+    (@type Class) => { String };
     (@type List) => { Vec<String> };
     (@read $key:ident) => { true };
     (@read) => { false };
@@ -133,6 +132,7 @@ impl Setting {
         fraction(max: f64) => rule = Rule::Fraction(max);
         one_of(words: &'static [&'static str]) => rule = Rule::OneOf(words);
         one_of_any_case(words: &'static [&'static str]) => rule = Rule::OneOfAnyCase(words);
+        built_in(classes: &'static [&'static str]) => rule = Rule::BuiltIn(classes);
         gzip_level() => rule = Rule::GzipLevel;
         replica_pairs() => rule = Rule::ReplicaPairs;
         offset_reset() => rule = Rule::OffsetReset;

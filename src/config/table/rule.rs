@@ -15,6 +15,8 @@ pub(crate) enum Rule {
     /// In a list, this holds for each item.
     OneOf(&'static [&'static str]),
     OneOfAnyCase(&'static [&'static str]),
+    /// The Java classes whose behaviour Klamm has.
+    BuiltIn(&'static [&'static str]),
     GzipLevel,
     /// `*`, or `partition:broker` pairs.
     ReplicaPairs,
@@ -54,6 +56,7 @@ impl Setting {
     fn admits_word(&self, word: &str) -> bool {
         match self.rule {
             Rule::OneOf(words) => words.contains(&word),
+            Rule::BuiltIn(classes) => word.is_empty() || classes.contains(&word),
             Rule::OneOfAnyCase(words) => words.iter().any(|known| known.eq_ignore_ascii_case(word)),
             Rule::OffsetReset => {
                 matches!(word, "earliest" | "latest")
@@ -77,6 +80,9 @@ impl Setting {
         match (self.kind, self.rule) {
             (_, Rule::Range(min, max)) => whole(min, max),
             (_, Rule::Fraction(max)) => format!("a number from 0 to {max}"),
+            (_, Rule::BuiltIn(classes)) => {
+                format!("{}, because Klamm cannot load Java classes", classes.join(" or "))
+            }
             (_, Rule::GzipLevel) => "a level from 1 to 9, or -1 for gzip's default".into(),
             (_, Rule::ReplicaPairs) => "* or a comma-separated list of partition:broker pairs".into(),
             (_, Rule::OffsetReset) => {

@@ -116,9 +116,14 @@ fn settings_that_depend_on_each_other_blame_the_one_that_was_written() {
 #[test]
 fn protection_that_klamm_cannot_give_stops_the_start() {
     let secure = "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_SSL";
-    refused(secure, &["CONTROLLER uses TLS or SASL"]);
-    refused("listeners=SSL://:9092,CONTROLLER://:9093", &["SSL uses TLS or SASL"]);
-    refused("authorizer.class.name=a.B", &["line 7", "ACLs"]);
+    refused(secure, &["sasl.enabled.mechanisms", "CONTROLLER", "no Kerberos"]);
+    let plain = format!("{secure}\nsasl.enabled.mechanisms=PLAIN\nsasl.mechanism.controller.protocol");
+    refused(&format!("{plain}=GSSAPI"), &["line 9", "no Kerberos"]);
+    refused(&format!("{plain}=SCRAM-SHA-256"), &["line 9", "not in sasl.enabled.mechanisms"]);
+    refused("listener.name.x.plain.sasl.server.callback.handler.class=a.B", &["line 7", "Java classes"]);
+    refused("listener.name.x.plain.sasl.login.class=a.B", &["line 7", "Java classes"]);
+    refused("ssl.engine.factory.class=a.B", &["line 7", "Java classes"]);
+    refused("authorizer.class.name=a.B", &["line 7", "StandardAuthorizer"]);
     refused("create.topic.policy.class.name=a.B", &["Java classes"]);
     refused("listener.name.plaintext.principal.builder.class=a.B", &["Java classes"]);
     refused("remote.log.storage.system.enable=true", &["tiered storage"]);

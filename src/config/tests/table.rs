@@ -14,6 +14,17 @@ fn views(config: &NodeConfig) -> String {
     format!("{:?}", (config, logs, groups))
 }
 
+/// A listener with TLS and SASL, on a node with an authorizer and delegation tokens.
+const SECURED: &str = "\
+listener.security.protocol.map=PLAINTEXT:SASL_SSL,CONTROLLER:SASL_SSL,TLS:SSL
+listeners=PLAINTEXT://:9092,CONTROLLER://:9093,TLS://:9094
+sasl.enabled.mechanisms=PLAIN,OAUTHBEARER
+sasl.mechanism.controller.protocol=OAUTHBEARER
+sasl.mechanism.inter.broker.protocol=OAUTHBEARER
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+delegation.token.secret.key=x
+";
+
 /// Valid values other than the default.
 fn other_values(setting: &Setting) -> Vec<String> {
     let default = node("").layers.inherited(setting).0;
@@ -21,6 +32,7 @@ fn other_values(setting: &Setting) -> Vec<String> {
         (_, Rule::OneOf(words) | Rule::OneOfAnyCase(words)) => {
             words.iter().map(|word| (*word).to_owned()).collect()
         }
+        (_, Rule::BuiltIn(classes)) => classes.iter().map(|class| (*class).to_owned()).collect(),
         (Some(Value::Whole(n)), _) => vec![n.saturating_add(1).to_string(), n.saturating_sub(1).to_string()],
         _ => Vec::new(),
     };
@@ -28,6 +40,7 @@ fn other_values(setting: &Setting) -> Vec<String> {
         ["true", "false", "5", "500", "0.25", "a:5", "0:1", "PLAINTEXT://a:5", "range", "*"]
             .map(String::from),
     );
+    values.extend(["PLAIN", "OAUTHBEARER", "TLS", "TLSv1.2", ""].map(String::from));
     values.push("org.apache.kafka.common.replica.RackAwareReplicaSelector".to_owned());
     values.retain(|text| setting.parse(text).is_ok_and(|value| Some(value) != default));
     values
@@ -76,20 +89,27 @@ fn a_broker_setting_changes_a_view_exactly_if_it_is_marked_as_acted_on() {
         "listener.security.protocol.map",
         "security.inter.broker.protocol",
     ];
+    // These name what Klamm does anyway, or what it tells from the store itself.
+    let is_implied =
+        |name: &str| name.ends_with("store.type") || (name.starts_with("sasl.") && name.ends_with(".class"));
     for setting in broker::SETTINGS {
         if matches!(setting.support, Support::Refused(_))
             || tied.iter().chain(&tied_too).any(|name| *name == setting.name)
+            || (setting.support == Support::Read && is_implied(setting.name))
         {
             assert!(!setting.is_ignored());
             continue;
         }
         let context =
             context(setting.name).map(|(name, value)| format!("{name}={value}\n")).unwrap_or_default();
-        let before = views(&node(&context));
-        let mut changed = other_values(setting)
-            .into_iter()
-            .filter_map(|value| load(&format!("{context}{}={value}", setting.name)).ok());
-        assert_eq!(changed.any(|config| views(&config) != before), !setting.is_ignored(), "{}", setting.name);
+        let changes = |context: &str| {
+            let before = node(context);
+            let mut changed = other_values(setting)
+                .into_iter()
+                .filter_map(|value| load(&format!("{context}{}={value}", setting.name)).ok());
+            changed.any(|config| views(&config) != views(&before) || config.security != before.security)
+        };
+        assert_eq!(changes(&context) || changes(SECURED), !setting.is_ignored(), "{}", setting.name);
     }
 }
 

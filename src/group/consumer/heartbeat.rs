@@ -13,7 +13,7 @@ use klamm_protocol::{ErrorCode, Refusal, Uuid};
 
 use super::member::{Grants, Holding, Partitions, Profile, Subscription, by_topic, of_topic};
 use super::{Change, ConsumerGroup, Draft, MemberId};
-use crate::{Client, Coordinator, Settings, Turn};
+use crate::{Client, Coordinator, Settings, Turn, Viewer};
 
 /// The member epochs that have meanings of their own.
 const JOINING: i32 = 0;
@@ -85,6 +85,8 @@ pub struct Beat {
     pub client: Client,
     /// The client's end of it.
     pub connection: SocketAddr,
+    /// Who it is, where there are ACLs.
+    pub viewer: Option<Viewer>,
     /// The id of a member that joins without one is made from this.
     pub entropy: u128,
     /// Whether the log can commit. If not, a member that stays keeps its session, and nothing is written.
@@ -159,6 +161,9 @@ impl ConsumerGroup {
 
         let assigned_before = self.holding(&id).assigned.clone();
         let profile = updated(self.stored.members.get(&id).cloned().unwrap_or_default(), request, client);
+        if profile.subscription.pattern.is_some() {
+            self.matcher.viewer.clone_from(&beat.viewer);
+        }
         let resubscribed = self.set_profile(&id, profile, &mut draft);
         has_changed |= resubscribed;
         self.review(has_changed, settings, turn, &mut draft);

@@ -1,6 +1,7 @@
 //! Finding the topics that the members' patterns match, whenever a pattern or a topic comes or goes.
 //!
 //! One turn does a bounded share of the work, so that no pattern holds up the other groups of its partition.
+//! Under ACLs, a pattern finds only the topics that the last member to send a heartbeat with one may describe.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use klamm_pattern::Pattern;
 
 use super::member::Subscription;
 use super::{Change, ConsumerGroup, Draft, Timer};
-use crate::{Topics, Turn};
+use crate::{Topics, Turn, Viewer};
 
 /// In the units of [`Pattern::cost`]: some hundreds of usual names, for a usual pattern.
 const BUDGET: usize = 16 << 10;
@@ -35,6 +36,8 @@ pub(super) struct Matcher {
     names_version: Option<u64>,
     due: BTreeSet<Arc<str>>,
     scan: Option<Scan>,
+    /// It is not stored, so after a load the matching waits for a heartbeat.
+    pub viewer: Option<Viewer>,
 }
 
 #[derive(Debug)]
@@ -59,7 +62,7 @@ impl Matcher {
 
 impl Scan {
     /// False if the budget ran out first.
-    fn finish(&mut self, topics: &dyn Topics, budget: &mut usize) -> bool {
+    fn finish(&mut self, topics: &dyn Topics, viewer: Option<&Viewer>, budget: &mut usize) -> bool {
         let Some(pattern) = &self.pattern else { return true };
         for name in topics.names_from(&self.next_name) {
             if *budget == 0 {
@@ -67,7 +70,7 @@ impl Scan {
                 return false;
             }
             *budget = budget.saturating_sub(pattern.cost(name.len()));
-            if pattern.matches(name) {
+            if pattern.matches(name) && viewer.is_none_or(|viewer| topics.is_visible(name, viewer)) {
                 self.found.insert(name.into());
             }
         }
@@ -82,7 +85,8 @@ impl ConsumerGroup {
 
     pub(super) fn has_matching_to_do(&self, topics: &dyn Topics) -> bool {
         let is_outdated = self.matcher.names_version != Some(topics.names_version());
-        !self.matcher.is_idle() || (is_outdated && self.tallies.patterns.len() > 0)
+        let is_due = !self.matcher.is_idle() || (is_outdated && self.tallies.patterns.len() > 0);
+        is_due && (self.matcher.viewer.is_some() || !topics.is_guarded())
     }
 
     /// True if a pattern has other topics now.
@@ -100,7 +104,7 @@ impl ConsumerGroup {
         while budget > 0
             && let Some(mut scan) = self.matcher.scan.take().or_else(|| self.start_scan(turn, &mut budget))
         {
-            if !scan.finish(turn.topics, &mut budget) {
+            if !scan.finish(turn.topics, self.matcher.viewer.as_ref(), &mut budget) {
                 self.matcher.scan = Some(scan);
             } else if self.tallies.patterns.count(&scan.text) > 0
                 && self.stored.matches.get(&scan.text).is_none_or(|known| known.topics != scan.found)

@@ -81,7 +81,7 @@ impl Bench {
 
 fn beat_on(port: u16, request: ConsumerGroupHeartbeatRequest) -> Beat {
     let connection = ([127, 0, 0, 1], port).into();
-    Beat { request, connection, client: Client::default(), entropy: 0, may_write: true }
+    Beat { request, connection, viewer: None, client: Client::default(), entropy: 0, may_write: true }
 }
 
 fn instance_of(name: &str, id: &str) -> Consumer {

@@ -127,7 +127,7 @@ fn behind(name: &'static str, gate: Gate, max_idle: Duration) -> Server {
     let parts = (Arc::clone(&toy), threads.clone(), gate.clone());
     let (port, listener) = klamm_runtime::block_on(main.spawn(async move {
         let socket = TcpListener::bind("127.0.0.1", 0).await.unwrap();
-        (socket.local_addr().port(), Listener::start(name, socket, parts.0, parts.1, parts.2, settings))
+        (socket.local_addr().port(), Listener::start(name, socket, parts.0, None, parts.1, parts.2, settings))
     }));
     Server { toy, port, listener: Some(listener), main, threads, gate, _folder: folder }
 }

@@ -3,6 +3,7 @@
 //! Four APIs also keep versions that Kafka 4 dropped and deployed clients still send: CreateTopics 0-1,
 //! DeleteTopics 0, DescribeConfigs 0 and OffsetCommit 1.
 
+mod acls;
 mod admin;
 mod alter_configs;
 mod cluster;
@@ -21,10 +22,13 @@ mod produce;
 mod quorum;
 mod quotas;
 mod replicas;
+mod sasl;
+mod tokens;
 mod topics;
 mod transactions;
 mod voters;
 
+pub use acls::*;
 pub use admin::*;
 pub use alter_configs::*;
 pub use cluster::*;
@@ -43,6 +47,8 @@ pub use produce::*;
 pub use quorum::*;
 pub use quotas::*;
 pub use replicas::*;
+pub use sasl::*;
+pub use tokens::*;
 pub use topics::*;
 pub use transactions::*;
 pub use voters::*;
@@ -88,6 +94,7 @@ apis! {
     SYNC_GROUP: SyncGroupRequest => SyncGroupResponse,
     DESCRIBE_GROUPS: DescribeGroupsRequest => DescribeGroupsResponse,
     LIST_GROUPS: ListGroupsRequest => ListGroupsResponse,
+    SASL_HANDSHAKE: SaslHandshakeRequest => SaslHandshakeResponse,
     API_VERSIONS: ApiVersionsRequest => ApiVersionsResponse,
     CREATE_TOPICS: CreateTopicsRequest => CreateTopicsResponse,
     DELETE_TOPICS: DeleteTopicsRequest => DeleteTopicsResponse,
@@ -99,13 +106,21 @@ apis! {
     END_TXN: EndTxnRequest => EndTxnResponse,
     WRITE_TXN_MARKERS: WriteTxnMarkersRequest => WriteTxnMarkersResponse,
     TXN_OFFSET_COMMIT: TxnOffsetCommitRequest => TxnOffsetCommitResponse,
+    DESCRIBE_ACLS: DescribeAclsRequest => DescribeAclsResponse,
+    CREATE_ACLS: CreateAclsRequest => CreateAclsResponse,
+    DELETE_ACLS: DeleteAclsRequest => DeleteAclsResponse,
     DESCRIBE_CONFIGS: DescribeConfigsRequest => DescribeConfigsResponse,
     ALTER_CONFIGS: AlterConfigsRequest => AlterConfigsResponse,
     INCREMENTAL_ALTER_CONFIGS: IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse,
     LIST_CONFIG_RESOURCES: ListConfigResourcesRequest => ListConfigResourcesResponse,
     ALTER_REPLICA_LOG_DIRS: AlterReplicaLogDirsRequest => AlterReplicaLogDirsResponse,
     DESCRIBE_LOG_DIRS: DescribeLogDirsRequest => DescribeLogDirsResponse,
+    SASL_AUTHENTICATE: SaslAuthenticateRequest => SaslAuthenticateResponse,
     CREATE_PARTITIONS: CreatePartitionsRequest => CreatePartitionsResponse,
+    CREATE_DELEGATION_TOKEN: CreateDelegationTokenRequest => CreateDelegationTokenResponse,
+    RENEW_DELEGATION_TOKEN: RenewDelegationTokenRequest => RenewDelegationTokenResponse,
+    EXPIRE_DELEGATION_TOKEN: ExpireDelegationTokenRequest => ExpireDelegationTokenResponse,
+    DESCRIBE_DELEGATION_TOKEN: DescribeDelegationTokenRequest => DescribeDelegationTokenResponse,
     DELETE_GROUPS: DeleteGroupsRequest => DeleteGroupsResponse,
     ELECT_LEADERS: ElectLeadersRequest => ElectLeadersResponse,
     ALTER_PARTITION_REASSIGNMENTS: AlterPartitionReassignmentsRequest => AlterPartitionReassignmentsResponse,
@@ -114,6 +129,7 @@ apis! {
     DESCRIBE_CLIENT_QUOTAS: DescribeClientQuotasRequest => DescribeClientQuotasResponse,
     ALTER_CLIENT_QUOTAS: AlterClientQuotasRequest => AlterClientQuotasResponse,
     DESCRIBE_USER_SCRAM_CREDENTIALS: DescribeUserScramCredentialsRequest => DescribeUserScramCredentialsResponse,
+    ALTER_USER_SCRAM_CREDENTIALS: AlterUserScramCredentialsRequest => AlterUserScramCredentialsResponse,
     VOTE: VoteRequest => VoteResponse,
     BEGIN_QUORUM_EPOCH: BeginQuorumEpochRequest => BeginQuorumEpochResponse,
     END_QUORUM_EPOCH: EndQuorumEpochRequest => EndQuorumEpochResponse,

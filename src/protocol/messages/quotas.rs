@@ -1,4 +1,4 @@
-//! Reading and changing quotas, and listing the users that have credentials.
+//! Reading and changing quotas.
 
 use crate::ErrorCode;
 use crate::codec::Wire;
@@ -95,41 +95,4 @@ pub struct AlterClientQuotasResult {
     #[wire(nullable = "0+")]
     pub error_message: Option<String>,
     pub entity: Vec<QuotaEntityPart>,
-}
-
-#[derive(Clone, Debug, PartialEq, Wire)]
-#[wire(versions = "0", flexible = "0+")]
-pub struct DescribeUserScramCredentialsRequest {
-    #[wire(nullable = "0+")]
-    pub users: Option<Vec<ScramUserName>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Wire)]
-pub struct ScramUserName {
-    pub name: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Wire)]
-#[wire(versions = "0", flexible = "0+")]
-pub struct DescribeUserScramCredentialsResponse {
-    pub throttle_time_ms: i32,
-    pub error_code: ErrorCode,
-    #[wire(nullable = "0+")]
-    pub error_message: Option<String>,
-    pub results: Vec<DescribeUserScramCredentialsResult>,
-}
-
-#[derive(Clone, Debug, PartialEq, Wire)]
-pub struct DescribeUserScramCredentialsResult {
-    pub user: String,
-    pub error_code: ErrorCode,
-    #[wire(nullable = "0+")]
-    pub error_message: Option<String>,
-    pub credential_infos: Vec<ScramCredentialInfo>,
-}
-
-#[derive(Clone, Debug, PartialEq, Wire)]
-pub struct ScramCredentialInfo {
-    pub mechanism: i8,
-    pub iterations: i32,
 }

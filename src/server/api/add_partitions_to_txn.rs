@@ -12,6 +12,7 @@ use klamm_protocol::messages::{
 use klamm_protocol::{ErrorCode, TopicPartition};
 use klamm_txn::{Producer, Protocol};
 
+use super::rights::{Operation, Resource};
 use super::{Broker, Call};
 use crate::coordinator::{ENDING_PATIENCE, Enlistment, enlist};
 
@@ -35,13 +36,14 @@ pub(super) async fn handle(
             verify_only: false,
             topics: request.v3_and_below_topics,
         };
-        response.results_by_topic_v3_and_below =
-            decide(&broker, &transaction, call.version).await.topic_results;
+        response.results_by_topic_v3_and_below = decide(&broker, &transaction, &call).await.topic_results;
         return response;
     }
+    if let Err(error_code) = call.rights.need(Operation::ClusterAction, Resource::Cluster) {
+        return AddPartitionsToTxnResponse { error_code, ..response };
+    }
     for some in request.transactions.chunks(AT_ONCE) {
-        let decisions =
-            Vec::from_iter(some.iter().map(|transaction| decide(&broker, transaction, call.version)));
+        let decisions = Vec::from_iter(some.iter().map(|transaction| decide(&broker, transaction, &call)));
         response.results_by_transaction.extend(join_all(decisions).await);
     }
     response
@@ -50,11 +52,22 @@ pub(super) async fn handle(
 async fn decide(
     broker: &Broker,
     asked: &AddPartitionsToTxnTransaction,
-    version: i16,
+    call: &Call,
 ) -> AddPartitionsToTxnResult {
-    let mut partitions = BTreeSet::new();
+    let (version, mut partitions, mut forbidden) = (call.version, BTreeSet::new(), BTreeSet::new());
+    let need = |resource| {
+        if version < FIRST_VERSION_FOR_BROKERS {
+            call.rights.need(Operation::Write, resource)
+        } else {
+            Ok(())
+        }
+    };
+    let owned = need(Resource::TransactionalId(&asked.transactional_id));
     for topic in &asked.topics {
         let name = Arc::<str>::from(&*topic.name);
+        if owned.is_ok() && need(Resource::Topic(&topic.name)).is_err() {
+            forbidden.insert(Arc::clone(&name));
+        }
         partitions
             .extend(topic.partitions.iter().map(|&index| TopicPartition::new(Arc::clone(&name), index)));
     }
@@ -67,9 +80,13 @@ async fn decide(
     let producer = Producer { id: asked.producer_id, epoch: asked.producer_epoch };
     // A leader adds a partition of the offsets for a commit. Kafka cannot load a transaction log that has a marker.
     let is_barred = |it: &TopicPartition| {
-        is_internal_topic(&it.topic) && (version < FIRST_VERSION_FOR_BROKERS || *it.topic != *OFFSETS_TOPIC)
+        forbidden.contains(&it.topic)
+            || is_internal_topic(&it.topic)
+                && (version < FIRST_VERSION_FOR_BROKERS || *it.topic != *OFFSETS_TOPIC)
     };
-    let outcomes = if partitions.iter().any(is_barred) {
+    let outcomes = if let Err(code) = owned {
+        Vec::from_iter(partitions.into_iter().map(|it| (it, code)))
+    } else if partitions.iter().any(is_barred) {
         let code = |it| match is_barred(it) {
             true => ErrorCode::TOPIC_AUTHORIZATION_FAILED,
             false => ErrorCode::OPERATION_NOT_ATTEMPTED,

@@ -14,7 +14,10 @@ use klamm_protocol::messages::*;
 use klamm_protocol::{ErrorCode, NodeId, Refusal};
 use klamm_runtime::time;
 
+use super::describe_configs::resource_of;
+use super::envelope::{Enclosed, Opened};
 use super::forward::{deadline_after, forward, wait_to_see};
+use super::rights::{Operation, Resource, denied};
 use super::{Call, ControllerApis};
 use crate::broker::Broker;
 use crate::settings::{Settings, loggers};
@@ -43,26 +46,64 @@ pub(super) async fn whole(
 
 pub(super) async fn incremental_on_controller(
     node: Arc<ControllerApis>,
-    _: Call,
+    call: Call,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
     IncrementalAlterConfigsResponse {
-        responses: on_controller(&node, request.into()).await,
+        responses: on_controller(&node, &call, request.into()).await,
         ..Default::default()
     }
 }
 
 pub(super) async fn whole_on_controller(
     node: Arc<ControllerApis>,
-    _: Call,
+    call: Call,
     request: AlterConfigsRequest,
 ) -> AlterConfigsResponse {
-    AlterConfigsResponse { responses: on_controller(&node, request.into()).await, ..Default::default() }
+    AlterConfigsResponse {
+        responses: on_controller(&node, &call, request.into()).await,
+        ..Default::default()
+    }
+}
+
+pub(super) fn open_incremental(node: Arc<ControllerApis>, enclosed: Enclosed) -> Opened {
+    enclosed.answer(|call, request: IncrementalAlterConfigsRequest| async move {
+        let responses = decide(&node, &call, &request.into()).await.map_err(|why| why.code)?;
+        Ok(IncrementalAlterConfigsResponse { responses, ..Default::default() })
+    })
+}
+
+pub(super) fn open_whole(node: Arc<ControllerApis>, enclosed: Enclosed) -> Opened {
+    enclosed.answer(|call, request: AlterConfigsRequest| async move {
+        let responses = decide(&node, &call, &request.into()).await.map_err(|why| why.code)?;
+        Ok(AlterConfigsResponse { responses, ..Default::default() })
+    })
+}
+
+/// For a change that a node has vetted and encrypted already. It fails if this is not the active controller.
+async fn decide(node: &ControllerApis, call: &Call, asked: &Alteration) -> Result<Results, Refusal> {
+    if let Err(refusal) = asked.changes() {
+        return Ok(asked.refuse(&refusal));
+    }
+    let denials = Vec::from_iter(asked.resources.iter().map(|it| authorise(call, it).err().map(Err)));
+    let permitted = asked.resources.iter().zip(&denials).filter(|(_, denial)| denial.is_none());
+    let rest = Alteration { resources: permitted.map(|(resource, _)| resource.clone()).collect(), ..*asked };
+    let decided =
+        node.controller.decide(move |controller, turn| controller.alter_configs(&rest, turn)).await?;
+    Ok(join(asked, denials, Ok(decided)))
+}
+
+/// A broker leaves topics and groups to the controller. What concerns a node, it would act on itself.
+fn authorise(call: &Call, asked: &IncrementalAlterConfigsResource) -> Result<(), Refusal> {
+    match resource_of(asked.resource_type, &asked.resource_name) {
+        Resource::Topic(_) | Resource::Group(_) if !call.is_on_controller => Ok(()),
+        resource => call.rights.need(Operation::AlterConfigs, resource).map_err(denied),
+    }
 }
 
 /// It answers once this broker runs with the change: its logs, pools, limits and listeners.
 async fn on_broker(broker: &Broker, call: &Call, asked: Alteration) -> Results {
-    let (local, rest) = match sift(&broker.settings, &asked, |_, _| false).await {
+    let (local, rest) = match sift(&broker.settings, call, &asked, |_, _| false).await {
         Ok(sifted) => sifted,
         Err(refusal) => return asked.refuse(&refusal),
     };
@@ -73,10 +114,10 @@ async fn on_broker(broker: &Broker, call: &Call, asked: Alteration) -> Results {
     let (deadline, sent) = (deadline_after(0), Alteration { resources: rest.resources.clone(), ..rest });
     let decided = if sent.replaces {
         let request = AlterConfigsRequest::from(sent);
-        forward(broker, Some(call), &request, call.version, deadline).await.map(|it| it.responses)
+        forward(broker, call, &request, call.version, deadline).await.map(|it| it.responses)
     } else {
         let request = IncrementalAlterConfigsRequest::from(sent);
-        forward(broker, Some(call), &request, call.version, deadline).await.map(|it| it.responses)
+        forward(broker, call, &request, call.version, deadline).await.map(|it| it.responses)
     };
     let results = join(&asked, local, decided);
     if !asked.validate_only {
@@ -112,13 +153,22 @@ async fn on_broker(broker: &Broker, call: &Call, asked: Alteration) -> Results {
 }
 
 /// A controller takes changes for any node, but cannot encrypt for a broker, whose secret may be another.
-async fn on_controller(node: &ControllerApis, asked: Alteration) -> Results {
+async fn on_controller(node: &ControllerApis, call: &Call, asked: Alteration) -> Results {
+    // A node that stores its own passwords again has its id for a client id.
+    let is_own = |it: &IncrementalAlterConfigsResource| {
+        it.resource_type == ResourceKind::Broker as i8
+            && !call.client_id.is_empty()
+            && it.resource_name == call.client_id
+    };
+    if matches!(&asked.resources[..], [only] if is_own(only)) {
+        return decide(node, call, &asked).await.unwrap_or_else(|refusal| asked.refuse(&refusal));
+    }
     let (image, encrypts) = (node.images.get(), node.settings.file().secrets.encrypt);
     let stands_in = |id, change: &Change<'_>| {
         let mut set = change.edits.iter().filter(|(_, edit)| matches!(edit, Edit::Set(_)));
         !(encrypts && image.broker(id).is_some() && set.any(|(key, _)| SecretsConfig::is_password(key)))
     };
-    match sift(&node.settings, &asked, stands_in).await {
+    match sift(&node.settings, call, &asked, stands_in).await {
         Ok((local, rest)) if rest.resources.is_empty() => join(&asked, local, Ok(Vec::new())),
         Ok((local, rest)) => {
             let decided =
@@ -133,12 +183,14 @@ async fn on_controller(node: &ControllerApis, asked: Alteration) -> Results {
 /// whether this node takes a change that is meant for another.
 async fn sift(
     settings: &Settings,
+    call: &Call,
     asked: &Alteration,
     stands_in: impl Fn(NodeId, &Change<'_>) -> bool,
 ) -> Result<(Vec<Option<Result<(), Refusal>>>, Alteration), Refusal> {
     let (mut local, mut resources, own) = (Vec::new(), Vec::new(), settings.file().node_id);
     for (resource, change) in asked.resources.iter().zip(asked.changes()?) {
         let onward = async {
+            authorise(call, resource)?;
             let change = change?;
             match (change.kind, change.node().filter(|&id| id != own)) {
                 (ResourceKind::Logger, None) => {

@@ -12,6 +12,9 @@ use klamm_protocol::frame;
 use klamm_runtime::fs::File;
 use klamm_runtime::time::{self, Instant};
 
+use super::dispatch::Node;
+use super::rights::Rights;
+
 /// The array entries of one request, in all. A request with more closes its connection.
 const MAX_ENTRIES: usize = 1_000_000;
 
@@ -24,10 +27,13 @@ pub(crate) struct Call {
     /// Empty if the client sent none.
     pub client_id: String,
     pub peer: Arc<Peer>,
+    pub rights: Rights,
+    pub is_on_controller: bool,
 }
 
 impl Call {
-    pub(super) fn decode<R: Request>(
+    pub(super) fn decode<R: Request, N: Node>(
+        node: &N,
         peer: Arc<Peer>,
         payload: Bytes,
         version: i16,
@@ -35,7 +41,11 @@ impl Call {
         let mut reader = Reader::with_entry_limit(payload, MAX_ENTRIES);
         let (header, request) = frame::decode_request(&mut reader, version)?;
         let client_id = header.client_id.unwrap_or_default();
-        Ok((Self { version, correlation_id: header.correlation_id, client_id, peer }, request))
+        let (correlation_id, rights) = (header.correlation_id, Rights::new(node, &peer, R::KEY));
+        Ok((
+            Self { version, correlation_id, client_id, peer, rights, is_on_controller: N::IS_CONTROLLER },
+            request,
+        ))
     }
 
     /// The part of the call that a reply needs, which keeps none of the request's bytes alive.

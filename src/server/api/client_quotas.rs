@@ -45,7 +45,7 @@ pub(super) async fn alter(
     let deadline = deadline_after(0);
     let forwarded = async {
         request.check_size()?;
-        forward(&broker, Some(&call), &request, call.version, deadline).await
+        forward(&broker, &call, &request, call.version, deadline).await
     };
     let response = forwarded.await.unwrap_or_else(|refusal| request.refuse(&refusal));
     if !request.validate_only {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use klamm_group::{Beat, check_consumer_heartbeat};
+use klamm_group::{Beat, Viewer, check_consumer_heartbeat};
 use klamm_metadata::GROUP_VERSION;
 use klamm_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 use klamm_protocol::{ErrorCode, Refusal};
@@ -40,7 +40,10 @@ async fn beat(
     let may_write = broker.groups.shard_for(&request.group_id, Intent::Write).is_ok();
     let shard = broker.groups.shard_for(&request.group_id, Intent::Read).map_err(bare)?;
     let connection = call.peer.address;
-    let beat = Beat { request, connection, client: client_of(call), entropy: random::u128(), may_write };
+    let viewer = (view.config.security.authorizer.as_ref())
+        .map(|_| Viewer { principal: call.peer.principal().as_str().to_owned(), host: connection.ip() });
+    let beat =
+        Beat { request, connection, viewer, client: client_of(call), entropy: random::u128(), may_write };
     shard.ask(move |rules, turn| Ok(rules.consumer_heartbeat(&beat, turn))).await.map_err(bare)?
 }
 

@@ -20,7 +20,7 @@ pub(super) async fn handle(
         return request.refuse(&refusal);
     }
     let deadline = deadline_after(request.timeout_ms);
-    let mut answer = match ask(&broker, Some(&call), &request, call.version, deadline).await {
+    let mut answer = match ask(&broker, &call, &request, call.version, deadline).await {
         Ok(answer) => answer,
         Err(refusal) => return request.refuse(&refusal),
     };

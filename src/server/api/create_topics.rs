@@ -8,7 +8,7 @@ use klamm_protocol::{ApiKey, ErrorCode};
 use klamm_quota::Kind;
 
 use super::Call;
-use super::forward::{ask, deadline_after, wait_to_see};
+use super::forward::{ask, ask_as_node, deadline_after, wait_to_see};
 use crate::broker::Broker;
 
 /// Its reply has topic ids, which tell a new topic from a deleted one of the same name.
@@ -45,7 +45,11 @@ async fn create_at(
         return request.refuse(&refusal);
     }
     let deadline = deadline_after(request.timeout_ms);
-    let mut answer = match ask(broker, call, request, version, deadline).await {
+    let asked = match call {
+        Some(call) => ask(broker, call, request, version, deadline).await,
+        None => ask_as_node(&broker.channel, request.clone(), deadline).await,
+    };
+    let mut answer = match asked {
         Ok(answer) => answer,
         Err(refusal) => return request.refuse(&refusal),
     };

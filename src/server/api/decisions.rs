@@ -45,22 +45,6 @@ impl ForController for DeleteTopicsRequest {
     }
 }
 
-macro_rules! alters_configs {
-    ($($request:ty => $response:ident,)*) => {$(
-        impl ForController for $request {
-            fn decide(&self, controller: &mut Controller, _: i16, turn: Turn) -> Decision<$response> {
-                let Decision { batches, reply } = controller.alter_configs(&self.clone().into(), turn);
-                Decision { batches, reply: $response { responses: reply, ..Default::default() } }
-            }
-        }
-    )*};
-}
-
-alters_configs! {
-    AlterConfigsRequest => AlterConfigsResponse,
-    IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse,
-}
-
 pub(super) async fn handle<R: ForController>(
     node: Arc<ControllerApis>,
     call: Call,

@@ -6,16 +6,20 @@ use std::sync::Arc;
 use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{DeletableGroupResult, DeleteGroupsRequest, DeleteGroupsResponse};
 
+use super::describe_groups::take_denied;
+use super::rights::{Operation, Resource};
 use super::{Broker, Call};
 use crate::coordinator::Intent;
 
 pub(super) async fn handle(
     broker: Arc<Broker>,
-    _: Call,
+    call: Call,
     request: DeleteGroupsRequest,
 ) -> DeleteGroupsResponse {
     let mut seen = BTreeSet::new();
-    let ids: Arc<[String]> = request.groups_names.iter().filter(|id| seen.insert(*id)).cloned().collect();
+    let mut ids = Vec::from_iter(request.groups_names.iter().filter(|id| seen.insert(*id)).cloned());
+    let denied = take_denied(&mut ids, |id| call.rights.need(Operation::Delete, Resource::Group(id)));
+    let ids: Arc<[String]> = ids.into();
     let deleted = broker.groups.decide_each(
         &ids,
         Intent::Write,
@@ -26,5 +30,7 @@ pub(super) async fn handle(
         group_id: id.clone(),
         error_code: deleted.err().unwrap_or(ErrorCode::NONE),
     });
-    DeleteGroupsResponse { results: results.collect(), ..Default::default() }
+    let denied =
+        denied.into_iter().map(|(group_id, error_code)| DeletableGroupResult { group_id, error_code });
+    DeleteGroupsResponse { results: results.chain(denied).collect(), ..Default::default() }
 }

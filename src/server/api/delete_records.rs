@@ -12,19 +12,25 @@ use klamm_runtime::select;
 use klamm_runtime::sync::Notify;
 use klamm_runtime::time::{self, Instant};
 
+use super::rights::{Operation, Resource};
 use super::{Arc, Broker, Call};
 use crate::broker::{Partition, View};
 
 pub(super) async fn handle(
     broker: Arc<Broker>,
-    _: Call,
+    call: Call,
     request: DeleteRecordsRequest,
 ) -> DeleteRecordsResponse {
     let (view, deadline) = (broker.view(), time::instant() + millis(request.timeout_ms));
     let mut deletions = Vec::new();
     for topic in &request.topics {
+        let permitted = call.rights.need(Operation::Delete, Resource::Topic(&topic.name));
         for asked in &topic.partitions {
-            deletions.push(delete(&view, &topic.name, asked).await);
+            deletions.push(if let Err(code) = permitted {
+                Err(code)
+            } else {
+                delete(&view, &topic.name, asked).await
+            });
         }
     }
     let saved = if deletions.iter().any(Result::is_ok) { broker.checkpoint().await } else { Ok(()) };

@@ -24,7 +24,7 @@ pub(super) async fn handle(
     let (deadline, version) =
         (deadline_after(request.timeout_ms), call.version.max(OLDEST_FORWARDED_VERSION));
     let before = Arc::clone(&broker.view().image);
-    let mut answer = match ask(&broker, Some(&call), &request, version, deadline).await {
+    let mut answer = match ask(&broker, &call, &request, version, deadline).await {
         Ok(answer) => answer,
         Err(refusal) => return request.refuse(&refusal),
     };

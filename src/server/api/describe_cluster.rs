@@ -6,8 +6,9 @@ use klamm_metadata::Endpoint;
 use klamm_protocol::messages::{DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse};
 use klamm_protocol::{ErrorCode, NodeId};
 
+use super::rights::Resource;
 use super::topology::Topology;
-use super::{Call, ControllerApis, operations};
+use super::{Call, ControllerApis};
 use crate::broker::Broker;
 
 const BROKERS: i8 = 1;
@@ -29,7 +30,7 @@ pub(super) async fn on_broker(
         is_fenced: broker.fenced,
         ..node_at(broker.id, endpoint)
     });
-    described(&request, broker.storage.cluster_id(), topology.controller(), nodes.collect())
+    described(&call, &request, broker.storage.cluster_id(), topology.controller(), nodes.collect())
 }
 
 pub(super) async fn on_controller(
@@ -44,7 +45,7 @@ pub(super) async fn on_controller(
         .filter_map(|controller| Some(node_at(controller.id, controller.endpoint(&call.peer.listener)?)))
         .collect();
     let active = node.controller.leader().filter(|&leader| nodes.iter().any(|node| node.broker_id == leader));
-    described(&request, &node.cluster_id, active.unwrap_or(NodeId::NONE), nodes)
+    described(&call, &request, &node.cluster_id, active.unwrap_or(NodeId::NONE), nodes)
 }
 
 fn node_at(broker_id: NodeId, endpoint: &Endpoint) -> DescribeClusterBroker {
@@ -57,6 +58,7 @@ fn node_at(broker_id: NodeId, endpoint: &Endpoint) -> DescribeClusterBroker {
 }
 
 fn described(
+    call: &Call,
     request: &DescribeClusterRequest,
     cluster_id: &str,
     controller_id: NodeId,
@@ -68,7 +70,7 @@ fn described(
         cluster_id: cluster_id.to_owned(),
         controller_id,
         brokers,
-        cluster_authorized_operations: operations::if_asked(asked, operations::ON_CLUSTER),
+        cluster_authorized_operations: call.rights.operations(asked, Resource::Cluster),
         ..Default::default()
     }
 }

@@ -12,6 +12,7 @@ use klamm_protocol::messages::{
 use klamm_protocol::{ErrorCode, NodeId, Refusal};
 use klamm_runtime::task::yield_now;
 
+use super::rights::{self, Operation, denied};
 use super::{Arc, Broker, Call, ControllerApis};
 use crate::settings::{Settings, loggers};
 
@@ -33,20 +34,29 @@ enum Resource<'a> {
 
 pub(super) async fn handle(
     broker: Arc<Broker>,
-    _: Call,
+    call: Call,
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
     let view = broker.view();
-    answer(&broker.settings, &view.config, &view.image, broker.lifecycle.controller(), &request).await
+    answer(&broker.settings, &view.config, &view.image, broker.lifecycle.controller(), &call, &request).await
 }
 
 pub(super) async fn handle_on_controller(
     node: Arc<ControllerApis>,
-    _: Call,
+    call: Call,
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
     let active = node.controller.leadership().get().leader;
-    answer(&node.settings, &node.settings.current(), &node.images.get(), active, &request).await
+    answer(&node.settings, &node.settings.current(), &node.images.get(), active, &call, &request).await
+}
+
+/// What a client needs a right on, to read or change the settings of this resource.
+pub(super) fn resource_of(kind: i8, name: &str) -> rights::Resource<'_> {
+    match ResourceKind::of(kind) {
+        Some(ResourceKind::Topic) => rights::Resource::Topic(name),
+        Some(ResourceKind::Group) => rights::Resource::Group(name),
+        _ => rights::Resource::Cluster,
+    }
 }
 
 /// What a node reports from.
@@ -64,6 +74,7 @@ async fn answer(
     config: &NodeConfig,
     image: &Image,
     controller: Option<NodeId>,
+    call: &Call,
     request: &DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
     let of_topics = config.under_controller(controller.map(|id| image.broker_config(Some(id))));
@@ -75,7 +86,11 @@ async fn answer(
     for asked in &request.resources {
         let resource = match unknown {
             Some(kind) => Err(invalid(format!("There is no resource type {kind}."))),
-            None => find(config, image, asked),
+            None => (call
+                .rights
+                .need(Operation::DescribeConfigs, resource_of(asked.resource_type, &asked.resource_name)))
+            .map_err(denied)
+            .and_then(|()| find(config, image, asked)),
         };
         let resource = resource.and_then(|resource| {
             if let Resource::Group(name) | Resource::Subscription(name) = resource

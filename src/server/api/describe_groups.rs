@@ -6,7 +6,8 @@ use std::sync::Arc;
 use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{DescribeGroupsDescribedGroup, DescribeGroupsRequest, DescribeGroupsResponse};
 
-use super::{Broker, Call, operations};
+use super::rights::{Operation, Resource};
+use super::{Broker, Call};
 use crate::coordinator::Intent;
 
 /// How often one request may name a group again and get another answer for it.
@@ -18,6 +19,10 @@ pub(super) async fn handle(
     mut request: DescribeGroupsRequest,
 ) -> DescribeGroupsResponse {
     limit_repeats(&mut request.groups, |id| id);
+    let denied =
+        take_denied(&mut request.groups, |id| call.rights.need(Operation::Describe, Resource::Group(id)));
+    let refuse =
+        |group_id, error_code| DescribeGroupsDescribedGroup { group_id, error_code, ..Default::default() };
     let (ids, version): (Arc<[String]>, _) = (request.groups.into(), call.version);
     let described = broker.groups.decide_each(
         &ids,
@@ -26,17 +31,24 @@ pub(super) async fn handle(
         move |machine, step, id| Ok(machine.turn(step, |rules, _| rules.describe(id, version))),
     );
     let groups = ids.iter().zip(described.await).map(|(id, described)| {
-        let refuse = |error_code| DescribeGroupsDescribedGroup {
-            group_id: id.clone(),
-            error_code,
-            ..Default::default()
-        };
-        let mut group = described.unwrap_or_else(refuse);
+        let mut group = described.unwrap_or_else(|code| refuse(id.clone(), code));
         let asked = request.include_authorized_operations && group.error_code == ErrorCode::NONE;
-        group.authorized_operations = operations::if_asked(asked, operations::ON_GROUP);
+        group.authorized_operations = call.rights.operations(asked, Resource::Group(id));
         group
     });
+    let groups = denied.into_iter().map(|(id, code)| refuse(id, code)).chain(groups);
     DescribeGroupsResponse { groups: groups.collect(), ..Default::default() }
+}
+
+/// Takes out the items that `check` refuses, each with its error.
+pub(super) fn take_denied<T>(
+    items: &mut Vec<T>,
+    check: impl Fn(&T) -> Result<(), ErrorCode>,
+) -> Vec<(T, ErrorCode)> {
+    let mut codes = Vec::new();
+    let denied =
+        Vec::from_iter(items.extract_if(.., |item| check(item).map_err(|code| codes.push(code)).is_err()));
+    denied.into_iter().zip(codes).collect()
 }
 
 /// Kafka answers for a group as often as it is named. Past a few times that would only multiply the reply.

@@ -10,12 +10,13 @@ use klamm_protocol::messages::{
     DescribeProducersTopicResult, ProducerState,
 };
 
+use super::rights::{Operation, Resource};
 use super::{Broker, Call};
 use crate::broker::View;
 
 pub(super) async fn handle(
     broker: Arc<Broker>,
-    _: Call,
+    call: Call,
     request: DescribeProducersRequest,
 ) -> DescribeProducersResponse {
     let (view, mut seen, mut response) =
@@ -25,7 +26,7 @@ pub(super) async fn handle(
         for &partition_index in &topic.partition_indexes {
             if seen.insert((&topic.name, partition_index)) {
                 let mut result = DescribeProducersPartitionResult { partition_index, ..Default::default() };
-                match describe(&view, &topic.name, partition_index).await {
+                match describe(&view, &call, &topic.name, partition_index).await {
                     Ok(producers) => result.active_producers = producers,
                     Err(code) => result.error_code = code,
                 }
@@ -37,7 +38,13 @@ pub(super) async fn handle(
     response
 }
 
-async fn describe(view: &View, topic: &str, index: i32) -> Result<Vec<ProducerState>, ErrorCode> {
+async fn describe(
+    view: &View,
+    call: &Call,
+    topic: &str,
+    index: i32,
+) -> Result<Vec<ProducerState>, ErrorCode> {
     check_topic_name(topic).map_err(|_| ErrorCode::INVALID_TOPIC_EXCEPTION)?;
+    call.rights.need(Operation::Read, Resource::Topic(topic))?;
     view.partition(topic, index)?.describe_producers().await
 }

@@ -20,7 +20,7 @@ pub(super) async fn handle(
     call: Call,
     request: DescribeQuorumRequest,
 ) -> DescribeQuorumResponse {
-    let forwarded = forward(&broker, Some(&call), &request, call.version, deadline_after(0)).await;
+    let forwarded = forward(&broker, &call, &request, call.version, deadline_after(0)).await;
     forwarded.unwrap_or_else(|refusal| DescribeQuorumResponse {
         error_code: refusal.code,
         error_message: Some(refusal.message),

@@ -12,8 +12,10 @@ use klamm_protocol::messages::{
 };
 use klamm_protocol::{ErrorCode, NodeId};
 
+use super::Call;
+use super::describe_groups::take_denied;
+use super::rights::{Operation, Resource, Rights};
 use super::topology::Topology;
-use super::{Call, operations};
 use crate::broker::Broker;
 
 pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: Request) -> Response {
@@ -30,11 +32,24 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: Request) ->
     let asked = usize::try_from(request.response_partition_limit).unwrap_or(0);
     // A page always makes progress.
     let limit = asked.min(view.config.limits.partitions_per_response).max(1);
+    let rights = &call.rights;
     if named.is_empty() {
-        page(view.image.topics_from(start.0).map(|topic| &*topic.name), start, limit, topology)
-    } else {
-        page(named.range(start.0..).copied(), start, limit, topology)
+        let all = view.image.topics_from(start.0).map(|topic| &*topic.name);
+        return page(
+            all.filter(|name| rights.has(Operation::Describe, Resource::Topic(name))),
+            start,
+            limit,
+            topology,
+            rights,
+        );
     }
+    let mut names = Vec::from_iter(named.range(start.0..).copied());
+    let denied = take_denied(&mut names, |name| rights.need(Operation::Describe, Resource::Topic(name)));
+    let mut response = page(names.into_iter(), start, limit, topology, rights);
+    response.topics.extend(
+        denied.into_iter().map(|(name, code)| TopicEntry { is_internal: false, ..entry(name, code) }),
+    );
+    response
 }
 
 fn page<'a>(
@@ -42,6 +57,7 @@ fn page<'a>(
     (first_name, first_index): (&str, i32),
     mut room: usize,
     topology: Topology<'_>,
+    rights: &Rights,
 ) -> Response {
     let mut response = Response::default();
     for name in names {
@@ -50,12 +66,11 @@ fn page<'a>(
             response.next_cursor = cursor_at(0);
             break;
         }
+        let topic_authorized_operations = rights.operations(true, Resource::Topic(name));
         let Some(topic) = topology.image.topic(name) else {
             let code = check_topic_name(name)
                 .map_or_else(|why| why.code, |()| ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
-            response
-                .topics
-                .push(TopicEntry { topic_authorized_operations: operations::ON_TOPIC, ..entry(name, code) });
+            response.topics.push(TopicEntry { topic_authorized_operations, ..entry(name, code) });
             continue;
         };
         let mut remaining = topic.partitions_from(if name == first_name { first_index } else { 0 });
@@ -68,7 +83,7 @@ fn page<'a>(
         response.topics.push(TopicEntry {
             topic_id: topic.id,
             partitions,
-            topic_authorized_operations: operations::ON_TOPIC,
+            topic_authorized_operations,
             ..entry(name, ErrorCode::NONE)
         });
         if let Some((index, _)) = remaining.next() {

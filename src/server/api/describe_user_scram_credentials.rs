@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{
     DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse,
     DescribeUserScramCredentialsResult, ScramCredentialInfo,
 };
+use klamm_protocol::{ErrorCode, Refusal};
 
 use super::Call;
 use super::dispatch::Node;
@@ -45,4 +45,17 @@ pub(super) async fn handle<N: Node>(
         results: wanted.into_iter().map(describe).collect(),
         ..Default::default()
     }
+}
+
+pub(super) fn refuse(
+    request: &DescribeUserScramCredentialsRequest,
+    Refusal { code, message }: Refusal,
+) -> DescribeUserScramCredentialsResponse {
+    let results = request.users.iter().flatten().map(|user| DescribeUserScramCredentialsResult {
+        user: user.name.clone(),
+        error_code: code,
+        ..Default::default()
+    });
+    let (error_message, results) = (Some(message), results.collect());
+    DescribeUserScramCredentialsResponse { error_code: code, error_message, results, ..Default::default() }
 }

@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use klamm_config::{Listener, NodeConfig};
+use klamm_hooks::probe;
 use klamm_metadata::Image;
-use klamm_net::{Peer, Service};
-use klamm_protocol::codec::{DecodeError, Request, Versions};
+use klamm_net::{Doorman, Peer, Service};
+use klamm_protocol::codec::{DecodeError, Versions};
 use klamm_protocol::messages::ApiVersion;
 use klamm_protocol::{ApiKey, ErrorCode, frame};
 use klamm_runtime::sync::Watch;
@@ -17,33 +19,48 @@ use klamm_runtime::time::{self, Instant};
 
 use super::call::{LogSource, Responder};
 use super::envelope::Opener;
+use super::rules::Guarded;
 use super::tab::Tab;
-use super::{Broker, Outcome, TABLE, api_versions};
+use super::{Broker, Call, Outcome, TABLE, api_versions};
 use crate::control::{ControllerHandle, Liveness};
 use crate::monitoring::Counters;
 use crate::quotas::Quotas;
+use crate::security::Door;
 use crate::settings::Settings;
 
 /// Decodes a payload at a version, and gives the future that answers it.
 pub(crate) type Handler<N> =
     fn(Arc<N>, Arc<Peer>, Bytes, i16) -> Result<BoxFuture<'static, Outcome>, DecodeError>;
 
+/// The one way to make a [`Handler`], so that none can run before its request's rule has been applied.
 macro_rules! on {
     (raw $request:ty, $handler:path) => {
         |node, peer, payload, version| {
-            let (call, request) = Call::decode::<$request>(peer, payload, version)?;
-            Ok(Box::pin($handler(node, call, request)))
+            let (call, request) = Call::decode::<$request, _>(&*node, peer, payload, version)?;
+            Ok(dispatch::turn_away(&call, &request)
+                .unwrap_or_else(|| Box::pin($handler(node, call, request))))
         }
     };
     ($request:ty, $handler:path) => {
         |node, peer, payload, version| {
-            let (call, request) = Call::decode::<$request>(peer, payload, version)?;
-            let responder = call.responder();
-            Ok(Box::pin(async move { responder.reply::<$request>(&$handler(node, call, request).await) }))
+            let (call, request) = Call::decode::<$request, _>(&*node, peer, payload, version)?;
+            Ok(dispatch::turn_away(&call, &request).unwrap_or_else(|| {
+                let responder = call.responder();
+                Box::pin(async move { responder.reply::<$request>(&$handler(node, call, request).await) })
+            }))
         }
     };
 }
 pub(super) use on;
+
+/// The answer to a request that its rule denies as a whole.
+pub(super) fn turn_away<R: Guarded>(call: &Call, request: &R) -> Option<BoxFuture<'static, Outcome>> {
+    let is_forwarded = || !call.is_on_controller && Api::find(R::KEY).is_some_and(|api| api.opener.is_some());
+    if !call.rights.is_restricted() || is_forwarded() {
+        return None;
+    }
+    Some(Box::pin(std::future::ready(call.responder().reply::<R>(&request.admit(call).err()?))))
+}
 
 /// A row of the table.
 pub(crate) struct Api {
@@ -58,7 +75,7 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub(super) const fn of<R: Request>() -> Self {
+    pub(super) const fn of<R: Guarded>() -> Self {
         let versions = R::SCHEMA.versions;
         Self {
             key: R::KEY,
@@ -114,7 +131,14 @@ impl Api {
 
 /// What stands behind a listener: a broker or a controller.
 pub(crate) trait Node: Send + Sync + Sized + 'static {
-    const ROLE: &'static str;
+    const IS_CONTROLLER: bool;
+    const ROLE: &'static str = if Self::IS_CONTROLLER { "controller" } else { "broker" };
+
+    fn settings(&self) -> &Settings;
+
+    fn file(&self) -> &Arc<NodeConfig> {
+        self.settings().file()
+    }
 
     fn handler(api: &Api) -> Option<Handler<Self>>;
 
@@ -144,7 +168,11 @@ pub(crate) trait Node: Send + Sync + Sized + 'static {
 }
 
 impl Node for Broker {
-    const ROLE: &'static str = "broker";
+    const IS_CONTROLLER: bool = false;
+
+    fn settings(&self) -> &Settings {
+        &self.settings
+    }
 
     fn handler(api: &Api) -> Option<Handler<Self>> {
         api.broker
@@ -180,7 +208,11 @@ pub(crate) struct ControllerApis {
 }
 
 impl Node for ControllerApis {
-    const ROLE: &'static str = "controller";
+    const IS_CONTROLLER: bool = true;
+
+    fn settings(&self) -> &Settings {
+        &self.settings
+    }
 
     fn handler(api: &Api) -> Option<Handler<Self>> {
         api.controller
@@ -203,6 +235,41 @@ impl Node for ControllerApis {
 pub(crate) struct Dispatcher<N>(pub Arc<N>);
 
 impl<N: Node> Dispatcher<N> {
+    /// Who lets clients in through `listener`, unless it is open to all.
+    pub fn doorman(&self, listener: &Listener) -> Option<Arc<dyn Doorman>> {
+        let node = Arc::clone(&self.0);
+        let door = Door {
+            listener: listener.name.clone(),
+            protocol: listener.protocol,
+            security: node.settings().security().clone(),
+            file: Arc::clone(node.file()),
+            counters: Arc::clone(node.counters()),
+            image: Box::new(move || node.image()),
+        };
+        door.into_doorman()
+    }
+
+    /// A broker's listeners open only after its ACLs are loaded. A controller's are needed for loading them.
+    fn check_ready(&self, peer: &Peer, key: ApiKey) -> Result<(), Outcome> {
+        let security = &self.0.file().security;
+        let Some(authorizer) = security.authorizer.as_ref().filter(|_| N::IS_CONTROLLER) else {
+            return Ok(());
+        };
+        if key == ApiKey::API_VERSIONS || self.0.image().offset().known().is_some() {
+            return Ok(());
+        }
+        let principal = peer.principal().as_str();
+        let reason = if !security.early_start.iter().any(|name| **name == *peer.listener) {
+            "this listener is not in early.start.listeners".to_owned()
+        } else if !authorizer.super_users.contains(principal) {
+            format!("{principal:?} is not in super.users, as a controller's principal has to be")
+        } else {
+            return Ok(());
+        };
+        probe!("acl.asked_before_loaded");
+        Err(Outcome::Close(format!("the ACLs are not loaded yet, and {reason}")))
+    }
+
     /// The row of a request, and the future that answers it. The error is the answer when there is none.
     pub(super) fn route(
         &self,
@@ -226,6 +293,7 @@ impl<N: Node> Dispatcher<N> {
                 )),
             });
         }
+        self.check_ready(peer, key)?;
         match handler(Arc::clone(&self.0), Arc::clone(peer), payload, version) {
             Ok(answer) => Ok((api, answer)),
             Err(error) => Err(Outcome::Close(format!("its {key} v{version} request is malformed: {error}"))),

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use klamm_net::Peer;
-use klamm_protocol::codec::{Message, Request};
+use klamm_protocol::codec::Message;
 use klamm_protocol::messages::{DefaultPrincipalData, EnvelopeRequest, EnvelopeResponse};
 use klamm_protocol::{ErrorCode, frame};
 
 use super::decisions::{self, ForController};
 use super::dispatch::Api;
 use super::forward::PRINCIPAL_VERSION;
+use super::rules::Guarded;
 use super::{Call, ControllerApis};
 
 /// Answers the request inside an envelope.
@@ -22,22 +23,28 @@ pub(super) type Opened = BoxFuture<'static, Result<Bytes, ErrorCode>>;
 
 /// The request inside an envelope, not yet decoded.
 pub(super) struct Enclosed {
+    node: Arc<ControllerApis>,
     client: Arc<Peer>,
     payload: Bytes,
     version: i16,
 }
 
 impl Enclosed {
-    pub fn answer<R: Request, F>(self, respond: impl FnOnce(Call, R) -> F + Send + 'static) -> Opened
+    /// `respond` runs only for a client that the request's rule admits.
+    pub fn answer<R: Guarded, F>(self, respond: impl FnOnce(Call, R) -> F + Send + 'static) -> Opened
     where
         F: Future<Output = Result<R::Response, ErrorCode>> + Send,
     {
-        let Self { client, payload, version } = self;
+        let Self { node, client, payload, version } = self;
         Box::pin(async move {
-            let (call, request) =
-                Call::decode::<R>(client, payload, version).map_err(|_| ErrorCode::UNSUPPORTED_VERSION)?;
+            let (call, request) = Call::decode::<R, _>(&*node, client, payload, version)
+                .map_err(|_| ErrorCode::UNSUPPORTED_VERSION)?;
             let correlation_id = call.correlation_id;
-            let frame = frame::encode_response::<R>(&respond(call, request).await?, version, correlation_id);
+            let response = match request.admit(&call) {
+                Ok(()) => respond(call, request).await?,
+                Err(denial) => denial,
+            };
+            let frame = frame::encode_response::<R>(&response, version, correlation_id);
             Ok(Bytes::from(frame.bytes).slice(frame::SIZE_PREFIX..))
         })
     }
@@ -56,7 +63,7 @@ pub(super) async fn handle(
 
 /// The [`Opener`] of one API. NOT_CONTROLLER goes on the envelope, so that the broker tries again and the
 /// client never sees it.
-pub(super) fn open<R: ForController>(node: Arc<ControllerApis>, enclosed: Enclosed) -> Opened {
+pub(super) fn open<R: ForController + Guarded>(node: Arc<ControllerApis>, enclosed: Enclosed) -> Opened {
     enclosed.answer(|call, request: R| async move {
         decisions::decide(&node, Arc::new(request), call.version).await.map_err(|why| why.code)
     })
@@ -70,10 +77,20 @@ async fn answer(
     let principal = envelope.request_principal.and_then(principal_from);
     let principal = principal.ok_or(ErrorCode::PRINCIPAL_DESERIALIZATION_FAILURE)?;
     let address = address_from(&envelope.client_host_address).ok_or(ErrorCode::INVALID_REQUEST)?;
-    let client = Peer::new(Arc::clone(&call.peer.listener), SocketAddr::new(address, 0), principal);
+    let client = Peer::new(Arc::clone(&call.peer.listener), SocketAddr::new(address.to_canonical(), 0));
+    assert!(client.identify(&principal.into()), "a new peer is nobody yet");
+    // Only the active controller is sure to have every ACL that has been acknowledged.
+    if node.settings.file().security.authorizer.is_some() && !node.controller.leadership().get().active {
+        return Err(ErrorCode::NOT_CONTROLLER);
+    }
     let (key, version, _) =
         frame::peek_request(&envelope.request_data).ok_or(ErrorCode::UNSUPPORTED_VERSION)?;
-    let enclosed = Enclosed { client: Arc::new(client), payload: envelope.request_data, version };
+    let enclosed = Enclosed {
+        node: Arc::clone(&node),
+        client: Arc::new(client),
+        payload: envelope.request_data,
+        version,
+    };
     Api::opener(key, version)?(node, enclosed).await
 }
 

@@ -16,6 +16,7 @@ use klamm_runtime::{random, time};
 
 use super::call::LogSource;
 use super::leader_hints::LeaderHints;
+use super::rights::{Operation, Resource};
 use super::tab::{Tab, timed};
 use super::topology::Topology;
 use super::{Arc, Broker, Call, Outcome};
@@ -28,6 +29,11 @@ const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 16;
 pub(super) const READ_COMMITTED: i8 = 1;
 
 pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: FetchRequest) -> Outcome {
+    // Before it gets a follower's freedom from quotas, or a follower's place among the sessions.
+    if follower(&request).is_some() && call.rights.need(Operation::ClusterAction, Resource::Cluster).is_err()
+    {
+        return call.responder().reply::<FetchRequest>(&refuse_follower(request));
+    }
     let tab = match follower(&request) {
         None => Tab::open(&broker.quotas, &call.peer, &call.client_id, Some(Kind::Fetch)),
         Some(_) => None,
@@ -59,6 +65,12 @@ async fn fetch(
     let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0);
     let poll = Poll {
         partitions: &partitions,
+        denials: &match follower(request) {
+            None if call.rights.is_restricted() => {
+                denials(&broker.view(), partitions.iter().map(|it| &it.0), call)
+            }
+            _ => Vec::new(),
+        },
         fetcher: fetcher(&broker.view(), request, call),
         min_bytes: size(request.min_bytes),
         max_bytes: size(request.max_bytes).min(tab.map_or(usize::MAX, Tab::burst)),
@@ -100,6 +112,38 @@ async fn fetch(
     response.node_endpoints =
         hints.endpoints(|node_id, host, port, rack| FetchNodeEndpoint { node_id, host, port, rack });
     Ok((response, sources))
+}
+
+/// Every partition of a session is judged at every request. An id that is unknown now may be known before the poll ends.
+fn denials<'a>(view: &View, keys: impl Iterator<Item = &'a FetchKey>, call: &Call) -> Vec<Option<ErrorCode>> {
+    let judge = |topic: &TopicRef| {
+        let name = match topic {
+            TopicRef::Name(name) => name,
+            TopicRef::Id(id) => &view.topic_by_id(*id)?.name,
+        };
+        call.rights.need(Operation::Read, Resource::Topic(name))
+    };
+    let mut last = None;
+    keys.map(|key| {
+        last.take_if(|(topic, _)| *topic != &key.topic);
+        last.get_or_insert_with(|| (&key.topic, judge(&key.topic).err())).1
+    })
+    .collect()
+}
+
+fn refuse_follower(request: FetchRequest) -> FetchResponse {
+    let responses = request.topics.into_iter().map(|asked| {
+        let partitions = asked.partitions.iter().map(|it| FetchPartitionData {
+            partition_index: it.partition,
+            ..partition_data(Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED), &mut Vec::new(), 0)
+        });
+        FetchableTopicResponse {
+            partitions: partitions.collect(),
+            topic: asked.topic,
+            topic_id: asked.topic_id,
+        }
+    });
+    FetchResponse { responses: responses.collect(), ..Default::default() }
 }
 
 fn follower(request: &FetchRequest) -> Option<NodeId> {

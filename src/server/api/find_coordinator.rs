@@ -6,11 +6,15 @@ use klamm_metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use klamm_protocol::messages::{FindCoordinatorCoordinator, FindCoordinatorRequest, FindCoordinatorResponse};
 use klamm_protocol::{ErrorCode, NodeId, Refusal};
 
+use super::rights::{Operation, Resource, denied};
 use super::{Broker, Call, auto_create};
 use crate::broker::View;
 use crate::coordinator::partition_for;
 
 const BATCHED: i16 = 4;
+/// The types of key.
+const GROUP: i8 = 0;
+const TRANSACTION: i8 = 1;
 
 pub(super) async fn handle(
     broker: Arc<Broker>,
@@ -18,11 +22,21 @@ pub(super) async fn handle(
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
     let keys = if call.version >= BATCHED { request.coordinator_keys } else { vec![request.key] };
-    let topic = topic_of(&broker, request.key_type).await;
+    let verdicts = Vec::from_iter(keys.iter().map(|key| match request.key_type {
+        GROUP => call.rights.need(Operation::Describe, Resource::Group(key)),
+        TRANSACTION => call.rights.need(Operation::Describe, Resource::TransactionalId(key)),
+        _ => Ok(()),
+    }));
+    // A stranger does not get the topic created.
+    let topic = match verdicts.iter().copied().reduce(Result::or) {
+        Some(Err(code)) => Err(denied(code)),
+        _ => topic_of(&broker, request.key_type).await,
+    };
     let view = broker.view();
-    let mut coordinators = keys.into_iter().map(|key| {
+    let mut coordinators = keys.into_iter().zip(verdicts).map(|(key, verdict)| {
+        let topic = verdict.map_err(denied).and_then(|()| topic.clone());
         let (node_id, host, port, error_code, message) =
-            match topic.clone().and_then(|topic| locate(&view, topic, &key, &call.peer.listener)) {
+            match topic.and_then(|topic| locate(&view, topic, &key, &call.peer.listener)) {
                 Ok((node_id, host, port)) => (node_id, host, port.into(), ErrorCode::NONE, String::new()),
                 Err(refusal) => (NodeId::NONE, String::new(), -1, refusal.code, refusal.message),
             };
@@ -40,8 +54,8 @@ pub(super) async fn handle(
 async fn topic_of(broker: &Broker, key_type: i8) -> Result<&'static str, Refusal> {
     let refuse = |message: &str| Err(Refusal::new(ErrorCode::INVALID_REQUEST, message));
     let topic = match key_type {
-        0 => OFFSETS_TOPIC,
-        1 => TRANSACTIONS_TOPIC,
+        GROUP => OFFSETS_TOPIC,
+        TRANSACTION => TRANSACTIONS_TOPIC,
         2 => return refuse("Klamm has no share groups"),
         _ => return refuse(&format!("{key_type} is not a type of coordinator")),
     };

@@ -1,13 +1,12 @@
 //! Passing a request on to the controller in an Envelope (KIP-590), and waiting to see its effect here.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
 use klamm_clock::{Instant, millis};
 use klamm_hooks::{observe, probe};
 use klamm_metadata::Image;
-use klamm_net::Peer;
 use klamm_protocol::codec::{Message, Reader, Request, Writer};
 use klamm_protocol::messages::{DefaultPrincipalData, EnvelopeRequest};
 use klamm_protocol::{ErrorCode, Refusal, frame};
@@ -15,7 +14,7 @@ use klamm_runtime::time;
 
 use super::Call;
 use crate::broker::Broker;
-use crate::control::ControllerChannel;
+use crate::control::{ControllerChannel, ToController};
 
 /// A serialised principal starts with this.
 pub(super) const PRINCIPAL_VERSION: i16 = 0;
@@ -62,7 +61,7 @@ impl<T> Answer<T> {
 /// As [`ask`], for a request that has the same answer however often it is made.
 pub(super) async fn forward<R: Request>(
     broker: &Broker,
-    call: Option<&Call>,
+    call: &Call,
     request: &R,
     version: i16,
     deadline: Instant,
@@ -70,56 +69,62 @@ pub(super) async fn forward<R: Request>(
     Ok(ask(broker, call, request, version, deadline).await?.response)
 }
 
-/// Has the controller answer `request`, on behalf of the sender of `call` or else of this broker. It follows
-/// the controller through failovers until `deadline`.
+/// Has the controller answer `request`, on behalf of the sender of `call`. It follows the controller through
+/// failovers until `deadline`.
 pub(super) async fn ask<R: Request>(
     broker: &Broker,
-    call: Option<&Call>,
+    call: &Call,
     request: &R,
     version: i16,
     deadline: Instant,
 ) -> Result<Answer<R::Response>, Refusal> {
-    ask_through(&broker.channel, call, request, version, deadline).await
-}
-
-/// The same for a node of any role.
-pub(crate) async fn ask_through<R: Request>(
-    channel: &ControllerChannel,
-    call: Option<&Call>,
-    request: &R,
-    version: i16,
-    deadline: Instant,
-) -> Result<Answer<R::Response>, Refusal> {
-    let (correlation_id, client_id) =
-        (call.map_or(0, |call| call.correlation_id), call.map(|call| &*call.client_id));
-    let frame = frame::encode_request(request, version, correlation_id, client_id);
+    let frame = frame::encode_request(request, version, call.correlation_id, Some(&call.client_id));
     let envelope = EnvelopeRequest {
         request_data: Bytes::from(frame.bytes).slice(frame::SIZE_PREFIX..),
-        request_principal: Some(serialised(call.map_or(&Peer::anonymous(), |call| &call.peer.principal))),
-        client_host_address: match call.map_or(Ipv4Addr::LOCALHOST.into(), |call| call.peer.address.ip()) {
+        request_principal: Some(serialised(&call.peer.principal().into())),
+        client_host_address: match call.peer.address.ip() {
             IpAddr::V4(address) => Bytes::copy_from_slice(&address.octets()),
             IpAddr::V6(address) => Bytes::copy_from_slice(&address.octets()),
         },
     };
-    let (reply, repeated) = match channel.call_once(envelope.clone(), deadline).await {
-        Ok(reply) => (reply, false),
-        // Further attempts can add no more doubt.
-        Err(failure) if failure.may_have_applied => {
-            observe!(crate::Resent { client_id: client_id.unwrap_or_default().to_owned() });
-            (channel.call(envelope, deadline).await?, true)
-        }
-        Err(failure) => return Err(failure.refusal),
-    };
+    let Answer { response: reply, repeated } =
+        send(&broker.channel, envelope, &call.client_id, deadline).await?;
     let failure = |cause: String| Refusal::new(ErrorCode::UNKNOWN_SERVER_ERROR, cause);
     if reply.error_code.is_error() {
         return Err(failure(format!("The controller refused the forwarded request: {}.", reply.error_code)));
     }
     frame::decode_response::<R>(&mut Reader::new(reply.response_data.unwrap_or_default()), version)
         .map(|(_, mut response)| {
-            call.inspect(|call| call.mute_as_told(&mut response));
+            call.mute_as_told(&mut response);
             Answer { response, repeated }
         })
         .map_err(|error| failure(format!("The controller's reply is malformed: {error}.")))
+}
+
+/// A node's own request goes without an envelope, so that it has the principal that the node has logged in as.
+pub(crate) async fn ask_as_node<R: ToController>(
+    channel: &ControllerChannel,
+    request: R,
+    deadline: Instant,
+) -> Result<Answer<R::Response>, Refusal> {
+    send(channel, request, "", deadline).await
+}
+
+async fn send<R: ToController>(
+    channel: &ControllerChannel,
+    request: R,
+    client_id: &str,
+    deadline: Instant,
+) -> Result<Answer<R::Response>, Refusal> {
+    match channel.call_once(request.clone(), deadline).await {
+        Ok(response) => Ok(Answer { response, repeated: false }),
+        // Further attempts can add no more doubt.
+        Err(failure) if failure.may_have_applied => {
+            observe!(crate::Resent { client_id: client_id.to_owned() });
+            Ok(Answer { response: channel.call(request, deadline).await?, repeated: true })
+        }
+        Err(failure) => Err(failure.refusal),
+    }
 }
 
 /// Waits until this broker's metadata and partitions show a change that is committed, so that a client can

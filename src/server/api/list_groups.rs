@@ -6,9 +6,14 @@ use futures_util::future::join_all;
 use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 
+use super::rights::{Operation, Resource};
 use super::{Broker, Call};
 
-pub(super) async fn handle(broker: Arc<Broker>, _: Call, request: ListGroupsRequest) -> ListGroupsResponse {
+pub(super) async fn handle(
+    broker: Arc<Broker>,
+    call: Call,
+    request: ListGroupsRequest,
+) -> ListGroupsResponse {
     let request = Arc::new(request);
     let mut visits = Vec::new();
     for shard in broker.groups.shards() {
@@ -23,6 +28,11 @@ pub(super) async fn handle(broker: Arc<Broker>, _: Call, request: ListGroupsRequ
             Err(ErrorCode::NOT_COORDINATOR) => {}
             Err(error_code) => return ListGroupsResponse { error_code, ..Default::default() },
         }
+    }
+    if !call.rights.has(Operation::Describe, Resource::Cluster) {
+        response
+            .groups
+            .retain(|group| call.rights.has(Operation::Describe, Resource::Group(&group.group_id)));
     }
     response
 }

@@ -10,6 +10,7 @@ use klamm_protocol::messages::{
 use klamm_protocol::{ErrorCode, NodeId};
 
 use super::fetch::READ_COMMITTED;
+use super::rights::{Operation, Resource};
 use super::{Arc, Broker, Call};
 use crate::broker::{OffsetQuery, View};
 
@@ -35,12 +36,13 @@ pub(super) async fn handle(
     let mut response = ListOffsetsResponse::default();
     for topic in &request.topics {
         let mut partitions = Vec::with_capacity(topic.partitions.len());
+        let denial = call.rights.need(Operation::Describe, Resource::Topic(&topic.name)).err();
         for asked in &topic.partitions {
             // A partition that is named twice is refused, once.
-            let found = match mentions.remove(&(&topic.name, asked.partition_index)) {
-                Some(1) => find(&view, &topic.name, asked, bound, call.version).await,
-                Some(_) => Err(ErrorCode::INVALID_REQUEST),
-                None => continue,
+            let found = match (mentions.remove(&(&topic.name, asked.partition_index)), denial) {
+                (Some(1), None) => find(&view, &topic.name, asked, bound, call.version).await,
+                (Some(_), _) => Err(denial.unwrap_or(ErrorCode::INVALID_REQUEST)),
+                (None, _) => continue,
             };
             let mut answer =
                 ListOffsetsPartitionResponse { partition_index: asked.partition_index, ..Default::default() };

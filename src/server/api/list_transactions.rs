@@ -6,19 +6,21 @@ use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{ListTransactionsRequest, ListTransactionsResponse};
 use klamm_txn::Filter;
 
+use super::rights::{Operation, Resource};
 use super::{Broker, Call};
 
 pub(super) async fn handle(
     broker: Arc<Broker>,
-    _: Call,
+    call: Call,
     request: ListTransactionsRequest,
 ) -> ListTransactionsResponse {
-    let listed = list(&broker, request).await;
+    let listed = list(&broker, &call, request).await;
     listed.unwrap_or_else(|error_code| ListTransactionsResponse { error_code, ..Default::default() })
 }
 
 async fn list(
     broker: &Broker,
+    call: &Call,
     request: ListTransactionsRequest,
 ) -> Result<ListTransactionsResponse, ErrorCode> {
     // The pattern is the client's, so its work is kept off the network threads and the shards.
@@ -32,6 +34,8 @@ async fn list(
             Err(_) => return Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
         }
     }
+    untried
+        .retain(|it| call.rights.has(Operation::Describe, Resource::TransactionalId(&it.transactional_id)));
     while !untried.is_empty() {
         let filter = Arc::clone(&filter);
         let (matched, rest) = broker.pool.run(move || (filter.match_some(&mut untried), untried)).await;

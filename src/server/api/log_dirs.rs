@@ -14,6 +14,7 @@ use klamm_protocol::messages::{
 };
 use klamm_protocol::{DirectoryId, ErrorCode, TopicPartition};
 
+use super::rights::{Operation, Resource};
 use super::{Broker, Call};
 
 /// By directory and topic.
@@ -86,9 +87,10 @@ async fn list(broker: &Broker, request: &DescribeLogDirsRequest) -> Listing {
 
 pub(super) async fn alter(
     broker: Arc<Broker>,
-    _: Call,
+    call: Call,
     request: AlterReplicaLogDirsRequest,
 ) -> AlterReplicaLogDirsResponse {
+    let permitted = call.rights.need(Operation::Alter, Resource::Cluster);
     // As in Kafka, the last mention of a partition counts.
     let mut wanted = BTreeMap::<_, BTreeMap<_, _>>::new();
     for dir in &request.dirs {
@@ -102,8 +104,12 @@ pub(super) async fn alter(
     for (topic, targets) in wanted {
         let (name, mut partitions) = (Arc::<str>::from(topic), Vec::new());
         for (partition_index, target) in targets {
-            let outcome =
-                start(&broker, TopicPartition::new(Arc::clone(&name), partition_index), target).await;
+            let outcome = match permitted {
+                Ok(()) => {
+                    start(&broker, TopicPartition::new(Arc::clone(&name), partition_index), target).await
+                }
+                denial => denial,
+            };
             let error_code = outcome.err().unwrap_or(ErrorCode::NONE);
             partitions.push(AlterReplicaLogDirPartitionResult { partition_index, error_code });
         }

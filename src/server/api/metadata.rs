@@ -11,8 +11,9 @@ use klamm_protocol::messages::{
 };
 use klamm_protocol::{ErrorCode, NodeId, TopicId};
 
+use super::rights::{Operation, Resource};
 use super::topology::Topology;
-use super::{Call, auto_create, operations};
+use super::{Call, auto_create};
 use crate::broker::Broker;
 
 const FIRST_VERSION_WITH_LISTENER_NOT_FOUND: i16 = 6;
@@ -30,18 +31,32 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: MetadataReq
     let Some(wanted) = wanted(request.topics.as_deref(), call.version) else {
         return malformed(request);
     };
-    if let Wanted::Names(names) = &wanted
-        && request.allow_auto_topic_creation
-    {
-        create_missing(&broker, &call, names).await;
+    let (rights, mut denied) = (&call.rights, BTreeSet::new());
+    if let Wanted::Names(names) = &wanted {
+        denied.extend(
+            names.iter().filter(|name| rights.need(Operation::Describe, Resource::Topic(name)).is_err()),
+        );
+        if request.allow_auto_topic_creation {
+            create_missing(&broker, &call, names, &mut denied).await;
+        }
     }
 
     let view = broker.view();
     let topology = Topology { image: &view.image, listener: &call.peer.listener };
-    let allowed = operations::if_asked(request.include_topic_authorized_operations, operations::ON_TOPIC);
-    let found = |topic| describe(topic, topology, call.version, allowed);
-    let by_name = |name| view.image.topic(name).map_or_else(|| unknown_name(name, allowed), found);
-    let by_id = |id| view.image.topic_by_id(id).map_or_else(|| unknown_id(id), found);
+    let allowed =
+        |name: &str| rights.operations(request.include_topic_authorized_operations, Resource::Topic(name));
+    let found = |topic: &Topic| describe(topic, topology, call.version, allowed(&topic.name));
+    let by_name = |name| match view.image.topic(name) {
+        _ if denied.contains(name) => hidden(Some(name), TopicId::ZERO),
+        topic => topic.map_or_else(|| unknown_name(name, allowed(name)), found),
+    };
+    let by_id = |id| match view.image.topic_by_id(id) {
+        Some(topic) if rights.need(Operation::Describe, Resource::Topic(&topic.name)).is_err() => {
+            hidden(None, id)
+        }
+        topic => topic.map_or_else(|| unknown_id(id), found),
+    };
+    let is_visible = |topic: &&Topic| rights.has(Operation::Describe, Resource::Topic(&topic.name));
     let brokers = topology.unfenced_brokers().map(|(broker, endpoint)| MetadataResponseBroker {
         node_id: broker.id,
         host: endpoint.host.clone(),
@@ -53,14 +68,12 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: MetadataReq
         cluster_id: Some(broker.storage.cluster_id().to_owned()),
         controller_id: topology.controller(),
         topics: match wanted {
-            Wanted::All => view.image.topics().map(found).collect(),
+            Wanted::All => view.image.topics().filter(is_visible).map(found).collect(),
             Wanted::Names(names) => names.into_iter().map(by_name).collect(),
             Wanted::Ids(ids) => ids.into_iter().map(by_id).collect(),
         },
-        cluster_authorized_operations: operations::if_asked(
-            request.include_cluster_authorized_operations,
-            operations::ON_CLUSTER,
-        ),
+        cluster_authorized_operations: rights
+            .operations(request.include_cluster_authorized_operations, Resource::Cluster),
         ..Default::default()
     }
 }
@@ -85,12 +98,22 @@ fn distinct<T: Ord + Copy>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 }
 
 /// Waits for the leaders, because some clients give up on a new topic that is reported as unknown.
-async fn create_missing(broker: &Broker, call: &Call, names: &[&str]) {
+/// Those that the client may not create join `denied`.
+async fn create_missing<'a>(broker: &Broker, call: &Call, names: &[&'a str], denied: &mut BTreeSet<&'a str>) {
     let view = broker.view();
-    let is_missing = |name: &&str| view.image.topic(name).is_none() && check_topic_name(name).is_ok();
+    let is_missing = |name: &&str| view.image.topic(name).is_none() && !denied.contains(name);
+    let mut missing =
+        Vec::from_iter(names.iter().copied().filter(|_| view.config.topics.auto_create).filter(is_missing));
+    if !missing.is_empty() && !call.rights.has(Operation::Create, Resource::Cluster) {
+        denied.extend(
+            missing
+                .extract_if(.., |name| call.rights.need(Operation::Create, Resource::Topic(name)).is_err()),
+        );
+    }
+    missing.retain(|name| check_topic_name(name).is_ok());
     // This many are refused together, so more would change nothing.
-    let missing: Vec<_> = names.iter().copied().filter(is_missing).take(MAX_RECORDS_PER_REQUEST).collect();
-    if view.config.topics.auto_create && !missing.is_empty() {
+    missing.truncate(MAX_RECORDS_PER_REQUEST);
+    if !missing.is_empty() {
         auto_create::create_all(broker, Some(call), &missing).await;
     }
 }
@@ -148,6 +171,12 @@ fn unknown_name(name: &str, allowed: i32) -> MetadataResponseTopic {
         topic_authorized_operations: allowed,
         ..Default::default()
     }
+}
+
+/// The same whether or not the topic exists.
+fn hidden(name: Option<&str>, topic_id: TopicId) -> MetadataResponseTopic {
+    let (error_code, name) = (ErrorCode::TOPIC_AUTHORIZATION_FAILED, name.map(str::to_owned));
+    MetadataResponseTopic { error_code, name, topic_id, ..Default::default() }
 }
 
 fn unknown_id(topic_id: TopicId) -> MetadataResponseTopic {

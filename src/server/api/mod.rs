@@ -1,11 +1,13 @@
 //! The APIs: one file for each, and the one table that drives both dispatch and ApiVersions.
 //!
-//! A handler calls the owner of the matter and shapes the reply, and no more. It is dropped at any await
+//! A handler authorises, calls the owner of the matter and shapes the reply, and no more. It is dropped at any await
 //! if its connection ends, so whatever must finish belongs to the owner.
 
+mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
+mod alter_user_scram_credentials;
 mod api_versions;
 pub(crate) mod auto_create;
 mod broker_heartbeat;
@@ -16,6 +18,7 @@ mod consumer_group_heartbeat;
 mod create_partitions;
 mod create_topics;
 mod decisions;
+mod delegation_tokens;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
@@ -49,12 +52,15 @@ mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
-mod operations;
 mod placement;
 mod produce;
 mod raft;
+mod rights;
+mod rules;
+mod sasl;
 mod sync_group;
 mod tab;
+mod topic_rights;
 mod topology;
 mod txn_offset_commit;
 mod unregister_broker;
@@ -65,8 +71,9 @@ use std::sync::Arc;
 
 pub(crate) use call::Call;
 use call::Outcome;
+pub(crate) use delegation_tokens::sweep as sweep_tokens;
 use dispatch::{Api, on};
-pub(crate) use dispatch::{ControllerApis, Dispatcher};
+pub(crate) use dispatch::{ControllerApis, Dispatcher, Node};
 use klamm_protocol::messages::*;
 
 use crate::broker::Broker;
@@ -87,6 +94,12 @@ static TABLE: &[Api] = &[
     Api::of::<ApiVersionsRequest>()
         .broker(on!(ApiVersionsRequest, api_versions::handle))
         .controller(on!(ApiVersionsRequest, api_versions::handle)),
+    Api::of::<SaslHandshakeRequest>()
+        .broker(on!(SaslHandshakeRequest, sasl::handshake))
+        .controller(on!(SaslHandshakeRequest, sasl::handshake)),
+    Api::of::<SaslAuthenticateRequest>()
+        .broker(on!(SaslAuthenticateRequest, sasl::authenticate))
+        .controller(on!(SaslAuthenticateRequest, sasl::authenticate)),
     Api::of::<DeleteRecordsRequest>().broker(on!(DeleteRecordsRequest, delete_records::handle)),
     Api::of::<OffsetForLeaderEpochRequest>().broker(on!(OffsetForLeaderEpochRequest, offset_for_leader_epoch::handle)),
     Api::of::<DescribeConfigsRequest>()
@@ -95,11 +108,11 @@ static TABLE: &[Api] = &[
     Api::of::<AlterConfigsRequest>()
         .broker(on!(AlterConfigsRequest, alter_configs::whole))
         .controller(on!(AlterConfigsRequest, alter_configs::whole_on_controller))
-        .forwardable(envelope::open::<AlterConfigsRequest>),
+        .forwardable(alter_configs::open_whole),
     Api::of::<IncrementalAlterConfigsRequest>()
         .broker(on!(IncrementalAlterConfigsRequest, alter_configs::incremental))
         .controller(on!(IncrementalAlterConfigsRequest, alter_configs::incremental_on_controller))
-        .forwardable(envelope::open::<IncrementalAlterConfigsRequest>),
+        .forwardable(alter_configs::open_incremental),
     Api::of::<ListConfigResourcesRequest>().broker(on!(ListConfigResourcesRequest, list_config_resources::handle)),
     Api::of::<MetadataRequest>().broker(on!(MetadataRequest, metadata::handle)),
     Api::of::<DescribeClusterRequest>()
@@ -142,6 +155,36 @@ static TABLE: &[Api] = &[
     Api::of::<DescribeUserScramCredentialsRequest>()
         .broker(on!(DescribeUserScramCredentialsRequest, describe_user_scram_credentials::handle))
         .controller(on!(DescribeUserScramCredentialsRequest, describe_user_scram_credentials::handle)),
+    Api::of::<AlterUserScramCredentialsRequest>()
+        .broker(on!(AlterUserScramCredentialsRequest, alter_user_scram_credentials::handle))
+        .controller(on!(AlterUserScramCredentialsRequest, decisions::handle))
+        .forwardable(envelope::open::<AlterUserScramCredentialsRequest>),
+    Api::of::<DescribeAclsRequest>()
+        .broker(on!(DescribeAclsRequest, acls::describe))
+        .controller(on!(DescribeAclsRequest, acls::describe)),
+    Api::of::<CreateAclsRequest>()
+        .broker(on!(CreateAclsRequest, acls::create))
+        .controller(on!(CreateAclsRequest, decisions::handle))
+        .forwardable(envelope::open::<CreateAclsRequest>),
+    Api::of::<DeleteAclsRequest>()
+        .broker(on!(DeleteAclsRequest, acls::delete))
+        .controller(on!(DeleteAclsRequest, decisions::handle))
+        .forwardable(envelope::open::<DeleteAclsRequest>),
+    Api::of::<CreateDelegationTokenRequest>()
+        .broker(on!(CreateDelegationTokenRequest, delegation_tokens::on_broker))
+        .controller(on!(CreateDelegationTokenRequest, delegation_tokens::on_controller))
+        .forwardable(delegation_tokens::open::<CreateDelegationTokenRequest>),
+    Api::of::<RenewDelegationTokenRequest>()
+        .broker(on!(RenewDelegationTokenRequest, delegation_tokens::on_broker))
+        .controller(on!(RenewDelegationTokenRequest, delegation_tokens::on_controller))
+        .forwardable(delegation_tokens::open::<RenewDelegationTokenRequest>),
+    Api::of::<ExpireDelegationTokenRequest>()
+        .broker(on!(ExpireDelegationTokenRequest, delegation_tokens::on_broker))
+        .controller(on!(ExpireDelegationTokenRequest, delegation_tokens::on_controller))
+        .forwardable(delegation_tokens::open::<ExpireDelegationTokenRequest>),
+    Api::of::<DescribeDelegationTokenRequest>()
+        .broker(on!(DescribeDelegationTokenRequest, delegation_tokens::describe))
+        .controller(on!(DescribeDelegationTokenRequest, delegation_tokens::describe)),
     Api::of::<UpdateFeaturesRequest>()
         .broker(on!(UpdateFeaturesRequest, update_features::handle))
         .controller(on!(UpdateFeaturesRequest, decisions::handle))

@@ -9,8 +9,10 @@ use klamm_protocol::{ApiKey, Refusal};
 use klamm_quota::Kind;
 
 use super::call::throttle_time_ms;
-use super::decisions::{self, ForController};
+use super::decisions;
 use super::envelope::{Enclosed, Opened};
+use super::rules::Guarded;
+use super::topic_rights::AboutTopics;
 use super::{Call, ControllerApis};
 
 /// Older versions do not know THROTTLING_QUOTA_EXCEEDED. They are never refused, and pause afterwards.
@@ -21,11 +23,7 @@ pub(super) fn may_be_refused(key: ApiKey, version: i16) -> bool {
     )
 }
 
-pub(super) async fn handle<R: ForController>(
-    node: Arc<ControllerApis>,
-    call: Call,
-    request: R,
-) -> R::Response {
+pub(super) async fn handle<R: AboutTopics>(node: Arc<ControllerApis>, call: Call, request: R) -> R::Response {
     let request = Arc::new(request);
     let mut response =
         decide(&node, &call, Arc::clone(&request)).await.unwrap_or_else(|refusal| request.refuse(&refusal));
@@ -34,13 +32,31 @@ pub(super) async fn handle<R: ForController>(
 }
 
 /// The broker mutes the client.
-pub(super) fn open<R: ForController>(node: Arc<ControllerApis>, enclosed: Enclosed) -> Opened {
+pub(super) fn open<R: AboutTopics + Guarded>(node: Arc<ControllerApis>, enclosed: Enclosed) -> Opened {
     enclosed.answer(|call, request: R| async move {
         decide(&node, &call, Arc::new(request)).await.map_err(|why| why.code)
     })
 }
 
-async fn decide<R: ForController>(
+async fn decide<R: AboutTopics>(
+    node: &ControllerApis,
+    call: &Call,
+    request: Arc<R>,
+) -> Result<R::Response, Refusal> {
+    if !call.rights.is_restricted() {
+        return spend(node, call, request).await;
+    }
+    if let Err(refusal) = request.check_size() {
+        return Ok(request.refuse(&refusal));
+    }
+    let mut permitted = Arc::unwrap_or_clone(request);
+    let denied = permitted.sift(&call.rights, &node.images.get());
+    let mut response = spend(node, call, Arc::new(permitted)).await?;
+    R::merge(&mut response, denied, &call.rights);
+    Ok(response)
+}
+
+async fn spend<R: AboutTopics>(
     node: &ControllerApis,
     call: &Call,
     request: Arc<R>,

@@ -1,6 +1,6 @@
 //! OffsetCommit. From version 10 a topic is named by its id.
 //!
-//! Any broker refuses the partitions that do not exist. Only the rest go to the coordinator.
+//! Any broker refuses the partitions that are denied or do not exist. Only the rest go to the coordinator.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use klamm_protocol::messages::{
 };
 use klamm_protocol::{ErrorCode, TopicId};
 
+use super::rights::{Operation, Resource, Rights};
 use super::{Broker, Call};
 use crate::broker::View;
 use crate::coordinator::{Groups, Intent, Mailbox};
@@ -25,19 +26,28 @@ pub(super) async fn handle(
 ) -> OffsetCommitResponse {
     let group_id = request.group_id.clone();
     let shard = async { broker.groups.shard_for(&group_id, Intent::Write) };
-    let topics = commit(&broker, request, Committer::Plain { version: call.version }, shard).await;
+    let topics =
+        commit(&broker, &call.rights, Ok(()), request, Committer::Plain { version: call.version }, shard)
+            .await;
     OffsetCommitResponse { topics, ..Default::default() }
 }
 
-/// `shard` is awaited only if there is something to commit.
+/// `permitted` is what else the client needs. `shard` is awaited only if there is something to commit.
 pub(super) async fn commit(
     broker: &Broker,
+    rights: &Rights,
+    permitted: Result<(), ErrorCode>,
     mut request: OffsetCommitRequest,
     committer: Committer,
     shard: impl Future<Output = Result<Mailbox<Groups>, ErrorCode>>,
 ) -> Vec<OffsetCommitResponseTopic> {
+    if let Err(code) =
+        permitted.and_then(|()| rights.need(Operation::Read, Resource::Group(&request.group_id)))
+    {
+        return request.topics.iter().map(|topic| refuse(topic, &topic.partitions, code)).collect();
+    }
     let is_by_id = matches!(committer, Committer::Plain { version: BY_TOPIC_ID.. });
-    let refused = take_unknown(&broker.view(), is_by_id, &mut request.topics);
+    let refused = take_unknown(&broker.view(), rights, is_by_id, &mut request.topics);
     if request.topics.is_empty() {
         return merge(refused);
     }
@@ -51,15 +61,21 @@ pub(super) async fn commit(
     if refused.is_empty() { decided } else { merge(refused.into_iter().chain(decided)) }
 }
 
-/// Refuses what does not exist, and leaves the other topics with both their name and their id.
+/// Refuses what is denied or does not exist, and leaves the other topics with both their name and their id.
 fn take_unknown(
     view: &View,
+    rights: &Rights,
     is_by_id: bool,
     topics: &mut Vec<OffsetCommitRequestTopic>,
 ) -> Vec<OffsetCommitResponseTopic> {
     let mut refused = Vec::new();
     topics.retain_mut(|topic| {
-        match if is_by_id { view.topic_by_id(topic.topic_id) } else { view.topic(&topic.name) } {
+        let may_read = |name: &str| rights.need(Operation::Read, Resource::Topic(name));
+        let found = match is_by_id {
+            true => view.topic_by_id(topic.topic_id).and_then(|found| may_read(&found.name).map(|()| found)),
+            false => may_read(&topic.name).and_then(|()| view.topic(&topic.name)),
+        };
+        match found {
             Ok(found) => {
                 (topic.name, topic.topic_id) = (found.name.to_string(), found.id);
                 let is_unknown = |partition: &mut OffsetCommitRequestPartition| {

@@ -9,15 +9,16 @@ use klamm_protocol::messages::{
     OffsetDeleteRequest, OffsetDeleteResponse, OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
 };
 
+use super::rights::{Operation, Resource};
 use super::{Broker, Call};
 use crate::coordinator::Intent;
 
 pub(super) async fn handle(
     broker: Arc<Broker>,
-    _: Call,
+    call: Call,
     request: OffsetDeleteRequest,
 ) -> OffsetDeleteResponse {
-    match delete(&broker, request).await {
+    match delete(&broker, &call, request).await {
         Ok(topics) => OffsetDeleteResponse { topics, ..Default::default() },
         Err(error_code) => OffsetDeleteResponse { error_code, ..Default::default() },
     }
@@ -25,18 +26,20 @@ pub(super) async fn handle(
 
 async fn delete(
     broker: &Broker,
+    call: &Call,
     mut request: OffsetDeleteRequest,
 ) -> Result<Vec<OffsetDeleteResponseTopic>, ErrorCode> {
     check_group_id(&request.group_id)?;
     let view = broker.view();
     let mut topics = Vec::new();
     request.topics.retain_mut(|topic| {
-        let found = view.image.topic(&topic.name);
+        let denial = call.rights.need(Operation::Read, Resource::Topic(&topic.name)).err();
+        let found = view.image.topic(&topic.name).filter(|_| denial.is_none());
         let unknown = (topic.partitions)
             .extract_if(.., |asked| found.and_then(|found| found.partition(asked.partition_index)).is_none());
         let partitions = Vec::from_iter(unknown.map(|asked| OffsetDeleteResponsePartition {
             partition_index: asked.partition_index,
-            error_code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+            error_code: denial.unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
         }));
         if found.is_none() || !partitions.is_empty() {
             topics.push(OffsetDeleteResponseTopic { name: topic.name.clone(), partitions });

@@ -9,7 +9,8 @@ use klamm_protocol::messages::{
 };
 use klamm_protocol::{ErrorCode, Offset};
 
-use super::describe_groups::limit_repeats;
+use super::describe_groups::{limit_repeats, take_denied};
+use super::rights::{Operation, Resource};
 use super::{Broker, Call};
 use crate::broker::View;
 use crate::coordinator::Intent;
@@ -35,9 +36,9 @@ pub(super) async fn handle(
     }
     limit_repeats(&mut groups, |group| &group.group_id);
     let view = broker.view();
-    let unknown: Vec<_> = (groups.iter_mut())
-        .map(|group| if call.version >= BY_TOPIC_ID { take_unknown(&view, group) } else { Vec::new() })
-        .collect();
+    let denied =
+        take_denied(&mut groups, |it| call.rights.need(Operation::Describe, Resource::Group(&it.group_id)));
+    let unknown = Vec::from_iter(groups.iter_mut().map(|group| take_refused(&view, &call, group)));
 
     let groups: Arc<[_]> = groups.into();
     let fetched = broker.groups.decide_each(
@@ -48,9 +49,13 @@ pub(super) async fn handle(
             machine.turn(step, |rules, turn| rules.fetch_offsets(group, require_stable, turn.topics))
         },
     );
-    let mut results = groups.iter().zip(fetched.await).zip(unknown).map(|((group, fetched), unknown)| {
+    let is_visible =
+        |it: &OffsetFetchResponseTopics| call.rights.has(Operation::Describe, Resource::Topic(&it.name));
+    let outcomes = groups.iter().zip(fetched.await).zip(unknown);
+    let outcomes = outcomes.chain(denied.iter().map(|(group, code)| ((group, Err(*code)), Vec::new())));
+    let mut results = outcomes.map(|((group, fetched), unknown)| {
         let (topics, error_code) = match fetched {
-            Ok(topics) => (topics.into_iter().chain(unknown).collect(), ErrorCode::NONE),
+            Ok(topics) => (topics.into_iter().filter(is_visible).chain(unknown).collect(), ErrorCode::NONE),
             Err(code) => refuse_group(group, code, call.version),
         };
         OffsetFetchResponseGroup { group_id: group.group_id.clone(), topics, error_code }
@@ -63,14 +68,23 @@ pub(super) async fn handle(
     OffsetFetchResponse { topics, error_code: group.error_code, ..Default::default() }
 }
 
-/// Refuses the topic ids that do not exist, and gives the others their names.
-fn take_unknown(view: &View, group: &mut OffsetFetchRequestGroup) -> Vec<OffsetFetchResponseTopics> {
+/// Refuses the topics that are denied and the ids that do not exist, and gives the other ids their names.
+fn take_refused(
+    view: &View,
+    call: &Call,
+    group: &mut OffsetFetchRequestGroup,
+) -> Vec<OffsetFetchResponseTopics> {
     let mut refused = Vec::new();
     if let Some(topics) = &mut group.topics {
         topics.retain_mut(|topic| {
-            let found = view.topic_by_id(topic.topic_id);
-            found
-                .map(|found| topic.name = found.name.to_string())
+            let named = match call.version {
+                BY_TOPIC_ID.. => {
+                    view.topic_by_id(topic.topic_id).map(|found| topic.name = found.name.to_string())
+                }
+                _ => Ok(()),
+            };
+            named
+                .and_then(|()| call.rights.need(Operation::Describe, Resource::Topic(&topic.name)))
                 .map_err(|code| refused.push(refuse(topic, code)))
                 .is_ok()
         });

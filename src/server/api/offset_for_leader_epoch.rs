@@ -5,18 +5,26 @@ use klamm_protocol::messages::{
     OffsetForLeaderTopicResult,
 };
 
+use super::rights::{Operation, Resource};
 use super::{Arc, Broker, Call};
 
 pub(super) async fn handle(
     broker: Arc<Broker>,
-    _: Call,
+    call: Call,
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
     let (view, mut response) = (broker.view(), OffsetForLeaderEpochResponse::default());
+    let is_node = call.rights.has(Operation::ClusterAction, Resource::Cluster);
     for topic in request.topics {
+        let permitted = if is_node {
+            Ok(())
+        } else {
+            call.rights.need(Operation::Describe, Resource::Topic(&topic.topic))
+        };
         let mut partitions = Vec::with_capacity(topic.partitions.len());
         for asked in topic.partitions {
             let end = async {
+                permitted?;
                 let partition = view.partition(&topic.topic, asked.partition)?;
                 partition.end_of_epoch(asked.leader_epoch, asked.current_leader_epoch.known()).await
             };

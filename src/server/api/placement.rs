@@ -22,7 +22,7 @@ pub(super) async fn reassign(
     let deadline = deadline_after(request.timeout_ms);
     let asked = async {
         request.check_size()?;
-        ask(&broker, Some(&call), &request, call.version, deadline).await
+        ask(&broker, &call, &request, call.version, deadline).await
     };
     let mut answer = match asked.await {
         Ok(answer) => answer,
@@ -54,7 +54,7 @@ pub(super) async fn list(
     call: Call,
     request: ListPartitionReassignmentsRequest,
 ) -> ListPartitionReassignmentsResponse {
-    let forwarded = forward(&broker, Some(&call), &request, call.version, deadline_after(request.timeout_ms));
+    let forwarded = forward(&broker, &call, &request, call.version, deadline_after(request.timeout_ms));
     forwarded.await.unwrap_or_else(|refusal| request.refuse(&refusal))
 }
 
@@ -66,7 +66,7 @@ pub(super) async fn elect(
     let deadline = deadline_after(request.timeout_ms);
     let asked = async {
         request.check_size()?;
-        forward(&broker, Some(&call), &request, call.version, deadline).await
+        forward(&broker, &call, &request, call.version, deadline).await
     };
     let response = asked.await.unwrap_or_else(|refusal| request.refuse(&refusal));
     let is_led = |partition: &Partition| match request.election_type {

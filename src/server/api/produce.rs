@@ -17,6 +17,7 @@ use klamm_txn::Producer;
 
 use super::call::Responder;
 use super::leader_hints::LeaderHints;
+use super::rights::{Operation, Resource};
 use super::{Arc, Broker, Call, Outcome};
 use crate::broker::{Acks, Commit, Partition, Pass, Receipt, Source, View};
 use crate::coordinator::{Claim, verify};
@@ -41,9 +42,15 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
         transactional_id: request.transactional_id.as_deref(),
     };
     let (mut response, mut commits, mut unverified) = (ProduceResponse::default(), Vec::new(), Vec::new());
+    let owns_transaction = check_transactional_id(&call, &request);
+    let may_write = |name: &str| call.rights.need(Operation::Write, Resource::Topic(name));
     for data in request.topic_data {
-        let by_id = call.version >= FIRST_VERSION_WITH_TOPIC_IDS;
-        let topic = if by_id { view.topic_by_id(data.topic_id) } else { view.topic(&data.name) };
+        let topic = owns_transaction.and_then(|()| match call.version {
+            FIRST_VERSION_WITH_TOPIC_IDS.. => {
+                view.topic_by_id(data.topic_id).and_then(|topic| may_write(&topic.name).map(|()| topic))
+            }
+            _ => may_write(&data.name).and_then(|()| view.topic(&data.name)),
+        });
         let mut answers = Vec::with_capacity(data.partition_data.len());
         for partition in data.partition_data {
             let records = partition.records.unwrap_or_default().into_bytes();
@@ -91,6 +98,20 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
         }
         reply(&broker, responder, response, LeaderHints::new(broker.view(), &listener))
     }))
+}
+
+/// A valid request has one batch for each partition.
+fn check_transactional_id(call: &Call, request: &ProduceRequest) -> Result<(), ErrorCode> {
+    let Some(id) = request.transactional_id.as_ref().filter(|_| call.rights.is_restricted()) else {
+        return Ok(());
+    };
+    let records =
+        request.topic_data.iter().flat_map(|topic| &topic.partition_data).filter_map(|it| it.records.clone());
+    let mut batches = records.filter_map(|records| batch::batches(records.into_bytes()).next()?.ok());
+    match batches.any(|batch| batch.header().is_transactional()) {
+        true => call.rights.need(Operation::Write, Resource::TransactionalId(id)),
+        false => Ok(()),
+    }
 }
 
 fn count_errors(broker: &Broker, response: &ProduceResponse) {

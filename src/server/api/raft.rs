@@ -11,6 +11,7 @@ use klamm_raft::{Body, Response};
 
 use super::envelope::{Enclosed, Opened};
 use super::forward::{ask, deadline_after};
+use super::rules::Guarded;
 use super::{Call, ControllerApis};
 use crate::broker::Broker;
 
@@ -19,7 +20,7 @@ pub(super) async fn handle<R: Inbound>(node: Arc<ControllerApis>, call: Call, re
 }
 
 /// Answers a request that came in an envelope. A node that does not lead has the broker try again.
-pub(super) fn open<R: Inbound + Send + 'static>(node: Arc<ControllerApis>, enclosed: Enclosed) -> Opened {
+pub(super) fn open<R: Inbound + Guarded>(node: Arc<ControllerApis>, enclosed: Enclosed) -> Opened {
     enclosed.answer(|call, request: R| async move {
         match submit(&node, request).await {
             Ok(Response { error: ErrorCode::NOT_LEADER_OR_FOLLOWER, .. }) => Err(ErrorCode::NOT_CONTROLLER),
@@ -42,7 +43,7 @@ pub(super) async fn add_voter(
     call: Call,
     request: AddRaftVoterRequest,
 ) -> AddRaftVoterResponse {
-    match ask(&broker, Some(&call), &request, call.version, deadline_after(request.timeout_ms)).await {
+    match ask(&broker, &call, &request, call.version, deadline_after(request.timeout_ms)).await {
         Ok(mut answer) => {
             answer
                 .doubt(&[ErrorCode::DUPLICATE_VOTER], |it| vec![(&mut it.error_code, &mut it.error_message)]);
@@ -57,7 +58,7 @@ pub(super) async fn remove_voter(
     call: Call,
     request: RemoveRaftVoterRequest,
 ) -> RemoveRaftVoterResponse {
-    match ask(&broker, Some(&call), &request, call.version, deadline_after(0)).await {
+    match ask(&broker, &call, &request, call.version, deadline_after(0)).await {
         Ok(mut answer) => {
             answer
                 .doubt(&[ErrorCode::VOTER_NOT_FOUND], |it| vec![(&mut it.error_code, &mut it.error_message)]);

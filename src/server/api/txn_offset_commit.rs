@@ -11,6 +11,7 @@ use klamm_protocol::messages::{
 };
 
 use super::offset_commit::commit;
+use super::rights::{Operation, Resource};
 use super::{Broker, Call};
 use crate::coordinator::{Claim, offsets_in_transaction};
 
@@ -27,6 +28,7 @@ pub(super) async fn handle(
 ) -> TxnOffsetCommitResponse {
     let (version, producer) =
         (call.version, Producer { id: request.producer_id, epoch: request.producer_epoch });
+    let permitted = call.rights.need(Operation::Write, Resource::TransactionalId(&request.transactional_id));
     let claim = Claim {
         transactional_id: request.transactional_id,
         producer_id: producer.id,
@@ -46,7 +48,8 @@ pub(super) async fn handle(
         check_group_id(&group_id)?;
         offsets_in_transaction(&broker, &group_id, claim).await
     };
-    let topics = commit(&broker, plain, Committer::Transactional(producer), shard).await;
+    let topics =
+        commit(&broker, &call.rights, permitted, plain, Committer::Transactional(producer), shard).await;
     let topics = topics.into_iter().map(|topic| from_plain(topic, version)).collect();
     TxnOffsetCommitResponse { topics, ..Default::default() }
 }

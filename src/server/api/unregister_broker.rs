@@ -16,7 +16,7 @@ pub(super) async fn handle(
     request: UnregisterBrokerRequest,
 ) -> UnregisterBrokerResponse {
     let (id, deadline) = (request.broker_id, deadline_after(0));
-    let mut answer = match ask(&broker, Some(&call), &request, call.version, deadline).await {
+    let mut answer = match ask(&broker, &call, &request, call.version, deadline).await {
         Ok(answer) => answer,
         Err(refusal) => return request.refuse(&refusal),
     };

@@ -16,7 +16,7 @@ pub(super) async fn handle(
     request: UpdateFeaturesRequest,
 ) -> UpdateFeaturesResponse {
     let deadline = deadline_after(request.timeout_ms);
-    let response = match forward(&broker, Some(&call), &request, call.version, deadline).await {
+    let response = match forward(&broker, &call, &request, call.version, deadline).await {
         Ok(response) => response,
         Err(refusal) => return request.refuse(&refusal),
     };

@@ -10,12 +10,13 @@ use klamm_protocol::messages::{
 };
 use klamm_txn::{Producer, Protocol};
 
+use super::rights::{Operation, Resource};
 use super::{Broker, Call};
 use crate::coordinator::{Marker, write_markers};
 
 pub(super) async fn handle(
     broker: Arc<Broker>,
-    _: Call,
+    call: Call,
     request: WriteTxnMarkersRequest,
 ) -> WriteTxnMarkersResponse {
     let mut wanted = Vec::new();
@@ -35,7 +36,16 @@ pub(super) async fn handle(
             wanted.extend(partitions.map(|partition| (marker, partition)));
         }
     }
-    let mut outcomes = write_markers(&broker, &wanted).await.into_iter();
+    let is_operator = call.rights.has(Operation::Alter, Resource::Cluster);
+    let outcomes = match if is_operator {
+        Ok(())
+    } else {
+        call.rights.need(Operation::ClusterAction, Resource::Cluster)
+    } {
+        Ok(()) => write_markers(&broker, &wanted).await,
+        Err(code) => vec![code; wanted.len()],
+    };
+    let mut outcomes = outcomes.into_iter();
     let mut answer = |topic: WritableTxnMarkerTopic| {
         let partitions =
             (topic.partition_indexes.into_iter().zip(&mut outcomes)).map(|(partition_index, error_code)| {

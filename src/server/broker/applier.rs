@@ -284,7 +284,7 @@ impl Applier {
     /// Puts the settings of `image` in force. The view has both, and still the partitions as they are.
     async fn view_at(&self, image: &Arc<Image>) -> View {
         let config = self.broker.settings.adopt(image).await;
-        View { image: Arc::clone(image), config, hosted: self.broker.view().hosted.clone() }
+        View { image: Arc::clone(image), config, ..View::clone(&self.broker.view()) }
     }
 
     fn is_ours(&self, change: &PartitionDelta) -> bool {

@@ -102,7 +102,7 @@ impl Broker {
             groups: Host::new(pool.clone()),
             transactions: Host::new(pool.clone()),
             couriers: Couriers::default(),
-            views: Watch::new(View::empty(config)),
+            views: Watch::new(View::empty(config, settings.security().clone())),
             settings,
             storage,
             pool,

@@ -20,6 +20,8 @@ pub(crate) enum Fetcher {
 
 pub(crate) struct Poll<'a> {
     pub partitions: &'a [(FetchKey, Wanted)],
+    /// For each of them, what it is answered without being read. Empty if the fetcher may read all.
+    pub denials: &'a [Option<ErrorCode>],
     pub fetcher: Fetcher,
     pub min_bytes: usize,
     pub max_bytes: usize,
@@ -75,18 +77,23 @@ impl Poll<'_> {
         let (mut sent, mut missing) = (0, self.min_bytes.min(limit));
         let (mut reads, mut any_hosted, mut is_urgent) =
             (Vec::with_capacity(self.partitions.len()), false, false);
-        for (key, wanted) in self.partitions {
-            let partition = match locate(view, key) {
-                Ok(partition) => partition,
-                Err(code) => {
-                    // An unknown topic is no reason to hurry a consumer, which would spin on the others.
-                    let is_unknown =
-                        matches!(code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID);
-                    is_urgent |= !is_unknown || self.is_follower();
-                    reads.push(Err(code));
-                    continue;
-                }
-            };
+        for (place, (key, wanted)) in self.partitions.iter().enumerate() {
+            let partition =
+                match self.denials.get(place).copied().flatten().map_or_else(|| locate(view, key), Err) {
+                    Ok(partition) => partition,
+                    Err(code) => {
+                        // An unknown or forbidden topic is no reason to hurry a consumer, which would spin on the others.
+                        let is_unknown = matches!(
+                            code,
+                            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+                                | ErrorCode::UNKNOWN_TOPIC_ID
+                                | ErrorCode::TOPIC_AUTHORIZATION_FAILED
+                        );
+                        is_urgent |= !is_unknown || self.is_follower();
+                        reads.push(Err(code));
+                        continue;
+                    }
+                };
             // The first batch goes out whatever its size, so that a consumer always advances (KIP-74).
             let share = Wanted { max_bytes: wanted.max_bytes.min(limit.saturating_sub(sent)), ..*wanted };
             let is_throttled =

@@ -10,6 +10,7 @@ use klamm_net::{Client, ClientError};
 use klamm_protocol::{ErrorCode, NodeId, TopicId};
 
 use super::Partition;
+use crate::security::Security;
 
 /// Immutable and cheap to clone, so reading it takes no lock.
 #[derive(Clone)]
@@ -17,13 +18,14 @@ pub(crate) struct View {
     pub image: Arc<Image>,
     /// The node's file under the overrides in `image`.
     pub config: Arc<NodeConfig>,
+    pub(super) security: Security,
     /// Every replica that `image` gives this node, except those that are offline.
     pub(super) hosted: OrdMap<(TopicId, i32), Arc<Partition>>,
 }
 
 impl View {
-    pub(super) fn empty(config: Arc<NodeConfig>) -> Self {
-        Self { image: Arc::default(), config, hosted: OrdMap::new() }
+    pub(super) fn empty(config: Arc<NodeConfig>, security: Security) -> Self {
+        Self { image: Arc::default(), config, security, hosted: OrdMap::new() }
     }
 
     pub fn topic(&self, name: &str) -> Result<&Topic, ErrorCode> {
@@ -55,8 +57,8 @@ impl View {
         let endpoint = self.image.broker(id).and_then(|broker| broker.endpoint(listener));
         let endpoint = endpoint
             .ok_or_else(|| io::Error::other(format!("it advertises no listener named {listener}")))?;
-        Client::connect(&endpoint.host, endpoint.port, &format!("broker-{}-{purpose}", self.config.node_id))
-            .await
+        let client_id = format!("broker-{}-{purpose}", self.config.node_id);
+        self.security.dialer(listener)?.connect(&endpoint.host, endpoint.port, &client_id).await
     }
 
     /// The replicas that are online here, each with its topic and its index.

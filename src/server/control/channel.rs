@@ -16,7 +16,8 @@ use klamm_net::{Client, ClientError};
 use klamm_protocol::codec::Request;
 use klamm_protocol::messages::{
     AllocateProducerIdsRequest, AlterPartitionRequest, AssignReplicasToDirsRequest, BrokerHeartbeatRequest,
-    BrokerRegistrationRequest, ControllerRegistrationRequest, DescribeQuorumRequest, EnvelopeRequest,
+    BrokerRegistrationRequest, ControllerRegistrationRequest, CreateTopicsRequest, DescribeQuorumRequest,
+    EnvelopeRequest, IncrementalAlterConfigsRequest,
 };
 use klamm_protocol::{ErrorCode, NodeId, Refusal};
 use klamm_runtime::sync::{Mutex, Semaphore, Watch};
@@ -25,6 +26,7 @@ use klamm_runtime::{select, time};
 use tracing::debug;
 
 use super::Leadership;
+use crate::security::Security;
 
 /// Calls in flight, each on a connection of its own. Further callers wait their turn.
 const MAX_CONNECTIONS: usize = 16;
@@ -59,6 +61,19 @@ to_controller!(
     EnvelopeRequest
 );
 
+/// A node that is not the controller says so for every part of a request.
+macro_rules! to_controller_in_parts {
+    ($($request:ty: $parts:ident),*) => {$(
+        impl ToController for $request {
+            fn error_code(response: &Self::Response) -> ErrorCode {
+                response.$parts.first().map_or(ErrorCode::NONE, |part| part.error_code)
+            }
+        }
+    )*};
+}
+
+to_controller_in_parts!(CreateTopicsRequest: topics, IncrementalAlterConfigsRequest: responses);
+
 /// A call that the active controller has not answered.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", .refusal.message)]
@@ -79,6 +94,9 @@ pub struct ControllerChannel {
 struct Route {
     node: NodeId,
     own_listener: Option<Address>,
+    /// The name of the controllers' listener, and how it is protected.
+    listener: String,
+    security: Security,
     leadership: Watch<Leadership>,
     /// `controller.quorum.request.timeout.ms`.
     patience: Duration,
@@ -103,6 +121,7 @@ impl ControllerChannel {
         config: &NodeConfig,
         bound: Option<SocketAddr>,
         leadership: Watch<Leadership>,
+        security: Security,
     ) -> Self {
         let own_listener = bound.map(|bound| {
             let ip = match bound.ip() {
@@ -112,8 +131,8 @@ impl ControllerChannel {
             };
             Address { host: ip.to_string(), port: bound.port() }
         });
-        let route =
-            Route { node: config.node_id, own_listener, leadership, patience: config.quorum.request_timeout };
+        let (listener, patience) = (config.listeners.controller_name.clone(), config.quorum.request_timeout);
+        let route = Route { node: config.node_id, own_listener, listener, security, leadership, patience };
         Self { executor, connections: Connections::along(route) }
     }
 
@@ -268,8 +287,13 @@ impl Connections {
     }
 
     async fn connect(&self, address: &Address) -> Result<Client, ClientError> {
-        let client_id = self.route.node.to_string();
-        let connecting = Client::connect(&address.host, address.port, &client_id);
+        let (route, client_id) = (&self.route, self.route.node.to_string());
+        let (dialer, leadership) = (route.security.dialer(&route.listener)?, route.leadership.get());
+        // This node's own certificate names the host that others dial.
+        let advertised =
+            leadership.endpoint.as_ref().filter(|_| route.own_listener.as_ref() == Some(address));
+        let name = advertised.map_or(&address.host, |endpoint| &endpoint.host);
+        let connecting = dialer.connect_as(name, (&address.host, address.port), &client_id);
         time::timeout(self.route.patience, connecting).await.map_err(std::io::Error::from)?
     }
 }

@@ -13,6 +13,8 @@ use klamm_raft::RestoreError;
 pub enum ControlError {
     #[error(transparent)]
     Quorum(#[from] RestoreError),
+    #[error(transparent)]
+    Settings(#[from] klamm_config::ConfigError),
     /// The quorum will not have this node.
     #[error("{0}")]
     Outsider(String),
@@ -57,7 +59,7 @@ pub enum ControlError {
 impl ControlError {
     /// Whether the fix lies in the node's settings.
     pub fn is_configuration(&self) -> bool {
-        matches!(self, Self::Outsider(_) | Self::Quorum(RestoreError::NoVoters))
+        matches!(self, Self::Outsider(_) | Self::Settings(_) | Self::Quorum(RestoreError::NoVoters))
     }
 
     pub(super) fn unreadable(path: &Path, problem: impl Display) -> Self {

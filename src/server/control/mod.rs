@@ -21,7 +21,7 @@ mod tests;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-pub use channel::ControllerChannel;
+pub use channel::{ControllerChannel, ToController};
 pub use error::ControlError;
 pub use handle::{ControllerHandle, Leadership};
 use klamm_config::NodeConfig;
@@ -40,6 +40,7 @@ pub use store::checkpoint;
 use quorum::Quorum;
 
 use crate::monitoring::Counters;
+use crate::security::Security;
 
 /// The metadata log is written one batch at a time.
 const QUORUM_THREADS: usize = 1;
@@ -47,6 +48,7 @@ const QUORUM_THREADS: usize = 1;
 /// A node's running control plane.
 pub struct Control {
     config: Arc<NodeConfig>,
+    security: Security,
     cluster_id: String,
     /// Tells this process from earlier ones with the same node id.
     incarnation: Uuid,
@@ -68,6 +70,7 @@ impl Control {
     pub async fn start(
         config: Arc<NodeConfig>,
         storage: &Storage,
+        security: Security,
         counters: Arc<Counters>,
     ) -> Result<Self, ControlError> {
         let no_threads = |error: std::io::Error| ControlError::Threads(error.to_string());
@@ -77,8 +80,15 @@ impl Control {
         let incarnation = Uuid::from_random(random::u128());
         let images = Watch::new(Image::default());
 
-        let opening =
-            Quorum::open(Arc::clone(&config), storage.clone(), disk, incarnation, images.clone(), counters);
+        let opening = Quorum::open(
+            Arc::clone(&config),
+            storage.clone(),
+            disk,
+            incarnation,
+            images.clone(),
+            security.clone(),
+            counters,
+        );
         let (quorum, controller) = match executor.spawn(opening).await {
             Ok(opened) => opened,
             Err(error) => {
@@ -99,6 +109,7 @@ impl Control {
             cluster_id: storage.cluster_id().to_owned(),
             controller_registration: None,
             config,
+            security,
             incarnation,
             executor,
             images,
@@ -137,7 +148,13 @@ impl Control {
     /// first listener `bound`, and registers as one.
     pub fn connect(&mut self, bound: Option<SocketAddr>) -> ControllerChannel {
         self.reachable.set();
-        let channel = ControllerChannel::new(self.executor.clone(), &self.config, bound, self.leadership());
+        let channel = ControllerChannel::new(
+            self.executor.clone(),
+            &self.config,
+            bound,
+            self.leadership(),
+            self.security.clone(),
+        );
         self.controller_registration = bound.map(|bound| {
             let request = registration::controller_request(&self.config, self.incarnation, bound.port());
             self.executor.spawn(registration::register_controller(channel.clone(), request))

@@ -52,7 +52,7 @@ async fn open(dir: &TempDir, settings: &[(&str, &str)]) -> (Storage, Result<Cont
         max_open_files: 16,
     };
     let storage = Storage::open(dirs, &Pool::start("io", 1).unwrap()).await.unwrap();
-    let control = Control::start(Arc::new(config), &storage, Arc::default()).await;
+    let control = Control::start(Arc::new(config), &storage, Default::default(), Arc::default()).await;
     (storage, control)
 }
 
@@ -89,6 +89,7 @@ impl Node {
             "CONTROLLER",
             socket,
             Arc::new(Dispatcher(Arc::new(apis))),
+            None,
             klamm_runtime::task::Threads::of("control", control.executor().clone()),
             Gate::new(GateLimits::only(64)),
             ConnectionSettings { max_request_bytes: 1 << 20, max_idle: Duration::MAX },

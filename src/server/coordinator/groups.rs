@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use klamm_config::security::AuthorizerConfig;
 use klamm_config::{GroupSettings, NodeConfig};
 use klamm_group::{
-    Assignor, Coordinator, Journal, Producer, Reply, Settings, Ticket, Timing, TooLarge, Topics, Turn,
+    Assignor, Coordinator, Journal, Producer, Reply, Settings, Ticket, Timing, TooLarge, Topics, Turn, Viewer,
 };
+use klamm_metadata::acl::{Operation, ResourceType};
 use klamm_metadata::{Image, OFFSETS_TOPIC};
 use klamm_protocol::batch::{BatchHeader, EndMarker, Record};
 use klamm_protocol::{ErrorCode, TopicId};
 use klamm_runtime::time::Instant;
+use klamm_security::Judge;
 
 use super::step::Writes;
 use super::{HostSettings, LoadError, Machine, Mailbox, Replier, Step};
@@ -20,7 +23,7 @@ pub(crate) struct Groups {
     /// Joins and syncs that wait for other members: at most one for each member.
     parked: BTreeMap<Ticket, Replier<Reply>>,
     tickets: u64,
-    /// The metadata as of the last time that a topic came or went, and how many such times there have been.
+    /// The metadata as of the last time that a topic or an ACL came or went, and how many such times there have been.
     topic_names: (Option<Arc<Image>>, u64),
 }
 
@@ -45,7 +48,10 @@ impl Groups {
     /// Gives the rules a turn, and passes on what they answer to parked requests.
     pub fn turn<T>(&mut self, step: &mut Step, act: impl FnOnce(&mut Coordinator, &mut Turn) -> T) -> T {
         let (image, (seen, names_version)) = (&step.image, &mut self.topic_names);
-        if !seen.as_ref().is_some_and(|seen| seen.has_same_topics_as(image)) {
+        if !seen
+            .as_ref()
+            .is_some_and(|seen| seen.has_same_topics_as(image) && seen.acls().is_same_as(image.acls()))
+        {
             (*seen, *names_version) = (Some(Arc::clone(image)), *names_version + 1);
         }
         let timing = |id: &str| {
@@ -53,7 +59,9 @@ impl Groups {
                 step.config.group_settings(image.group_config(id));
             Timing { session_timeout, heartbeat_interval, assignment_interval }
         };
-        let (topics, mut replies) = (ImageTopics { image, names_version: *names_version }, Vec::new());
+        let authorizer = step.config.security.authorizer.as_ref();
+        let (topics, mut replies) =
+            (ImageTopics { image, authorizer, names_version: *names_version }, Vec::new());
         let mut turn = Turn {
             now: step.now,
             topics: &topics,
@@ -148,6 +156,7 @@ impl Machine for Groups {
 
 struct ImageTopics<'a> {
     image: &'a Image,
+    authorizer: Option<&'a AuthorizerConfig>,
     names_version: u64,
 }
 
@@ -180,6 +189,17 @@ impl Topics for ImageTopics<'_> {
 
     fn names_version(&self) -> u64 {
         self.names_version
+    }
+
+    fn is_guarded(&self) -> bool {
+        self.authorizer.is_some()
+    }
+
+    fn is_visible(&self, name: &str, Viewer { principal, host }: &Viewer) -> bool {
+        self.authorizer.is_none_or(|config| {
+            let judge = Judge { config, acls: self.image.acls(), principal, host: *host };
+            judge.permits(Operation::Describe, ResourceType::Topic, name)
+        })
     }
 }
 

@@ -88,6 +88,18 @@ metrics! {
     QUOTA_PAUSES: Counter "klamm_quota_paused_requests", "throttle-time", "Requests that have earned their client a pause";
     CONNECTIONS: Gauge "klamm_connections" [listener], "connection-count", "Open connections";
 
+    LOGINS: Counter "klamm_authentications" [result], "successful-authentication-total, failed-authentication-total",
+        "Logins by certificate or SASL, and repeated ones, with the result success or failure";
+    ENDED_SESSIONS: Counter "klamm_expired_sessions", "expired-connections-killed-count",
+        "Connections closed because they did not log in again in time";
+    DENIALS: Counter "klamm_authorization_denials", "authorization-request-denied-rate-per-minute",
+        "Resources that a client has asked for and been denied";
+    ACLS: Gauge "klamm_acls", "acls-total-count", "ACLs of the cluster";
+    CERTIFICATE_EXPIRY: Gauge "klamm_certificate_expiry_timestamp_seconds" [listener], "",
+        "When the certificate that the listener presents ends";
+    SECURITY_STALE: Gauge "klamm_listener_security_stale" [listener], "",
+        "1 while a new store, JAAS file or setting of the listener cannot be used";
+
     GROUPS: Gauge "klamm_groups" [state], "NumGroups, group-count", "Groups that this broker coordinates";
     CONSUMER_LAG: Gauge "klamm_consumer_lag" [group, topic], "records-lag, on each consumer",
         "Offsets from the group's commits to the high watermarks, summed over partitions";

@@ -20,7 +20,7 @@ const LOCK_PATIENCE: Duration = Duration::from_millis(50);
 
 impl Monitor {
     pub(super) async fn collect(&self) -> Samples {
-        let (Parts { stage, storage, quorum, broker, gates, .. }, mut samples) =
+        let (Parts { stage, storage, settings, quorum, broker, gates }, mut samples) =
             (self.parts.lock().clone(), Samples::default());
         for one in Stage::ALL {
             samples.add(&NODE_STAGE, &[one.name()], (one == stage).into());
@@ -36,6 +36,7 @@ impl Monitor {
             let (image, leadership) = (images.get(), leadership.get());
             let applied = broker.as_ref().map_or(image.offset(), |broker| broker.view().image.offset());
             samples.add(&METADATA_OFFSET, &[], applied.0 as f64);
+            samples.count(&ACLS, image.acls().count());
             samples.add(&QUORUM_LEADER, &[], leadership.leader.unwrap_or(NodeId::NONE).0.into());
             samples.add(&QUORUM_EPOCH, &[], leadership.epoch.0.into());
             if self.file.roles.controller {
@@ -49,6 +50,10 @@ impl Monitor {
         }
         for (listener, count) in gates.iter().flat_map(|gate| gate.connections()) {
             samples.add(&CONNECTIONS, &[&listener], count as f64);
+        }
+        for (listener, expires_ms, is_stale) in settings.iter().flat_map(|it| it.security().survey()) {
+            expires_ms.inspect(|ms| samples.add(&CERTIFICATE_EXPIRY, &[&listener], (ms / 1000) as f64));
+            samples.add(&SECURITY_STALE, &[&listener], is_stale.into());
         }
         add_requests(&mut samples, &self.counters);
         add_process(&mut samples);
@@ -155,6 +160,10 @@ fn add_requests(samples: &mut Samples, counters: &Counters) {
         samples.add(&REFUSALS, &[&key.to_string(), &code.to_string()], count as f64);
     }
     samples.add(&QUOTA_PAUSES, &[], counters.quota_pauses.get() as f64);
+    samples.add(&LOGINS, &["success"], counters.logins.get() as f64);
+    samples.add(&LOGINS, &["failure"], counters.failed_logins.get() as f64);
+    samples.add(&ENDED_SESSIONS, &[], counters.ended_sessions.get() as f64);
+    samples.add(&DENIALS, &[], counters.denials.get() as f64);
 }
 
 fn add_process(samples: &mut Samples) {

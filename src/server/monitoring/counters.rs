@@ -64,6 +64,10 @@ pub(crate) struct Counters {
     pub isr_shrinks: Count,
     pub isr_expands: Count,
     pub quota_pauses: Count,
+    pub logins: Count,
+    pub failed_logins: Count,
+    pub ended_sessions: Count,
+    pub denials: Count,
     pub cleaner_rounds: Count,
     pub flushes: Timings,
     pub elections: [Count; Election::ALL.len()],
@@ -78,7 +82,12 @@ impl Default for Counters {
     fn default() -> Self {
         let (isr_shrinks, isr_expands, quota_pauses, cleaner_rounds, flushes) = Default::default();
         let (elections, is_reported, refusals, topics) = Default::default();
+        let (logins, failed_logins, ended_sessions, denials) = Default::default();
         Self {
+            logins,
+            failed_logins,
+            ended_sessions,
+            denials,
             isr_shrinks,
             isr_expands,
             quota_pauses,

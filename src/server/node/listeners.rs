@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_config::{NetworkConfig, NodeConfig};
-use klamm_net::{ConnectionSettings, Gate, Listener, Service};
+use klamm_net::{ConnectionSettings, Gate, Listener};
 use klamm_protocol::messages::BrokerRegistrationListener;
 use klamm_runtime::net::{SocketOptions, TcpListener};
 use klamm_runtime::process;
@@ -13,6 +13,7 @@ use klamm_runtime::task::Threads;
 use tracing::info;
 
 use super::Error;
+use crate::api::{Dispatcher, Node};
 
 /// A listener that has its socket and is not yet served.
 pub(super) struct Bound {
@@ -55,7 +56,7 @@ impl Bound {
     /// Serves the socket for as long as the result is kept.
     pub fn serve(
         self,
-        service: Arc<impl Service>,
+        service: Arc<Dispatcher<impl Node>>,
         threads: Threads,
         gate: Gate,
         network: &NetworkConfig,
@@ -65,7 +66,8 @@ impl Bound {
             max_idle: network.max_idle.unwrap_or(Duration::MAX),
         };
         info!("listening on {}://{}", self.settings.name, self.address());
-        Listener::start(&self.settings.name, self.socket, service, threads, gate, connections)
+        let doorman = service.doorman(&self.settings);
+        Listener::start(&self.settings.name, self.socket, service, doorman, threads, gate, connections)
     }
 }
 

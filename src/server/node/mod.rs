@@ -30,13 +30,13 @@ use klamm_config::NodeConfig;
 use klamm_log::{Storage, StorageSettings};
 use klamm_runtime::fs::Disk;
 use klamm_runtime::sync::Latch;
-use klamm_runtime::task::{Pool, Threads};
+use klamm_runtime::task::{self, Pool, Threads};
 use klamm_runtime::{select, time};
 use listeners::Bound;
 pub(crate) use listeners::vet;
 use tracing::info;
 
-use crate::api::{ControllerApis, Dispatcher};
+use crate::api::{ControllerApis, Dispatcher, sweep_tokens};
 use crate::control::{Control, Liveness};
 use crate::monitoring::{Monitor, Stage};
 use crate::quotas::{self, Quotas};
@@ -78,7 +78,10 @@ async fn live(config: NodeConfig, stop: Latch) -> Result<(), Error> {
     info!("Klamm {} starts as node {id} of cluster {}", env!("CARGO_PKG_VERSION"), storage.cluster_id());
     let settings = Settings::new(Arc::clone(&config), storage.cluster_id(), Disk::new(pool.clone()));
     let reporters = monitor.watch_node(&storage, &settings);
-    let started = Control::start(Arc::clone(&config), &storage, Arc::clone(&monitor.counters)).await;
+    let security = settings.security().clone();
+    security.adopt(&config).await;
+    let started =
+        Control::start(Arc::clone(&config), &storage, security, Arc::clone(&monitor.counters)).await;
     let mut control = started.inspect_err(|_| monitor.forget())?;
     monitor.watch_quorum(&control);
     let node = Node { config, settings, descriptors, storage: storage.clone(), pool, monitor, stop };
@@ -117,11 +120,12 @@ impl Node {
             let (gate, limits) = gates::for_controller(&self.settings, self.descriptors);
             self.monitor.watch_connections(&gate);
             let service = Arc::new(Dispatcher(Arc::new(apis)));
+            let sweeper = task::spawn(sweep_tokens(Arc::clone(&service.0)));
             let threads = Threads::of("control", control.executor().clone());
             let serve = |socket: Bound| {
                 socket.serve(Arc::clone(&service), threads.clone(), gate.clone(), &self.config.network)
             };
-            (Vec::from_iter(sockets.into_iter().map(serve)), limits)
+            (Vec::from_iter(sockets.into_iter().map(serve)), limits, sweeper)
         });
 
         let roles = async {
@@ -149,6 +153,7 @@ impl Node {
         let outcome = select! {
             outcome = roles => outcome,
             never = watch_quorum => never,
+            never = self.settings.security().keep_current(self.settings.configs()) => never,
         };
         self.monitor.enter(Stage::Stopping);
         // While the listeners are open, so that the last decisions can still be committed.

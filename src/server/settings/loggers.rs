@@ -12,7 +12,7 @@ use tracing::{Level, Metadata};
 const ROOT: &str = "root";
 
 /// Each is a module, with dots for its separators. A logger comes before those below it.
-const LOGGERS: [&str; 14] = [
+const LOGGERS: [&str; 16] = [
     ROOT,
     "klamm",
     "klamm.controller",
@@ -21,10 +21,12 @@ const LOGGERS: [&str; 14] = [
     "klamm.net",
     "klamm.server",
     "klamm.server.api",
+    "klamm.server.api.rights",
     "klamm.server.broker",
     "klamm.server.control",
     "klamm.server.coordinator",
     "klamm.server.node",
+    "klamm.server.security",
     "klamm.server.settings",
     "klamm.txn",
 ];

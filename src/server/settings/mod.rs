@@ -34,8 +34,9 @@ pub use supply::resolve_variables;
 use tracing::{info, warn};
 use vault::Vault;
 
-use crate::api::forward::ask_through;
+use crate::api::forward::ask_as_node;
 use crate::control::{Control, ControllerChannel};
+use crate::security::Security;
 
 /// How long a start waits for the controller to store its passwords again.
 const RESEAL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -71,6 +72,7 @@ pub(crate) struct Settings {
     configs: Watch<NodeConfig>,
     basis: Watch<Basis>,
     vault: Arc<Vault>,
+    security: Security,
     /// Those of the broker's open listeners. One that the settings have given up stays open for a while.
     open_ports: Watch<Vec<u16>>,
     stand_in: Watch<Option<Arc<NodeConfig>>>,
@@ -92,8 +94,12 @@ struct Basis {
 impl Settings {
     pub fn new(file: Arc<NodeConfig>, cluster_id: &str, disk: Disk) -> Self {
         let (configs, vault) = (Watch::new(NodeConfig::clone(&file)), Vault::new(&file.secrets, cluster_id));
-        let (basis, open_ports, stand_in, followers) = Default::default();
-        Self { file, configs, basis, vault: Arc::new(vault), open_ports, stand_in, followers, disk }
+        let (basis, security, open_ports, stand_in, followers) = Default::default();
+        Self { file, configs, basis, vault: Arc::new(vault), security, open_ports, stand_in, followers, disk }
+    }
+
+    pub fn security(&self) -> &Security {
+        &self.security
     }
 
     pub fn file(&self) -> &Arc<NodeConfig> {
@@ -135,6 +141,9 @@ impl Settings {
         self.adopt(image).await;
         if let Some(fault) = &self.basis.get().fault {
             return Err(fault.clone());
+        }
+        if self.file.roles.broker {
+            self.security.check()?;
         }
         if let Err(refusal) = self.reseal(image, channel).await {
             warn!(
@@ -189,6 +198,8 @@ impl Settings {
         }
         let fault = faults.into_iter().next();
         self.basis.set(Basis { overrides: overrides.map(Overrides::clone), editions, fault });
+        // Also with the same values, as setting a store's location again has it read again.
+        self.security.adopt(&config).await;
         if !is_same {
             warn_of_new(&last, &config);
             self.configs.set(config);
@@ -241,7 +252,7 @@ impl Settings {
         })?;
         let count @ 1.. = resource.configs.len() else { return Ok(()) };
         let request = IncrementalAlterConfigsRequest { resources: vec![resource], validate_only: false };
-        let answer = ask_through(channel, None, &request, 1, time::instant() + RESEAL_TIMEOUT).await?;
+        let answer = ask_as_node(channel, request, time::instant() + RESEAL_TIMEOUT).await?;
         if let Some(refused) = answer.response.responses.into_iter().find(|it| it.error_code.is_error()) {
             return Err(Refusal::new(refused.error_code, refused.error_message.unwrap_or_default()));
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use klamm_config::security::Protection;
 use klamm_config::{Change, MAX_VALUE_BYTES, NodeConfig, ResourceKind, SecretsConfig};
 use klamm_protocol::messages::IncrementalAlterConfigsResource;
 use klamm_protocol::{ErrorCode, Refusal};
@@ -31,6 +32,9 @@ impl Settings {
             }
         }
         let proposed = current.check_for_node(change, after, supplied)?;
+        let is_named = |protection: &Protection| change.edits.keys().any(|key| protection.acts_on(key));
+        let vetted = self.security.vet((&current, &proposed), is_named).await;
+        vetted.map_err(|error| refusal(format!("Nothing was changed, because of {error}.")))?;
         let serving = self.stand_in().unwrap_or_else(|| Arc::clone(&current));
         crate::node::vet(&current, &serving, &proposed, &self.open_ports.get()).await.map_err(refusal)
     }

@@ -4,20 +4,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::num::NonZeroU32;
-use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use klamm_protocol::records::metadata::UserScramCredentialRecord;
 use klamm_runtime::random;
-use ring::{digest, hmac, pbkdf2};
+use klamm_security::scram::{ITERATIONS, Scram, salt_from};
 
 use super::FormatError;
-
-const ITERATIONS: RangeInclusive<u16> = 4096..=16384;
-const SALT_BYTES: usize = 24;
 
 /// Written `SCRAM-SHA-256=[name=NAME,password=PASSWORD]`. It keeps the derived keys, and not the password.
 #[derive(Clone)]
@@ -46,11 +41,7 @@ impl FromStr for ScramCredential {
 fn derive(text: &str) -> Result<UserScramCredentialRecord, &'static str> {
     const FORM: &str = "expected SCRAM-SHA-256=[name=NAME,password=PASSWORD], or the same with SCRAM-SHA-512";
     let (mechanism, list) = text.trim().split_once('=').ok_or(FORM)?;
-    let (mechanism, stretch, sign) = match mechanism {
-        "SCRAM-SHA-256" => (1, pbkdf2::PBKDF2_HMAC_SHA256, hmac::HMAC_SHA256),
-        "SCRAM-SHA-512" => (2, pbkdf2::PBKDF2_HMAC_SHA512, hmac::HMAC_SHA512),
-        _ => return Err(FORM),
-    };
+    let scram = Scram::named(mechanism).ok_or(FORM)?;
     let mut fields = list.strip_prefix('[').and_then(|list| fields(list.strip_suffix(']')?)).ok_or(FORM)?;
     let mut base64 = |field| {
         let decoded = fields.remove(field).map(|text| STANDARD.decode(text)).transpose();
@@ -69,28 +60,17 @@ fn derive(text: &str) -> Result<UserScramCredentialRecord, &'static str> {
         return Err("the only fields are name, password, iterations, salt and saltedpassword");
     }
 
-    let hash = sign.digest_algorithm();
     let (salt, salted) = match (salt, salted, password) {
         (Some(salt), Some(salted), _) => (salt, salted),
         (None, Some(_), _) => return Err("saltedpassword needs its salt"),
         (_, None, None) => return Err("the password is missing"),
         (salt, None, Some(password)) => {
-            let salt = salt.unwrap_or_else(random_salt);
-            let rounds = NonZeroU32::new(iterations.into()).expect("the range starts above zero");
-            let mut salted = vec![0; hash.output_len()];
-            pbkdf2::derive(stretch, rounds, &salt, password.as_bytes(), &mut salted);
+            let salt = salt.unwrap_or_else(|| salt_from(random::u128()));
+            let salted = scram.salt_password(password, &salt, iterations);
             (salt, salted)
         }
     };
-    let key = hmac::Key::new(sign, &salted);
-    Ok(UserScramCredentialRecord {
-        name: name.to_owned(),
-        mechanism,
-        salt: salt.into(),
-        stored_key: digest::digest(hash, hmac::sign(&key, b"Client Key").as_ref()).as_ref().to_vec().into(),
-        server_key: hmac::sign(&key, b"Server Key").as_ref().to_vec().into(),
-        iterations: iterations.into(),
-    })
+    Ok(scram.credential(name, &salt, iterations, &salted))
 }
 
 /// Splits `key=value,key="value"`. A value in quotes may hold commas.
@@ -106,10 +86,4 @@ fn fields(mut list: &str) -> Option<BTreeMap<&str, &str>> {
         list = rest;
     }
     Some(fields)
-}
-
-fn random_salt() -> Vec<u8> {
-    let mut salt = vec![0; SALT_BYTES];
-    random::fill(&mut salt);
-    salt
 }

@@ -75,7 +75,7 @@ impl Connection {
         }
     }
 
-    fn read_frame(&mut self) -> io::Result<Bytes> {
+    pub fn read_frame(&mut self) -> io::Result<Bytes> {
         let mut size = [0; 4];
         self.stream.read_exact(&mut size)?;
         let mut payload = vec![0; u32::from_be_bytes(size) as usize];

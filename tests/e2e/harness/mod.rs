@@ -11,6 +11,7 @@ mod moves;
 mod node;
 mod quotas;
 mod records;
+pub mod security;
 mod settings;
 mod topics;
 mod transactions;

@@ -8,6 +8,7 @@ mod format;
 mod messages;
 mod mixed;
 mod quorum;
+mod rights;
 mod transactions;
 
 use crate::harness::{Broker, Node};

@@ -19,6 +19,7 @@ use klamm_runtime::time;
 use super::Lane;
 use crate::broker::view::name_of;
 use crate::control::Lifecycle;
+use crate::security::Security;
 
 /// The `metadata.version` from which followers send version 18 of Fetch, and not 17.
 const FIRST_LEVEL_WITH_FETCH_18: i16 = 27;
@@ -27,6 +28,7 @@ const EARLIEST: i64 = -2;
 
 pub(super) struct Link {
     config: Arc<NodeConfig>,
+    security: Security,
     images: Watch<Image>,
     lifecycle: Lifecycle,
     lane: Lane,
@@ -35,8 +37,14 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(config: Arc<NodeConfig>, images: Watch<Image>, lifecycle: Lifecycle, lane: Lane) -> Self {
-        Self { config, images, lifecycle, lane, client: None }
+    pub fn new(
+        config: Arc<NodeConfig>,
+        security: Security,
+        images: Watch<Image>,
+        lifecycle: Lifecycle,
+        lane: Lane,
+    ) -> Self {
+        Self { config, security, images, lifecycle, lane, client: None }
     }
 
     pub fn leader(&self) -> NodeId {
@@ -129,8 +137,8 @@ impl Link {
                 ))
             })?;
         let (host, port) = (&endpoint.host, endpoint.port);
-        let client =
-            Client::connect(host, port, &format!("broker-{}-fetcher-{share}", self.config.node_id)).await;
+        let client_id = format!("broker-{}-fetcher-{share}", self.config.node_id);
+        let client = self.security.dialer(listener)?.connect(host, port, &client_id).await;
         client.map_err(|error| {
             let address = format!("{}:{port}", host.escape_debug());
             io::Error::other(format!(

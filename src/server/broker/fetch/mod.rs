@@ -79,6 +79,7 @@ struct Assigned {
 /// Dropping it stops them all.
 pub(crate) struct Fetchers {
     config: Arc<NodeConfig>,
+    security: crate::security::Security,
     images: Watch<Image>,
     lifecycle: Lifecycle,
     threads: Threads,
@@ -95,6 +96,7 @@ impl Fetchers {
         Self {
             count: config.replication.fetchers,
             config,
+            security: broker.settings.security().clone(),
             images,
             lifecycle: broker.lifecycle.clone(),
             threads,
@@ -151,6 +153,7 @@ impl Fetchers {
             let running = assigned.running.get_or_insert_with(|| {
                 let link = Link::new(
                     Arc::clone(&self.config),
+                    self.security.clone(),
                     self.images.clone(),
                     self.lifecycle.clone(),
                     (leader, share),

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use klamm_config::NodeConfig;
+use klamm_config::{NodeConfig, SecurityProtocol};
 use klamm_hooks::observe;
 use klamm_metadata::{Broker, Endpoint, Image};
 use klamm_protocol::messages::ApiVersionsRequest;
@@ -28,8 +28,10 @@ use tracing::{info, warn};
 use self::rules::{Attempt, Contact, Incarnation, Lookout};
 use super::{Control, ControllerHandle};
 
-/// The security protocol on which a request may be sent without a handshake.
-const PLAINTEXT: i16 = 0;
+/// The security protocols on which ApiVersions may be the first thing that is sent.
+const WITHOUT_TLS: [i16; 2] = [SecurityProtocol::Plaintext as i16, SecurityProtocol::SaslPlaintext as i16];
+/// The first byte of a TLS handshake, after which a listener waits for more.
+const TLS_HANDSHAKE: u8 = 0x16;
 /// The pause after a controller that was active a moment ago has declined to fence.
 const RETRY_BACKOFF: Duration = Duration::from_millis(10);
 
@@ -163,9 +165,11 @@ async fn watch(shared: Arc<Shared>, who: Incarnation, endpoint: Endpoint) {
 async fn hold(stream: &TcpStream, endpoint: &Endpoint) -> io::Result<()> {
     // A listener that closes during the handshake may forget the connection without a word. Bytes sent on it
     // bring the reset.
-    if endpoint.security_protocol == PLAINTEXT {
+    if WITHOUT_TLS.contains(&endpoint.security_protocol) {
         let greeting = frame::encode_request(&ApiVersionsRequest::default(), 0, 0, Some("klamm-liveness"));
         stream.write_all(&greeting.bytes).await?;
+    } else {
+        stream.write_all(&[TLS_HANDSHAKE]).await?;
     }
     let mut discarded = [0; 512];
     while stream.read_buf(&mut &mut discarded[..]).await? > 0 {

@@ -16,7 +16,7 @@ use tracing::warn;
 
 use crate::Event;
 use crate::control::ControlError;
-use crate::control::store::{MetadataLog, Replayed, check_supported, unenforced};
+use crate::control::store::{MetadataLog, Replayed, check_supported};
 
 const READ_BYTES: usize = 1 << 20;
 /// The one way in which a sound leader sends records that do not fit: epochs and offsets cannot tell the logs apart.
@@ -28,12 +28,13 @@ pub(super) struct Committed {
     /// The metadata at the end of the log as the start found it. If all that commits, it need not be read again.
     surveyed: Option<Replayed>,
     images: Watch<Image>,
-    has_warned: bool,
+    /// There is an authorizer, or the operator has been told that there is none.
+    may_have_acls: bool,
 }
 
 impl Committed {
-    pub fn new(snapshot: Replayed, surveyed: Replayed, images: Watch<Image>) -> Self {
-        Self { state: snapshot, surveyed: Some(surveyed), images, has_warned: false }
+    pub fn new(snapshot: Replayed, surveyed: Replayed, images: Watch<Image>, has_authorizer: bool) -> Self {
+        Self { state: snapshot, surveyed: Some(surveyed), images, may_have_acls: has_authorizer }
     }
 
     pub fn state(&self) -> &Replayed {
@@ -105,12 +106,11 @@ impl Committed {
             Ok(()) if is_newest => check_supported(image, folder)?,
             Ok(()) => return Ok(()),
         }
-        // Stopping every Klamm node of a running cluster at once would do more harm.
-        if !self.has_warned
-            && let Some(problem) = unenforced(image)
-        {
-            warn!("{problem}. Until then, this node will refuse to start again");
-            self.has_warned = true;
+        if !self.may_have_acls && image.acls().count() > 0 {
+            warn!(
+                "the cluster has ACLs, but without authorizer.class.name this node lets everyone do everything"
+            );
+            self.may_have_acls = true;
         }
         let image = Arc::new(image.clone());
         observe!(Event::Published(Arc::clone(&image)));

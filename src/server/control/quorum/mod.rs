@@ -36,6 +36,7 @@ use super::controller::{Active, Candidacy, Job, MAX_QUEUED};
 use super::store::{MetadataLog, Snapshots, Survey};
 use super::{ControlError, ControllerHandle, Leadership, registration};
 use crate::monitoring::Counters;
+use crate::security::Security;
 
 /// Requests and outcomes that wait for the driver. When it is full their senders wait.
 const MAX_INPUTS: usize = 1024;
@@ -78,6 +79,7 @@ impl Quorum {
         disk: Disk,
         incarnation: Uuid,
         images: Watch<Image>,
+        security: Security,
         counters: Arc<Counters>,
     ) -> Result<(Self, ControllerHandle), ControlError> {
         let settings = settings(&config, &storage);
@@ -85,6 +87,7 @@ impl Quorum {
         let configured = registration::configured_membership(&config);
         let survey = disk.drive(async move { Survey::take(&on_disk, &dir, configured, local).await }).await?;
         survey.refuse_if_lost(&config, &storage, local)?;
+        security.check_early(&config, survey.latest.image())?;
         let Survey { membership, election, log, snapshot, latest, bootstrap, repairs } = survey;
         let (end, is_alone) = (log.end().offset, membership.is_only_voter(local));
         let raft =
@@ -102,8 +105,8 @@ impl Quorum {
         let mut quorum = Self {
             snapshots: Snapshots::list(disk.clone(), folder.clone()).await?,
             upkeep: Upkeep::new(),
-            committed: Committed::new(snapshot, latest, images),
-            peers: Peers::new(&config, &cluster_id, handle.inputs.clone()),
+            committed: Committed::new(snapshot, latest, images, config.security.authorizer.is_some()),
+            peers: Peers::new(&config, &cluster_id, security, handle.inputs.clone()),
             trouble: Trouble::new(&config, &cluster_id),
             waiting: BTreeMap::new(),
             tickets: 0,

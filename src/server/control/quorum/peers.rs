@@ -15,6 +15,7 @@ use klamm_runtime::task::{self, Task};
 use klamm_runtime::time;
 
 use super::Input;
+use crate::security::Security;
 
 /// A broken connection is replaced at once, this many times. A process that is dying may still accept one
 /// or two, and only a refusal says that it is dead. Every request of the quorum may be repeated.
@@ -46,6 +47,9 @@ struct Line {
 struct Caller {
     cluster_id: String,
     client_id: String,
+    /// The name of the controllers' listener, and how it is protected.
+    listener: String,
+    security: Security,
     timeout: Duration,
     inputs: mpsc::Sender<Input>,
 }
@@ -56,9 +60,15 @@ pub(super) struct Peers {
 }
 
 impl Peers {
-    pub fn new(config: &NodeConfig, cluster_id: &str, inputs: mpsc::Sender<Input>) -> Self {
+    pub fn new(
+        config: &NodeConfig,
+        cluster_id: &str,
+        security: Security,
+        inputs: mpsc::Sender<Input>,
+    ) -> Self {
         let (cluster_id, client_id) = (cluster_id.to_owned(), format!("raft-client-{}", config.node_id));
-        let caller = Caller { cluster_id, client_id, timeout: config.quorum.request_timeout, inputs };
+        let (listener, timeout) = (config.listeners.controller_name.clone(), config.quorum.request_timeout);
+        let caller = Caller { cluster_id, client_id, listener, security, timeout, inputs };
         Self { caller: Arc::new(caller), lines: BTreeMap::new() }
     }
 
@@ -146,7 +156,10 @@ impl Caller {
     ) -> Result<Response, ClientError> {
         let client = match client {
             Some(client) => client,
-            None => client.insert(Client::connect(&to.host, to.port, &self.client_id).await?),
+            None => {
+                let dialer = self.security.dialer(&self.listener)?;
+                client.insert(dialer.connect(&to.host, to.port, &self.client_id).await?)
+            }
         };
         match request {
             // At an older version it would pass for a real vote. A peer without any version is no voter at all.

@@ -20,5 +20,5 @@ pub(super) use folder::Repairs;
 pub(super) use log::MetadataLog;
 pub(super) use replayed::Replayed;
 pub(super) use snapshots::{SnapshotFile, Snapshots};
-pub(super) use support::{check_supported, unenforced};
+pub(super) use support::check_supported;
 pub(super) use survey::Survey;

@@ -15,19 +15,7 @@ use crate::control::ControlError;
 
 /// Only final levels count, so ask about the newest metadata.
 pub fn check_supported(image: &Image, path: &Path) -> Result<(), ControlError> {
-    image.features().check().map_err(|error| ControlError::unsupported(path, error))?;
-    unenforced(image).map_or(Ok(()), |problem| Err(ControlError::unsupported(path, problem)))
-}
-
-/// What the cluster asks for and Klamm would let pass. Credentials and tokens are not among it: without a
-/// SASL listener they let nobody in.
-pub fn unenforced(image: &Image) -> Option<String> {
-    image.acls().next()?;
-    Some(format!(
-        "the cluster has ACLs ({}), and this release of Klamm cannot enforce them. To run without them, \
-         remove them with `kafka-acls.sh --remove` while Kafka runs the cluster",
-        image.acls().count()
-    ))
+    image.features().check().map_err(|error| ControlError::unsupported(path, error))
 }
 
 /// The formatter's records: from the all-zero checkpoint, or else from `bootstrap.checkpoint`.

@@ -8,9 +8,7 @@ use bytes::Bytes;
 use klamm_log::METADATA_FOLDER;
 use klamm_metadata::MetadataVersion;
 use klamm_protocol::batch::{BatchBuilder, ValidBatch};
-use klamm_protocol::records::metadata::{
-    AccessControlEntryRecord, FeatureLevelRecord, MetadataRecord, TopicRecord,
-};
+use klamm_protocol::records::metadata::{FeatureLevelRecord, MetadataRecord, TopicRecord};
 use klamm_protocol::{DirectoryId, LeaderEpoch, NodeId, Offset, TopicId, Uuid};
 use klamm_raft::{ElectionState, LogEnd, Membership, ReplicaKey, Voter, VoterSet};
 use klamm_runtime::block_on;
@@ -253,13 +251,6 @@ fn only_final_feature_levels_count() {
     records.push(feature("share.version", 0));
     dir.segment(0, &records);
     assert_eq!(dir.survey().unwrap().log.end(), end(3, 1));
-}
-
-#[test]
-fn acls_that_nobody_would_enforce_stop_the_start() {
-    let dir = Directory::new();
-    dir.segment(0, &[feature("metadata.version", 30), AccessControlEntryRecord::default().into()]);
-    assert!(dir.refusal().to_string().contains("kafka-acls.sh --remove"));
 }
 
 #[test]

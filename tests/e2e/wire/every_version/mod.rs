@@ -7,12 +7,14 @@ mod controller;
 mod placement;
 mod quorum;
 mod quotas;
+mod security;
 mod settings;
 mod transactions;
 
 use klamm_protocol::messages::ApiVersionsRequest;
 use klamm_protocol::{ApiKey, ErrorCode, NodeId};
 
+use crate::harness::security::{ADMINS, CLIENTS};
 use crate::harness::*;
 
 const OK: ErrorCode = ErrorCode::NONE;
@@ -55,7 +57,7 @@ fn every_version_that_a_broker_advertises_works() {
     let cluster = stage();
     let mut connection = cluster.connect();
     connection.await_coordinator();
-    for (key, version) in advertised(&mut connection) {
+    for (key, version) in security::exercise(CLIENTS, advertised(&mut connection)) {
         let Some(exercise) =
             clients::exercise_of(key).or(transactions::exercise_of(key)).or(consumers::exercise_of(key))
         else {
@@ -72,7 +74,7 @@ fn every_version_that_a_broker_advertises_works() {
 fn every_version_that_a_controller_advertises_works() {
     let cluster = stage();
     let mut connection = cluster[LEADER].connect_to_controller();
-    for (key, version) in advertised(&mut connection) {
+    for (key, version) in security::exercise(ADMINS, advertised(&mut connection)) {
         exercise_of(key)(&cluster, &mut connection, version);
     }
 }

@@ -1,0 +1,4 @@
+//! Logins, certificates and ACLs.
+
+pub mod questions;
+mod rights;
