@@ -14,6 +14,7 @@
 #[macro_use]
 mod stdout;
 
+mod access;
 mod audit;
 mod campaign;
 mod client;

@@ -108,6 +108,7 @@ impl Simulation {
         sim::record(any.type_id());
         self.oversight.borrow_mut().observe(node.id(), event)?;
         self.pass_on_findings();
+        self.access.borrow_mut().observe(node.id(), any);
         if let Some(event) = any.downcast_ref() {
             self.replica_changed(node, event)?;
             self.check_rot_is_named(node, any)

@@ -9,6 +9,7 @@ use std::time::Duration;
 use klamm_runtime::sync::{Latch, Mutex};
 use klamm_runtime::{select, sim, time};
 
+use crate::access::Access;
 use crate::cluster::{Node, Voters};
 use crate::configs::Configs;
 use crate::cues::Cues;
@@ -26,6 +27,7 @@ pub struct Simulation {
     pub ghost: RefCell<Ghost>,
     pub oversight: RefCell<Oversight>,
     pub configs: RefCell<Configs>,
+    pub access: RefCell<Access>,
     pub cues: Cues,
     pub voters: Cell<Voters>,
     /// The steps are over, and the clients behave.
@@ -86,6 +88,7 @@ impl Simulation {
             ghost: RefCell::new(Ghost::new(topics.collect(), durability)),
             oversight: RefCell::new(Oversight::new(rules)),
             configs: RefCell::new(Configs::new(files)),
+            access: RefCell::default(),
             cues: Cues::default(),
             voters: Cell::default(),
             healed: Latch::new(),

@@ -3,6 +3,7 @@
 //! Each connection draws the versions that it speaks from those that the node offers.
 
 mod connection;
+mod login;
 mod routes;
 
 use std::collections::BTreeMap;
@@ -56,6 +57,8 @@ pub struct Client {
     pub rng: Rng,
     /// Where it opens new connections.
     pub port: u16,
+    /// It is left to its role to log in. The others are super users, where the cluster has logins.
+    pub is_guest: bool,
     /// It never misbehaves.
     pub is_steady: bool,
     /// The partitions as it last heard of them.
@@ -76,6 +79,7 @@ impl Client {
             name: name.to_owned(),
             rng: Rng::stream(simulation.plan.seed, name),
             port: crate::plan::CLIENT_PORT,
+            is_guest: false,
             is_steady: false,
             routes: Vec::new(),
             is_lost: true,
@@ -155,6 +159,9 @@ impl Client {
             versions.insert(api.api_key, version);
         }
         self.connection().versions = versions;
+        if !self.is_guest {
+            self.log_in_as_super_user().await?;
+        }
         // An impatient client abandons requests, which can then take effect after their retries.
         let is_rough = self.simulation.plan.profile != Profile::Calm;
         let is_impatient = is_rough && self.misbehaves(2);
@@ -165,6 +172,10 @@ impl Client {
             self.connection().read_pause = Some(self.rng.millis(1..=30));
         }
         Ok(())
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.connections.contains_key(&self.node)
     }
 
     fn connection(&mut self) -> &mut Connection {
@@ -231,7 +242,8 @@ impl Client {
         trace::detail(format_args!("{}: {} {problem}", self.name, R::KEY));
         self.problem = Some((self.node, R::KEY, None));
         self.disconnect();
-        let is_calm = self.simulation.plan.profile == Profile::Calm;
+        // A guest's session may have ended.
+        let is_calm = self.simulation.plan.profile == Profile::Calm && !self.is_guest;
         require!("L2", !is_calm || may_close, "{} of {} {problem}, with no faults", R::KEY, self.name);
         Err(Setback::Retry)
     }

@@ -226,6 +226,7 @@ impl Simulation {
         self.ghost().node_starts(id);
         self.oversight.borrow_mut().started(id);
         self.configs.borrow_mut().node_starts(id);
+        self.access.borrow_mut().node_starts(id, self.oversight.borrow().metadata_end());
         node.set_sick(node.failures.is_any());
         node.host.power_on();
         let (done, mut outcome) = oneshot::channel();

@@ -13,6 +13,7 @@ use klamm_server::storage::{self, FirstVoters, FormatOptions, InitialController}
 use super::Node;
 use crate::ghost::{Verdict, Violation};
 use crate::plan::CONTROLLER_PORT;
+use crate::plan::security::{Logins, NODE_USER, PASSWORD};
 use crate::simulation::Simulation;
 use crate::trace;
 
@@ -79,8 +80,17 @@ impl Simulation {
         ];
         let (cluster_id, features) =
             (CLUSTER_ID.to_owned(), features.into_iter().chain(transactions).collect());
-        let options =
-            FormatOptions { cluster_id, voters, features, ignore_formatted: true, ..Default::default() };
+        let credentials = Vec::from_iter((cluster.logins == Some(Logins::Scram)).then(|| {
+            format!("SCRAM-SHA-256=[name={NODE_USER},password={PASSWORD}]").parse().expect("it is valid")
+        }));
+        let options = FormatOptions {
+            cluster_id,
+            voters,
+            features,
+            credentials,
+            ignore_formatted: true,
+            release: None,
+        };
         let config = self.config(node);
         node.service(async move { storage::format(&Disk::inline(), &config, &options).await.map(drop) }).await
     }

@@ -120,6 +120,11 @@ impl Oversight {
         std::mem::take(&mut self.images.units)
     }
 
+    /// The committed metadata after the record at `offset`, unless a transaction was open then.
+    pub fn image_at(&self, offset: Offset) -> Option<&Image> {
+        self.images.settled_at(offset)
+    }
+
     /// The voters at each offset from the time when the committed metadata ended at `end`.
     pub fn voters_since(&self, end: Offset) -> impl Iterator<Item = &super::NodeSet> {
         (end.0..=self.metadata_end().0).map(|end| self.quorum.voters_at(Offset(end)))

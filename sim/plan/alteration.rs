@@ -1,6 +1,6 @@
 //! A step's change of settings or quotas.
 
-use super::{Action, CLIENT_PORT, CONTROLLER_PORT, MAX_BATCH_BYTES, NodeSpec, Plan, TopicSpec};
+use super::{Action, CLIENT_PORT, CONTROLLER_PORT, Cluster, MAX_BATCH_BYTES, NodeSpec, Plan, TopicSpec};
 use crate::configs::keys::{self, Key};
 use crate::configs::{Deed, EXTRA_LISTENER, Edit, Entity, Resource, Wish};
 use crate::ghost::{Retention, TopicRules};
@@ -70,7 +70,7 @@ impl Alteration {
     }
 
     /// The request, when `node` is the step's target.
-    pub fn wish(&self, node: &NodeSpec) -> Wish {
+    pub fn wish(&self, cluster: &Cluster, node: &NodeSpec) -> Wish {
         let resource = match &self.scope {
             Scope::Topic(name) => Resource::Topic(name.clone()),
             Scope::Broker => Resource::Broker(node.id),
@@ -78,7 +78,7 @@ impl Alteration {
             Scope::Quota(entity) => Resource::Quota(entity.clone()),
         };
         let edits = self.edits.iter().flat_map(|(key, edit)| match key.as_str() {
-            EXTRA_PORT => listener_edits(node, edit),
+            EXTRA_PORT => listener_edits(cluster, node, edit),
             _ => vec![(key.clone(), edit.clone())],
         });
         let value = |(key, edit)| if let Edit::Set(value) = edit { Some((key, value)) } else { None };
@@ -91,16 +91,17 @@ impl Alteration {
     }
 }
 
-fn listener_edits(node: &NodeSpec, edit: &Edit) -> Vec<(String, Edit)> {
+fn listener_edits(cluster: &Cluster, node: &NodeSpec, edit: &Edit) -> Vec<(String, Edit)> {
     let keys = ["listeners", "advertised.listeners", "listener.security.protocol.map"].map(str::to_owned);
     let Edit::Set(port) = edit else { return keys.map(|key| (key, Edit::Delete)).into() };
     let (host, extra) = (node.host(), EXTRA_LISTENER);
     let controller =
         if node.is_controller { format!(",CONTROLLER://{host}:{CONTROLLER_PORT}") } else { String::new() };
+    let protocol = if cluster.logins.is_some() { "SASL_PLAINTEXT" } else { "PLAINTEXT" };
     let values = [
         format!("PLAINTEXT://:{CLIENT_PORT}{controller},{extra}://:{port}"),
         format!("PLAINTEXT://{host}:{CLIENT_PORT},{extra}://{host}:{port}"),
-        format!("PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,{extra}:PLAINTEXT"),
+        format!("PLAINTEXT:{protocol},CONTROLLER:{protocol},{extra}:PLAINTEXT"),
     ];
     keys.into_iter().zip(values.map(Edit::Set)).collect()
 }

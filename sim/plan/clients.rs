@@ -22,6 +22,10 @@ pub enum ClientKind {
     Seeker,
     /// Sends bad batches.
     Vandal,
+    /// Changes the guests' passwords and ACLs.
+    Warden,
+    /// Logs in, and tries what it may do.
+    Guest,
     Consumer,
     Producer {
         topic: String,

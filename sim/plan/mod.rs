@@ -7,6 +7,7 @@
 mod alteration;
 mod clients;
 mod faults;
+pub mod security;
 mod shape;
 mod step;
 #[cfg(test)]
@@ -70,6 +71,8 @@ pub enum Scenario {
     Groups,
     /// Replicas that move between brokers and disks, and disks that break or fill.
     Operations,
+    /// Logins and ACLs that change, and nodes that log in to each other.
+    Security,
     /// All of those at once.
     Mix,
 }
@@ -124,7 +127,8 @@ impl Plan {
         let stream = |purpose| Rng::stream(seed, purpose);
         let core = [ControllerFailover, Fencing, Isr, Isr, Storage, Storage, Mix, Mix, Mix];
         let scenarios =
-            [&core[..], &[ConfigPropagation, Compaction, Transactions, Groups, Operations]].concat();
+            [&core[..], &[ConfigPropagation, Compaction, Transactions, Groups, Operations, Security]]
+                .concat();
         let scenario = choices.scenario.unwrap_or_else(|| stream("scenario").pick(&scenarios));
         let aim = scenario.aim(seed);
         let profiles: &[_] = match aim {

@@ -9,6 +9,7 @@ use klamm_metadata::MetadataVersion;
 use klamm_protocol::NodeId;
 use klamm_runtime::sim::{Conditions, Delay, Rng};
 
+use super::security::Logins;
 use super::{Aim, Profile, Settings, choose, setting};
 
 pub const CLIENT_PORT: u16 = 9092;
@@ -26,6 +27,8 @@ pub struct Cluster {
     /// `None` for that of a new cluster.
     pub transaction_version: Option<i16>,
     pub dynamic_quorum: bool,
+    /// With these, every listener takes a login, and there is an authorizer.
+    pub logins: Option<Logins>,
     /// What every node's file has.
     pub settings: Settings,
     pub nodes: Vec<NodeSpec>,
@@ -100,6 +103,7 @@ impl Cluster {
             has_elr,
             transaction_version: None,
             dynamic_quorum,
+            logins: None,
             settings,
             nodes,
         }
@@ -182,7 +186,8 @@ impl Cluster {
             setting("group.consumer.heartbeat.interval.ms", 300),
             setting("initial.broker.registration.timeout.ms", i32::MAX),
         ];
-        own.into_iter().chain(self.settings.iter().chain(&node.settings).cloned()).collect()
+        let own = own.into_iter().chain(self.logins.into_iter().flat_map(Logins::settings));
+        own.chain(self.settings.iter().chain(&node.settings).cloned()).collect()
     }
 
     pub(super) fn summary(&self) -> String {

@@ -30,6 +30,7 @@ pub fn plan() -> Plan {
             has_elr: true,
             transaction_version: None,
             dynamic_quorum: false,
+            logins: None,
             settings: Vec::new(),
             nodes: Vec::new(),
         },

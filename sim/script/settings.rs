@@ -9,6 +9,7 @@ use klamm_protocol::NodeId;
 use super::words::{Reading, Word};
 use super::{Mistakes, Place, defaults};
 use crate::plan::Cluster;
+use crate::plan::security::OPEN_WITHOUT_ACLS;
 
 const ANY: i64 = i64::MAX;
 const HOUR: i64 = 3_600_000;
@@ -177,7 +178,8 @@ pub fn spelling(value: &str) -> String {
 /// A broker setting. Its value is for `check_cluster` to judge, as that can depend on the others.
 pub fn read(word: &Word, scope: Scope) -> Reading<(String, String)> {
     let key = word.key();
-    if let Some(kind) = not_tuning(key) {
+    let is_free = key == OPEN_WITHOUT_ACLS && scope == Scope::Cluster;
+    if let Some(kind) = not_tuning(key).filter(|_| !is_free) {
         return Err(word.name_slip(format_args!("the simulator decides the nodes' {kind}; remove this")));
     }
     let advice = match Known::broker_setting(key) {

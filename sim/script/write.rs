@@ -116,12 +116,20 @@ fn write_hardware(f: &mut impl Write, hardware: &Conditions, usual: &Conditions)
 }
 
 fn write_cluster(f: &mut impl Write, cluster: &Cluster, usual: &Cluster) -> fmt::Result {
-    let Cluster { metadata_version, has_elr, transaction_version, dynamic_quorum: _, settings, nodes } =
-        cluster;
+    let Cluster {
+        metadata_version,
+        has_elr,
+        transaction_version,
+        dynamic_quorum: _,
+        logins,
+        settings,
+        nodes,
+    } = cluster;
     options(f, "cluster", |f| {
         option(f, "quorum", cluster.quorum_kind(), usual.quorum_kind())?;
         option(f, "metadata.version", *metadata_version, usual.metadata_version)?;
         transaction_version.map_or(Ok(()), |level| write!(f, " transaction.version={level}"))?;
+        logins.map_or(Ok(()), |logins| write!(f, " logins={}", logins.name()))?;
         option(f, "elr", *has_elr, defaults::has_elr(*metadata_version))
     })?;
     if *nodes != defaults::nodes() {
@@ -162,6 +170,8 @@ fn write_client(f: &mut impl Write, ClientSpec { name, kind, until }: &ClientSpe
         ClientKind::Admin => write!(f, "admin"),
         ClientKind::Seeker => write!(f, "seeker"),
         ClientKind::Vandal => write!(f, "vandal"),
+        ClientKind::Warden => write!(f, "warden"),
+        ClientKind::Guest => write!(f, "guest"),
         ClientKind::Consumer => write!(f, "consumer"),
         ClientKind::Inspector { topic } => write!(f, "inspector {topic}"),
         ClientKind::Writer { topic } => write!(f, "writer {topic}"),

@@ -122,6 +122,10 @@ fn surroundings(failure: &Failure) -> Vec<Edit> {
         edits.add(move |plan| plan.hardware.disk = quiet.disk);
         edits.add(|plan| plan.cluster.dynamic_quorum = false);
         edits.add(|plan| plan.cluster.has_elr = true);
+        edits.add(|plan| {
+            plan.cluster.logins = None;
+            plan.clients.retain(|it| !matches!(it.kind, ClientKind::Warden | ClientKind::Guest));
+        });
         edits.add(|plan| plan.cluster.transaction_version = None);
         edits.add(|plan| plan.cluster.metadata_version = MetadataVersion::LATEST.level());
         edits.each(plan.cluster.nodes.len(), |plan, index| plan.cluster.nodes[index].set_disks(1, false));

@@ -2,6 +2,7 @@
 
 mod admin;
 mod consumer;
+mod guest;
 mod inspector;
 mod member;
 mod mover;
@@ -12,6 +13,7 @@ mod seeker;
 mod subscriber;
 mod txn;
 mod vandal;
+mod warden;
 mod writer;
 
 use std::rc::Rc;
@@ -56,6 +58,11 @@ pub fn start(simulation: &Rc<Simulation>) -> Vec<Task<()>> {
             }
             ClientKind::Seeker => play(client, *until, seeker::Seeker),
             ClientKind::Vandal => play(client, *until, vandal::Vandal),
+            ClientKind::Warden => play(client, *until, warden::Warden),
+            ClientKind::Guest => {
+                client.is_guest = true;
+                play(client, *until, guest::Guest::default())
+            }
             ClientKind::Consumer => play(client, *until, consumer::Consumer::default()),
             ClientKind::Producer { topic } => {
                 if until.is_none() && ghost.topics.is_kept(topic) {

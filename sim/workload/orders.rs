@@ -45,7 +45,7 @@ pub async fn alter(client: &mut Client, node: &Node, alteration: &Alteration) ->
         (false, Scope::Broker) => return Ok(()),
         (false, _) => client.connect_to_any().await?,
     }
-    let wish = alteration.wish(&node.spec);
+    let wish = alteration.wish(&client.simulation.plan.cluster, &node.spec);
     let code = send(client, &wish, alteration).await?;
     if CONTROLLER_ERRORS.contains(&code) {
         return Err(Setback::Retry);

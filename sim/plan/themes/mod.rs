@@ -7,6 +7,7 @@ mod compaction;
 pub(super) mod configs;
 mod groups;
 mod operations;
+mod security;
 mod transactions;
 
 use klamm_runtime::sim::Rng;
@@ -22,8 +23,14 @@ struct Theme {
     add: fn(&mut Plan, &mut Rng),
 }
 
-const THEMES: [Theme; 5] =
-    [compaction::THEME, transactions::THEME, groups::THEME, configs::THEME, operations::THEME];
+const THEMES: [Theme; 6] = [
+    compaction::THEME,
+    transactions::THEME,
+    groups::THEME,
+    configs::THEME,
+    operations::THEME,
+    security::THEME,
+];
 
 /// The themes that a seed's run of `scenario` has, each with its stream.
 fn of(seed: u64, scenario: Scenario) -> impl Iterator<Item = (Theme, Rng)> {

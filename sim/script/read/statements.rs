@@ -119,12 +119,14 @@ impl Reader {
                 "transaction.version" => {
                     cluster.transaction_version = Some(word.one_of(&[("0", 0), ("1", 1), ("2", 2)])?);
                 }
+                "logins" => cluster.logins = Some(word.one_of(&crate::plan::security::Logins::NAMED)?),
                 "elr" => elr = Some((word.flag()?, word)),
                 _ => {
                     return Err(word.unknown_option(&[
                         "quorum",
                         "metadata.version",
                         "transaction.version",
+                        "logins",
                         "elr",
                     ]));
                 }
@@ -267,7 +269,7 @@ impl Reader {
     }
 
     fn client(&mut self, line: &mut Line) -> Reading {
-        const KINDS: [&str; 12] = [
+        const KINDS: [&str; 14] = [
             "writer",
             "producer",
             "consumer",
@@ -280,6 +282,8 @@ impl Reader {
             "inspector",
             "seeker",
             "vandal",
+            "warden",
+            "guest",
         ];
 
         let name = line.plain("a client's name, or none")?;
@@ -322,6 +326,11 @@ impl Reader {
             }
             "seeker" => ClientKind::Seeker,
             "vandal" => ClientKind::Vandal,
+            "warden" | "guest" if self.plan.cluster.logins.is_none() => {
+                return Err(word.slip("it needs logins; put `cluster logins=plain` above"));
+            }
+            "warden" => ClientKind::Warden,
+            "guest" => ClientKind::Guest,
             _ => return Err(word.unknown_option(&KINDS)),
         };
         let until = line.take("until").map(|_| line.plain("a time")?.time(LONGEST_PLAN)).transpose()?;
