@@ -72,7 +72,7 @@ impl Drop for Cluster {
     }
 }
 
-pub fn call<R: Request>(stream: &mut TcpStream, request: &R) -> io::Result<R::Response> {
+pub fn call<R: Request>(stream: &mut (impl Read + Write), request: &R) -> io::Result<R::Response> {
     let (version, mut size) = (R::SCHEMA.versions.max, [0; 4]);
     stream.write_all(&encode_request(request, version, 0, Some("bench")).bytes)?;
     stream.read_exact(&mut size)?;

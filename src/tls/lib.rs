@@ -8,6 +8,8 @@ mod identity;
 mod legacy;
 mod stores;
 mod suites;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod verifiers;
 

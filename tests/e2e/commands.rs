@@ -81,13 +81,13 @@ fn a_reader_that_has_gone_changes_no_exit_code() {
 
 #[test]
 fn the_log_names_what_has_no_effect_and_has_no_colour_in_a_file() {
-    let mut node = Node::new(&[("replication.quota.window.num", "2"), ("ssl.key.password", "hunter2")]);
+    let mut node = Node::new(&[("replication.quota.window.num", "2"), ("sasl.jaas.config", "hunter2")]);
     node.broker = Broker::Klamm;
     node.format(&["--add-scram", "SCRAM-SHA-512=[name=admin,password=hunter2]"]);
     node.start();
     let printed = node.output();
     assert!(
-        printed.contains("does not act on them: replication.quota.window.num, ssl.key.password"),
+        printed.contains("does not act on them: replication.quota.window.num, sasl.jaas.config"),
         "{printed}"
     );
     assert!(!printed.contains("hunter2") && !printed.contains('\x1b'), "{printed}");

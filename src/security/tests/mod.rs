@@ -1,1 +1,4 @@
-
+mod acls;
+mod exchanges;
+mod texts;
+mod web_tokens;

@@ -97,6 +97,10 @@ async fn decide(node: &ControllerApis, call: &Call, asked: &Alteration) -> Resul
 fn authorise(call: &Call, asked: &IncrementalAlterConfigsResource) -> Result<(), Refusal> {
     match resource_of(asked.resource_type, &asked.resource_name) {
         Resource::Topic(_) | Resource::Group(_) if !call.is_on_controller => Ok(()),
+        // As in Kafka.
+        resource if call.is_on_controller && asked.resource_type == ResourceKind::Logger as i8 => {
+            call.rights.need(Operation::ClusterAction, resource).map_err(denied)
+        }
         resource => call.rights.need(Operation::AlterConfigs, resource).map_err(denied),
     }
 }

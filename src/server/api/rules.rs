@@ -129,7 +129,7 @@ in_handler! {
     DeleteTopicsRequest => "Delete on each topic or on the cluster.";
     DescribeConfigsRequest => "DescribeConfigs on each topic and group, and for the rest on the cluster.";
     AlterConfigsRequest, IncrementalAlterConfigsRequest
-        => "AlterConfigs on each topic and group, and for the rest on the cluster.";
+        => "AlterConfigs on each topic and group, and for the rest on the cluster. For a controller's loggers, ClusterAction.";
     AlterReplicaLogDirsRequest => "Alter on the cluster.";
 
     FindCoordinatorRequest => "Describe on each group or transactional id.";

@@ -9,19 +9,30 @@ use klamm_protocol::frame::{decode_response, encode_request};
 
 use super::PATIENCE;
 
+pub trait Stream: Read + Write + Send {}
+
+impl<T: Read + Write + Send> Stream for T {}
+
 pub struct Connection {
-    stream: TcpStream,
+    stream: Box<dyn Stream>,
     /// The correlation id of the last request.
     sent: i32,
 }
 
 impl Connection {
     pub fn open(port: u16) -> io::Result<Self> {
+        Self::open_through(port, |socket| socket)
+    }
+
+    pub fn open_through<S: Stream + 'static>(
+        port: u16,
+        layer: impl FnOnce(TcpStream) -> S,
+    ) -> io::Result<Self> {
         let stream = TcpStream::connect(("127.0.0.1", port))?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.set_write_timeout(Some(PATIENCE))?;
-        Ok(Self { stream, sent: 0 })
+        Ok(Self { stream: Box::new(layer(stream)), sent: 0 })
     }
 
     /// Calls at the newest version.

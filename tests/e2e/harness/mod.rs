@@ -5,6 +5,7 @@ mod cluster;
 mod connection;
 mod consumers;
 mod groups;
+pub mod http;
 pub mod kafka;
 mod load;
 mod moves;
@@ -13,6 +14,7 @@ mod quotas;
 mod records;
 pub mod security;
 mod settings;
+pub mod tls;
 mod topics;
 mod transactions;
 

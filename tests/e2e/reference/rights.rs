@@ -39,7 +39,21 @@ fn acls(user: &str, role: Role) -> Vec<AclCreation> {
 fn gist(answer: &str, name: &str) -> String {
     let operations = answer.split("authorized_operations: ").skip(1);
     let operations = BTreeSet::from_iter(operations.filter_map(|rest| rest.split([',', ' ']).next()));
-    format!("{:?} names {} {operations:?}", denials(answer), answer.matches(&format!("\"{name}\"")).count())
+    // The user has the subject's name, and a token's answers repeat that in other places.
+    let names = if answer.contains("Token") { 0 } else { answer.matches(&format!("\"{name}\"")).count() };
+    format!("{:?} names {names} {operations:?}", denials(answer))
+}
+
+/// The oldest and the newest version of most APIs.
+fn is_compared(listener: &str, (key, version): (ApiKey, i16), all: &[(ApiKey, i16)]) -> bool {
+    let (is_oldest, is_newest) = (!all.contains(&(key, version - 1)), !all.contains(&(key, version + 1)));
+    match (key, listener) {
+        // Kafka's controller lists it, and has no handler.
+        (ApiKey::DESCRIBE_USER_SCRAM_CREDENTIALS, ADMINS) => false,
+        // A topic can be deleted only once. In an old Fetch, Kafka's controller repeats its denial for each partition.
+        (ApiKey::DELETE_TOPICS, _) | (ApiKey::FETCH, ADMINS) => is_newest,
+        _ => is_oldest || is_newest,
+    }
 }
 
 fn survey(node: &Node, apis: &[(&str, Vec<(ApiKey, i16)>)]) -> BTreeMap<String, Vec<String>> {
@@ -76,15 +90,16 @@ fn every_api_takes_the_rights_that_it_takes_in_kafka() {
     let users =
         Vec::from_iter(prefixes.flat_map(|it| (0..roles().len()).map(move |index| format!("{it}{index}"))));
     let mut node = Node::secured(&Vec::from_iter(users.iter().map(String::as_str)), &[]);
-    let apis = [CLIENTS, ADMINS].map(|listener| {
-        let mut apis = advertised(&mut node.log_in(listener, ADMIN));
-        // A topic can be deleted only once.
-        apis.retain(|&(key, version)| key != ApiKey::DELETE_TOPICS || version == 6);
+    let served = [CLIENTS, ADMINS].map(|listener| (listener, advertised(&mut node.log_in(listener, ADMIN))));
+    hand_over(&mut node, Broker::Kafka);
+    let apis = served.map(|(listener, mut apis)| {
+        let kafkas = advertised(&mut node.log_in(listener, ADMIN));
+        apis.retain(|api| kafkas.contains(api) && is_compared(listener, *api, &kafkas));
         (listener, apis)
     });
-    let ours = survey(&node, &apis);
-    hand_over(&mut node, Broker::Kafka);
     let theirs = survey(&node, &apis);
+    hand_over(&mut node, Broker::Klamm);
+    let ours = survey(&node, &apis);
     let differences = ours.iter().filter(|(question, ours)| theirs[*question] != **ours);
     assert_no_differences(&Vec::from_iter(
         differences

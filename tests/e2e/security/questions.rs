@@ -152,7 +152,10 @@ fn about_groups(to: &mut Asker, key: ApiKey, topic: &Topic) -> Asked {
             to.ask(FindCoordinatorRequest { key: name.clone(), key_type, coordinator_keys: names.clone() })
         }),
         ApiKey::JOIN_GROUP => to.ask(join_request(&name, &member_id)),
-        ApiKey::SYNC_GROUP => to.ask(SyncGroupRequest { group_id, member_id, ..rest() }),
+        ApiKey::SYNC_GROUP => {
+            let (protocol_type, protocol_name) = (Some("consumer".into()), Some("range".into()));
+            to.ask(SyncGroupRequest { group_id, member_id, protocol_type, protocol_name, ..rest() })
+        }
         ApiKey::HEARTBEAT => to.ask(HeartbeatRequest { group_id, member_id, ..rest() }),
         ApiKey::LEAVE_GROUP => {
             let members = vec![MemberIdentity { member_id: member_id.clone(), ..rest() }];
