@@ -76,3 +76,12 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} is near its limit of open files"}
+      - alert: KlammCertificateEndsSoon
+        expr: klamm_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations: {summary: "The certificate of {{ $labels.listener }} on {{ $labels.instance }} ends within two weeks"}
+      - alert: KlammStoreRefused
+        expr: klamm_listener_security_stale > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} cannot use the new stores or JAAS file of {{ $labels.listener }}"}
