@@ -10,6 +10,7 @@ mod configs;
 mod dump;
 mod failure;
 mod groups;
+mod import_zookeeper;
 mod moves;
 mod output;
 mod records;
@@ -47,7 +48,7 @@ enum Command {
     Server(server::Server),
     /// Prepare and inspect a node's directories
     #[command(subcommand)]
-    Storage(storage::Storage),
+    Storage(import_zookeeper::Storage),
     Topics(topics::Topics),
     Cluster(cluster::ClusterCommand),
     Configs(configs::Configs),

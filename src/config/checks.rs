@@ -36,6 +36,7 @@ const ORDERED: &[&[&str]] = &[
 
 /// Checks each entry against its own setting, and reports all that fail.
 pub(crate) fn each_value(file: &StaticConfig) -> Result<(), ConfigError> {
+    crate::zookeeper::refuse_old_file(file)?;
     let unsupplied: BTreeSet<_> = file.needs().into_iter().map(|need| need.name).collect();
     let problems = file.in_order().into_iter().filter_map(|(key, entry)| {
         let setting = table::for_file_key(key)?;

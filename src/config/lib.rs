@@ -37,6 +37,7 @@ mod topic;
 mod transactions;
 mod value;
 mod views;
+pub mod zookeeper;
 
 pub use address::Address;
 pub use change::{Change, Edit, MAX_VALUE_BYTES, ResourceKind};

@@ -94,7 +94,11 @@ impl Controller {
         }
         controller.refresh_config();
         // This node's file, or a setting changed under Kafka, may allow an election that was not allowed before.
-        controller.review("a new controller has taken over", None, |partition| partition.leader.is_none());
+        // After an import from ZooKeeper, leaders are brokers that have never registered, and may never come.
+        let image = controller.image().clone();
+        controller.review("a new controller has taken over", None, |partition| {
+            partition.leader.is_none_or(|leader| image.broker(leader).is_none())
+        });
         controller.next_move_review = controller.review_moves(turn.now);
         let decision = controller.journal.decide_as_written(turn, ());
         Ok((controller, decision))

@@ -90,6 +90,17 @@ pub enum Notice {
          --no-initial-controllers"
     )]
     NotACopy(Offset),
+    #[error(
+        "this node's import from ZooKeeper has the fingerprint {own}, but the quorum's leader has imported {leaders}. \
+         If no broker has served yet, stop all nodes, remove __cluster_metadata-0 on each, and run `klamm storage \
+         import-zookeeper` again. If one has, remove that folder on this node only, which then fetches the quorum's"
+    )]
+    OtherImport { own: Offset, leaders: Offset },
+    #[error(
+        "this node was imported from ZooKeeper, but the quorum's leader was not, and knows none of the topics. Stop \
+         all nodes, remove __cluster_metadata-0 on each controller, and run `klamm storage import-zookeeper` there"
+    )]
+    NotImported,
     #[error("the leader's reply is not stored: {0}")]
     BadReply(String),
     #[error(

@@ -69,6 +69,11 @@ impl Membership {
         voters.map(|voters| records(self.kraft_version_at(end), voters)).unwrap_or_default()
     }
 
+    /// What a snapshot has to say to start a dynamic quorum with `voters`.
+    pub fn first_records(voters: &VoterSet) -> Vec<ControlRecord> {
+        records(1, voters)
+    }
+
     /// The offset of the record that named the present voters.
     pub(crate) fn changed_at(&self) -> Option<Offset> {
         self.recorded.last().map(|&(offset, _)| offset)

@@ -13,6 +13,12 @@ pub struct LogEnd {
 impl LogEnd {
     pub const EMPTY: Self = Self { offset: Offset(0), epoch: LeaderEpoch(0) };
 
+    /// Whether this names the snapshot with which a cluster came from ZooKeeper. No leader writes in epoch 0, and the
+    /// offset is a fingerprint of the contents.
+    pub fn is_import(self) -> bool {
+        self.epoch == Self::EMPTY.epoch && self.offset > Offset(0)
+    }
+
     pub(crate) fn is_behind(self, other: Self) -> bool {
         (self.epoch, self.offset) < (other.epoch, other.offset)
     }
@@ -99,6 +105,8 @@ impl Outline {
         let is_empty = other.offset == Offset(0);
         let out_of_reach = other.epoch < start.epoch || (other.offset <= start.offset && other != start);
         match self.snapshot {
+            // A later snapshot would hide that the two began differently.
+            _ if other.is_import() && start.epoch == other.epoch && other != start => Fit::Diverges(start),
             // For an empty log the snapshot is the shorter way.
             Some(id) if is_empty || out_of_reach => Fit::NeedsSnapshot(id),
             _ if is_empty || self.holds(other) => Fit::Prefix,

@@ -39,8 +39,10 @@ fn an_override_replaces_a_bad_line_and_is_blamed_for_itself() {
 #[test]
 fn the_required_settings_are_asked_for_together() {
     let error =
-        NodeConfig::new(StaticConfig::parse("f", b"zookeeper.connect=zk").unwrap()).unwrap_err().to_string();
-    for part in ["node.id is not set", "process.roles is not set", "controller.listener.names", "KRaft"] {
+        NodeConfig::new(StaticConfig::parse("f", b"zookeeper.connect=zk\nprocess.roles=broker").unwrap())
+            .unwrap_err()
+            .to_string();
+    for part in ["node.id is not set", "controller.listener.names", "KRaft"] {
         assert!(error.contains(part), "{error}");
     }
 }

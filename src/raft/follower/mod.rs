@@ -231,7 +231,14 @@ impl Raft {
     }
 
     fn take_body(&mut self, body: Body) -> bool {
+        let start = self.log.start();
         let taken = match (body, self.follower().download.take()) {
+            (Body::Diverging(end) | Body::Snapshot(end), None)
+                if start.is_import() && end.epoch == start.epoch && end != start =>
+            {
+                let other = Notice::OtherImport { own: start.offset, leaders: end.offset };
+                Err(if end.is_import() { other } else { Notice::NotImported })
+            }
             (Body::Records { high_watermark, records, .. }, None) => {
                 self.take_records(records, high_watermark)
             }

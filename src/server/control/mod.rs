@@ -35,7 +35,7 @@ pub use lifecycle::Lifecycle;
 pub use liveness::{Condemned, Liveness};
 pub use producer_ids::ProducerIds;
 pub use registration::Registration;
-pub use store::checkpoint;
+pub use store::{checkpoint, imported};
 
 use quorum::Quorum;
 

@@ -5,6 +5,7 @@
 
 mod first_use;
 mod format;
+pub mod import;
 mod info;
 mod levels;
 mod repair;

@@ -74,6 +74,9 @@ impl Trouble {
                 Ok(())
             };
         }
+        if matches!(notice, Notice::OtherImport { .. } | Notice::NotImported) && !self.has_joined {
+            return Err(ControlError::Outsider(notice.to_string()));
+        }
         self.complain(notice);
         Ok(())
     }

@@ -5,6 +5,7 @@
 
 pub mod checkpoint;
 mod folder;
+pub mod imported;
 mod log;
 mod lost;
 pub(super) mod quorum_state;
