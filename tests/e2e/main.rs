@@ -16,3 +16,4 @@ mod reference;
 mod security;
 mod start_up;
 mod wire;
+mod zookeeper;

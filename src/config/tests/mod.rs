@@ -8,6 +8,7 @@ mod providers;
 mod reference;
 mod refusals;
 mod table;
+mod zookeeper;
 
 use crate::{ConfigError, NodeConfig, StaticConfig};
 

@@ -91,6 +91,17 @@ fn the_leader_names_where_a_log_parts_from_its_own() {
 }
 
 #[test]
+fn another_import_from_zookeeper_diverges_even_once_there_is_a_later_snapshot() {
+    use crate::outline::Fit;
+    let mut log = Outline::starting_at(end(100, 0));
+    log.extend(end(150, 1));
+    log.note_snapshot(end(150, 1));
+    let diverges = Fit::Diverges(end(100, 0));
+    assert_eq!([99, 100, 101].map(|offset| log.fit(end(offset, 0))), [diverges, Fit::Prefix, diverges]);
+    assert_eq!(log.fit(LogEnd::EMPTY), Fit::NeedsSnapshot(end(150, 1)));
+}
+
+#[test]
 fn a_replica_behind_the_logs_start_gets_the_snapshot_and_its_voters() {
     let mut quorum = Quorum::dynamic(3);
     quorum.kill(3);
