@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use klamm_config::{NodeConfig, StaticConfig, abridge, decode_text};
-use klamm_metadata::{BROKER_RESOURCE, Image, TOPIC_RESOURCE};
+use klamm_metadata::{BROKER_RESOURCE, TOPIC_RESOURCE};
 use klamm_runtime::fs::Disk;
 use klamm_runtime::task::Pool;
 use klamm_server::storage::InitialController;
@@ -104,7 +104,7 @@ impl ImportZookeeper {
         }
         if obstacles.is_empty() || self.dry_run {
             print(summary(&cluster, &import))?;
-            warnings(&cluster, &import, &config, &file).iter().for_each(output::warn);
+            warnings(&cluster, &import, &config).iter().for_each(output::warn);
         }
         if !obstacles.is_empty() {
             return Err(refusal(obstacles));
@@ -163,17 +163,13 @@ fn summary(Cluster { id, image, .. }: &Cluster, import: &Import<'_>) -> String {
         counted(image.quotas().count(), "quota"),
         counted(image.scram_credentials().count(), "SCRAM credential"),
         counted(image.delegation_tokens().count(), "delegation token"),
-        counted(acls(image), "ACL"),
+        counted(image.acls().count(), "ACL"),
         format!("producer ids from {} on", image.next_producer_id()),
     ];
     format!("Cluster {}:\n  {}\n", safe(id), lines.join("\n  "))
 }
 
-fn acls(image: &Image) -> usize {
-    image.acls().count()
-}
-
-fn warnings(cluster: &Cluster, import: &Import<'_>, config: &NodeConfig, file: &StaticConfig) -> Vec<String> {
+fn warnings(cluster: &Cluster, import: &Import<'_>, config: &NodeConfig) -> Vec<String> {
     let (image, mut warnings) = (&cluster.image, cluster.notes.clone());
     if !import.strays().is_empty() {
         let folders = abridge(import.strays());
@@ -183,11 +179,11 @@ fn warnings(cluster: &Cluster, import: &Import<'_>, config: &NodeConfig, file: &
     let in_force =
         config.with_overrides(image.broker_config(None), image.broker_config(Some(config.node_id)));
     warnings.extend(in_force.left_out.iter().map(|setting| format!("this node will run without {setting}")));
-    if acls(image) > 0 && !file.has_authorizer() {
+    if image.acls().count() > 0 && config.security.authorizer.is_none() {
         warnings
             .push("the cluster has ACLs, but without authorizer.class.name this node enforces none".into());
     }
-    if image.delegation_tokens().next().is_some() && !file.has_token_key() {
+    if image.delegation_tokens().next().is_some() && config.security.tokens.is_none() {
         warnings
             .push("the cluster has tokens, which work only with the old delegation.token.secret.key".into());
     }

@@ -110,14 +110,6 @@ impl StaticConfig {
             .collect()
     }
 
-    pub fn has_authorizer(&self) -> bool {
-        self.has(AUTHORIZER)
-    }
-
-    pub fn has_token_key(&self) -> bool {
-        self.has(TOKEN_KEY)
-    }
-
     fn has(&self, key: &str) -> bool {
         self.get(key).is_some_and(|text| !text.is_empty())
     }
@@ -153,6 +145,10 @@ pub(crate) fn refuse_old_file(file: &StaticConfig) -> Result<(), ConfigError> {
         if file.has(&old) {
             write!(text, "\n   Give the value of {old} to {new} instead").expect("it is a string");
         }
+    }
+    if file.has(AUTHORIZER) {
+        text += "\n   ACLs apply on CONTROLLER too, where PLAINTEXT makes every node User:ANONYMOUS. Protect it as you do the \
+                 listener between brokers, so that nodes have the same principal on both.";
     }
     let is_plain = |text: &String| text.chars().all(|c| c.is_ascii_alphanumeric() || ".,:/_-".contains(c));
     let address = file.shown(CONNECT).map(|text| text.replace(' ', "")).filter(is_plain);

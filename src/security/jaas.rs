@@ -61,12 +61,17 @@ pub fn parse_line(text: &str) -> Result<Module, String> {
 
 /// The modules of the first of `wanted` that the file has a section for.
 pub fn parse_file(text: &str, wanted: &[String]) -> Result<Vec<Module>, String> {
+    let modules = section(text, wanted)?;
+    modules.iter().try_for_each(Module::check)?;
+    Ok(modules)
+}
+
+/// The same, whatever their classes.
+pub fn section(text: &str, wanted: &[String]) -> Result<Vec<Module>, String> {
     let mut scanner = Scanner { rest: text, line: 1 };
     let mut sections = scanner.sections().map_err(|why| format!("line {}: {why}", scanner.line))?;
     let found = wanted.iter().find_map(|name| sections.remove(name));
-    let modules = found.ok_or_else(|| format!("it has no section named {}", wanted.join(" or ")))?;
-    modules.iter().try_for_each(Module::check)?;
-    Ok(modules)
+    found.ok_or_else(|| format!("it has no section named {}", wanted.join(" or ")))
 }
 
 enum Token {

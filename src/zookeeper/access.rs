@@ -1,5 +1,8 @@
 //! ACLs (KIP-11, KIP-290) and delegation tokens (KIP-48).
 
+use std::fmt::Debug;
+
+use klamm_metadata::acl::{Operation, PatternType, Permission, ResourceType};
 use klamm_protocol::records::metadata::{AccessControlEntryRecord, DelegationTokenRecord};
 use serde::Deserialize;
 
@@ -10,31 +13,13 @@ pub(crate) const LITERAL_ACLS: &str = "/kafka-acl";
 pub(crate) const PREFIXED_ACLS: &str = "/kafka-acl-extended/prefixed";
 pub(crate) const TOKENS: &str = "/delegation_token/tokens";
 
-// Each list is in the order of the numbers that records have for them, which start at 2.
-const RESOURCE_TYPES: &[&str] = &["Topic", "Group", "Cluster", "TransactionalId", "DelegationToken", "User"];
-const PERMISSIONS: &[&str] = &["Deny", "Allow"];
-const OPERATIONS: &[&str] = &[
-    "All",
-    "Read",
-    "Write",
-    "Create",
-    "Delete",
-    "Alter",
-    "Describe",
-    "ClusterAction",
-    "DescribeConfigs",
-    "AlterConfigs",
-    "IdempotentWrite",
-    "CreateTokens",
-    "DescribeTokens",
-];
-
 pub(crate) fn convert(tree: &Tree, draft: &mut Draft) {
-    for (root, pattern_type) in [(LITERAL_ACLS, 3), (PREFIXED_ACLS, 4)] {
+    for (root, pattern_type) in [(LITERAL_ACLS, PatternType::Literal), (PREFIXED_ACLS, PatternType::Prefixed)]
+    {
         for (rest, path) in tree.below(root) {
             // A name with a slash lies as deep as its slashes take it.
             if let Some(resource) = rest.split_once('/') {
-                draft.attempt(|draft| acls(tree, path, resource, pattern_type, draft));
+                draft.attempt(|draft| acls(tree, path, resource, pattern_type as i8, draft));
             }
         }
     }
@@ -62,19 +47,15 @@ fn acls(
         operation: String,
         host: String,
     }
-    let number = |what: &str, names: &[&str], wanted: &str| {
-        let found = (2..).zip(names).find(|(_, name)| name.eq_ignore_ascii_case(wanted));
-        found
-            .map(|(number, _)| number)
-            .ok_or_else(|| malformed(path, format_args!("an ACL has an unknown {what}")))
-    };
+    let unknown = |what: &str| malformed(path, format_args!("an ACL has an unknown {what}"));
     for acl in tree.json::<List>(path)?.into_iter().flat_map(|list| list.acls) {
         if !acl.principal.contains(':') {
             return Err(malformed(path, "an ACL's principal is not of the form TYPE:NAME"));
         }
-        let resource_type = number("resource type", RESOURCE_TYPES, kind)?;
-        let operation = number("operation", OPERATIONS, &acl.operation)?;
-        let permission_type = number("permission", PERMISSIONS, &acl.permission_type)?;
+        let resource_type = term(ResourceType::EACH, kind).ok_or_else(|| unknown("resource type"))? as i8;
+        let operation = term(Operation::EACH, &acl.operation).ok_or_else(|| unknown("operation"))? as i8;
+        let permission_type =
+            term(Permission::EACH, &acl.permission_type).ok_or_else(|| unknown("permission"))? as i8;
         let numbers = format!("{resource_type} {pattern_type} {operation} {permission_type}");
         let record = AccessControlEntryRecord {
             id: derived_id(&["acl", &numbers, name, &acl.principal, &acl.host]),
@@ -89,6 +70,11 @@ fn acls(
         draft.add(path, record)?;
     }
     Ok(())
+}
+
+/// ZooKeeper has the names that `kafka-acls.sh` has.
+fn term<T: Copy + Debug>(each: &[T], name: &str) -> Option<T> {
+    each.iter().copied().find(|term| format!("{term:?}").eq_ignore_ascii_case(name))
 }
 
 fn token(tree: &Tree, path: &str, draft: &mut Draft) -> Result<(), String> {

@@ -1,5 +1,7 @@
 //! Who to be to ZooKeeper. With `zookeeper.set.acl`, only the brokers may read users, tokens and brokers' settings.
 
+use klamm_security::jaas;
+
 /// It has no `Debug`, because it holds a password.
 pub enum Login {
     Anonymous,
@@ -15,14 +17,18 @@ pub enum Login {
 impl Login {
     /// From the `Client` section of a broker's JAAS file.
     pub fn from_jaas(text: &str) -> Result<Self, String> {
-        let (_, section) = text.split_once("Client").ok_or("it has no section named Client")?;
-        let option = |name: &str| {
-            let value = section.split_once(&format!("{name}=\"")).and_then(|(_, rest)| rest.split_once('"'));
-            value
-                .map(|(value, _)| value.to_owned())
-                .ok_or_else(|| format!("its Client section has no {name}"))
-        };
-        Ok(Self::Sasl { user: option("username")?, password: option("password")? })
+        let modules = jaas::section(text, &["Client".into()])?;
+        let login = modules.iter().find_map(|module| {
+            Some(Self::Sasl {
+                user: module.option("username")?.into(),
+                password: module.option("password")?.into(),
+            })
+        });
+        login.ok_or_else(|| {
+            "its Client section has no username and password. Klamm has no Kerberos; for an ensemble that takes \
+             nothing else, log in with --digest as its superDigest user"
+                .into()
+        })
     }
 
     pub fn from_pair(text: &str) -> Result<Self, String> {

@@ -248,7 +248,7 @@ fn acls_of_both_kinds_of_pattern_get_the_numbers_of_the_protocol() {
     ])
     .image;
     let mut acls =
-        Vec::from_iter(image.acls().map(|it| {
+        Vec::from_iter(image.acls().iter().map(|it| {
             (it.resource_type, &*it.resource_name, it.pattern_type, it.operation, it.permission_type)
         }));
     acls.sort();
