@@ -1,6 +1,7 @@
 //! `klamm storage import-zookeeper`, from a stand-in for ZooKeeper and directories as its brokers leave them.
 
 mod ensemble;
+mod real;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -131,8 +132,10 @@ fn a_leader_that_never_comes_back_leaves_its_partition_open_to_an_election() {
 
 #[test]
 fn a_node_that_has_imported_other_metadata_is_stopped() {
-    let mut old = Stopped::new(Voters::Static, &[COMBINED, BROKER]);
+    let mut old = Stopped::new(Voters::Static, &[COMBINED; 3]);
     let first = old.import(1);
+    assert_eq!(old.import(3), first);
+    old.node(3).launch();
     old.node(1).start();
     // Raft treats a log that is longer than the leader's first snapshot differently from one that is shorter.
     let mut seen = [false; 2];

@@ -54,7 +54,7 @@ impl Snapshot {
         self.id.offset.0
     }
 
-    /// Replaces all that an [`Past::Unused`] folder holds, except the node's vote. Once the folder has a snapshot, it
+    /// Replaces all that a [`Past::Unused`] folder holds, except the node's vote. Once the folder has a snapshot, it
     /// is never without one.
     pub async fn write(&self, disk: &Disk, metadata_dir: &Path) -> klamm_log::Result<()> {
         let folder = metadata_dir.join(METADATA_FOLDER);
