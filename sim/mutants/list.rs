@@ -161,11 +161,11 @@ pub(super) static MUTANTS: &[Mutant] = &[
     mutant("pending-offset-read-as-stable", "KAFKA-9365",
         "A reader of stable offsets gets the last committed one while a transaction has another pending."),
     // Security
-    mutant("deleted-acl-stays-indexed", "Planted",
+    quick("deleted-acl-stays-indexed", "Planted",
         "An ACL that is deleted is no longer listed, but still counts while its resource has another."),
     mutant("first-allow-ends-the-search", "Planted",
         "An Allow for a resource's own name is taken without a look at the Denies for its prefixes."),
-    mutant("session-never-ends", "Planted",
+    quick("session-never-ends", "Planted",
         "A client that does not log in again is served beyond the end of its session."),
     // Idempotence
     quick("first-sequence-unchecked", "KAFKA-15591",

@@ -28,11 +28,14 @@ impl Oversight {
     pub fn is_quorum_level_without(&self, absent: NodeId) -> bool {
         let Some(leader) = self.controller().map(|id| &self.nodes[&id]) else { return false };
         let last = |node: &node::Node| node.store.log(METADATA).batches().last().map(name);
+        // A log that a snapshot has replaced has no last batch. What it stands for is committed.
+        let is_level = |node: &node::Node| match last(node).zip(last(leader)) {
+            Some((own, leaders)) => own == leaders,
+            None => node.store.log(METADATA).end() == self.metadata_end(),
+        };
         let mut others = self.voters().iter().filter(|&&id| id != absent).map(|id| &self.nodes[id]);
         self.metadata_end() == leader.store.log(METADATA).end()
-            && others.all(|node| {
-                node.is_running && node.seat.epoch == leader.seat.epoch && last(node) == last(leader)
-            })
+            && others.all(|node| node.is_running && node.seat.epoch == leader.seat.epoch && is_level(node))
     }
 
     /// The batch at `offset` has rotted where a recovery takes it for a torn tail, so all from there is as good as gone.
