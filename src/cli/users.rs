@@ -81,7 +81,7 @@ impl Users {
             }
             Action::Delete { name, mechanism } => (name, mechanism, None),
         };
-        configs::check_lengths([&name].into_iter())?;
+        configs::check_lengths([&name])?;
         let cluster = &mut Cluster::connect(options).await?;
         let present =
             describe(cluster, Some(&name)).await?.into_iter().flat_map(|user| user.credential_infos);
