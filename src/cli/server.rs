@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use klamm_config::NodeConfig;
+use klamm_config::{Environment, NodeConfig};
 use klamm_runtime::fs::Disk;
 use klamm_runtime::sync::Latch;
 use klamm_runtime::{process, task};
@@ -20,6 +20,7 @@ Examples:
   klamm server --override listeners=PLAINTEXT://localhost:19092 --override log.dirs=/tmp/second
   klamm server server.properties --override num.partitions=6
 
+Without a file, and with CLUSTER_ID or KAFKA_NODE_ID set, the KAFKA_* variables of Kafka's image configure the node.
 SIGTERM and SIGINT stop the node cleanly.";
 
 /// Run a node
@@ -53,12 +54,22 @@ impl Server {
         let termination = process::termination()
             .map_err(|error| Failure::failed(format!("cannot handle signals: {error}")))?;
         output::start_logging(self.log_level, self.log_format);
-        let config = NodeConfig::new(settings::of_node(self.file.as_deref(), &self.overrides).await?)?;
+        let environment = Environment::of_node(process::variables()).filter(|_| self.file.is_none());
+        let of_container = match &environment {
+            Some(environment) => settings::of_container(environment, &self.overrides).await?,
+            None => None,
+        };
+        let is_alone = of_container.is_none();
+        let config = NodeConfig::new(match of_container {
+            Some(settings) => settings,
+            None => settings::of_node(self.file.as_deref(), &self.overrides).await?,
+        })?;
         for warning in config.warnings() {
             tracing::warn!("{warning}");
         }
         if self.file.is_none() {
-            storage::format_on_first_use(&Disk::inline(), &config).await?;
+            let cluster_id = environment.as_ref().map(Environment::cluster_id);
+            storage::format_on_first_use_as(&Disk::inline(), &config, cluster_id, is_alone).await?;
         }
         let stop = Latch::new();
         let _signal = task::spawn({

@@ -29,6 +29,7 @@ pub(crate) struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Origin {
     Line(usize),
+    Variable,
     Override,
     /// Filled in by Klamm.
     Preset,
@@ -44,6 +45,10 @@ impl StaticConfig {
             config.insert(&property.key, &property.value, Origin::Line(property.line));
         }
         Ok(config)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
     }
 
     /// Applies `--override key=value`.
@@ -89,6 +94,7 @@ impl StaticConfig {
         let file = self.file.as_deref().unwrap_or("settings");
         match self.entries.get(key).map(|entry| entry.origin) {
             Some(Origin::Line(line)) => format!("{file}, line {line}"),
+            Some(Origin::Variable) => crate::environment::variable_for(key).escape_debug().to_string(),
             Some(Origin::Override) => "--override".to_owned(),
             Some(Origin::Preset) => "built-in settings".to_owned(),
             None => file.to_owned(),

@@ -1,5 +1,6 @@
 //! The process and the machine it runs on.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
@@ -34,6 +35,11 @@ pub fn raise_open_file_limit() -> u64 {
 /// A variable of the environment, for a setting that names one. A simulated process has none.
 pub fn variable(name: &str) -> Option<String> {
     host::process::variable(name)
+}
+
+/// All that are text.
+pub fn variables() -> BTreeMap<String, String> {
+    host::process::variables()
 }
 
 /// The machine's own name, which is advertised for a listener that has no host.

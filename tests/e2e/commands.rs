@@ -92,3 +92,29 @@ fn the_log_names_what_has_no_effect_and_has_no_colour_in_a_file() {
     );
     assert!(!printed.contains("hunter2") && !printed.contains('\x1b'), "{printed}");
 }
+
+#[test]
+fn the_variables_of_kafkas_image_configure_and_format_a_node() {
+    let mut node = Node::new(&[("num.partitions", "7"), ("heap.opts", "-Xmx1G")]);
+    let command = |node: &Node, cluster_id: &str| {
+        let variable = |key: &str| format!("KAFKA_{}", key.to_uppercase().replace('.', "_"));
+        let mut command = klamm();
+        command.arg("server").env("CLUSTER_ID", cluster_id);
+        command.envs(node.settings.iter().map(|(key, value)| (variable(key), value)));
+        command
+    };
+    for _ in 0..2 {
+        node.start_with(command(&node, CLUSTER_ID));
+        assert_eq!(node.connect().broker_settings()["num.partitions"].value.as_deref(), Some("7"));
+        node.stop();
+    }
+    assert!(node.output().contains(CLUSTER_ID) && !node.output().contains("heap"));
+    assert!(node.refusal_of(command(&node, "another")).1.contains("CLUSTER_ID"));
+    node.set("num.partitions", "many");
+    assert!(node.refusal_of(command(&node, CLUSTER_ID)).1.contains("KAFKA_NUM_PARTITIONS"));
+
+    // Each of several such controllers would found a quorum of its own.
+    let mut joining = Node::new(&[]);
+    joining.use_dynamic_quorum();
+    assert!(joining.refusal_of(command(&joining, CLUSTER_ID)).1.contains("--standalone"));
+}

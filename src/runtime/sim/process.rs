@@ -17,6 +17,10 @@ pub(crate) fn variable(_: &str) -> Option<String> {
     None
 }
 
+pub(crate) fn variables() -> std::collections::BTreeMap<String, String> {
+    Default::default()
+}
+
 pub(crate) fn hostname() -> String {
     World::with(|world| {
         let (_, host) = world.caller();

@@ -14,10 +14,25 @@ use super::{FirstVoters, FormatError, FormatOptions, format};
 /// Formats those of the node's directories that are new, as a cluster of one, and finishes an interrupted
 /// first use. Nobody asked for this format, so a directory that holds anything else is refused.
 pub async fn format_on_first_use(disk: &Disk, config: &NodeConfig) -> Result<(), FormatError> {
+    format_on_first_use_as(disk, config, None, true).await
+}
+
+/// The same, for a cluster whose id is `given`. Unless the node `is_alone`, it never makes itself the only voter.
+pub async fn format_on_first_use_as(
+    disk: &Disk,
+    config: &NodeConfig,
+    given: Option<&str>,
+    is_alone: bool,
+) -> Result<(), FormatError> {
     let metadata_dir = &config.storage.metadata_dir;
     let (mut formatted, mut new) = (Vec::new(), Vec::new());
     for dir in config.storage.all_dirs() {
-        if MetaProperties::read(disk, &dir).await?.is_some() {
+        if let Some(found) = MetaProperties::read(disk, &dir).await? {
+            if let Some(given) = given.filter(|given| *given != found.cluster_id) {
+                let problem =
+                    format!("belongs to the cluster {:?}, but CLUSTER_ID is {given:?}", found.cluster_id);
+                return Err(FormatError::refused(&dir, problem));
+            }
             formatted.push(dir);
         } else {
             check_unused(disk, &dir).await?;
@@ -41,10 +56,13 @@ pub async fn format_on_first_use(disk: &Disk, config: &NodeConfig) -> Result<(),
     };
     let cluster_id = match MetaProperties::read(disk, metadata_dir).await? {
         Some(found) => found.cluster_id,
-        None => Uuid::from_random(random::u128()).to_string(),
+        None => given.map_or_else(|| Uuid::from_random(random::u128()).to_string(), str::to_owned),
     };
-    let voters =
-        if config.quorum.voters.is_empty() { FirstVoters::Standalone } else { FirstVoters::Unstated };
+    let voters = if is_alone && config.quorum.voters.is_empty() {
+        FirstVoters::Standalone
+    } else {
+        FirstVoters::Unstated
+    };
     let options = FormatOptions { cluster_id, voters, ignore_formatted: true, ..FormatOptions::default() };
     for dir in format(disk, config, &options).await?.dirs {
         tracing::info!("formatted {} for cluster {}", dir.display(), options.cluster_id);

@@ -17,7 +17,7 @@ mod voters;
 use std::io;
 use std::path::PathBuf;
 
-pub use first_use::format_on_first_use;
+pub use first_use::{format_on_first_use, format_on_first_use_as};
 pub use format::{FormatOptions, Formatted, format};
 pub use info::{Info, info};
 pub use repair::repair;
