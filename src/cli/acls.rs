@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use clap::{ArgGroup, Args, Subcommand};
 use klamm_metadata::acl::{
-    ANY, CLUSTER_NAME, MATCH, Operation, PatternType, Permission, ResourceType, WILDCARD,
+    ANY, ANY_USER, CLUSTER_NAME, MATCH, Operation, PatternType, Permission, ResourceType, WILDCARD,
 };
 use klamm_protocol::messages::{
     AclCreation, CreateAclsRequest, DeleteAclsFilter, DeleteAclsRequest, DescribeAclsRequest,
@@ -42,7 +42,7 @@ enum Action {
         after_help = "Examples:\n  klamm acls list\n  klamm acls list --topic sales-eu --principal alice"
     )]
     List {
-        /// Only those of this user, or of TYPE:NAME
+        /// Only those that apply to this user, or to TYPE:NAME
         #[arg(long, value_name = "NAME", value_parser = principal)]
         principal: Option<String>,
         #[command(flatten)]
@@ -159,12 +159,16 @@ async fn find(
     let named = resources.named()?;
     configs::check_lengths(principal.iter())?;
     let (mut cluster, mut found) = (Cluster::connect(options).await?, Vec::new());
-    for resource in or_any(named) {
+    // What everyone may do, the user may too.
+    let principals = or_any(Vec::from_iter(principal.iter().flat_map(|it| [it.as_str(), ANY_USER])));
+    for (resource, principal) in
+        or_any(named).into_iter().flat_map(|it| principals.iter().map(move |who| (it, who)))
+    {
         let request = DescribeAclsRequest {
             resource_type_filter: resource.map_or(ANY, |(kind, _)| kind as i8),
             resource_name_filter: resource.map(|(_, name)| name.to_owned()),
             pattern_type_filter: if resource.is_some() { MATCH } else { ANY },
-            principal_filter: principal.clone(),
+            principal_filter: principal.map(str::to_owned),
             host_filter: None,
             operation: ANY,
             permission_type: ANY,
@@ -252,6 +256,9 @@ impl Rule {
             let pattern = match resource {
                 None => ANY,
                 Some((_, WILDCARD) | (ResourceType::Cluster, _)) => PatternType::Literal as i8,
+                Some((ResourceType::Topic, name)) if self.prefixed && name.contains('*') => {
+                    return Err(Failure::usage(format!("no topic starts with {name:?}; leave the star out")));
+                }
                 Some(_) if self.prefixed => PatternType::Prefixed as i8,
                 Some((_, name)) if name.ends_with('*') => {
                     return Err(Failure::usage(format!(

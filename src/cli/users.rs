@@ -61,7 +61,10 @@ enum Action {
         iterations: i32,
     },
     /// Remove a user's credentials. Its ACLs, its tokens and its open connections stay
-    #[command(after_help = "Examples:\n  klamm users delete alice --mechanism SCRAM-SHA-256")]
+    #[command(
+        alias = "remove",
+        after_help = "Examples:\n  klamm users delete alice --mechanism SCRAM-SHA-256"
+    )]
     Delete {
         /// The user
         name: String,
@@ -149,7 +152,8 @@ async fn describe(
     cluster: &mut Cluster,
     name: Option<&str>,
 ) -> Result<Vec<DescribeUserScramCredentialsResult>, Setback> {
-    let users = name.map(|name| vec![ScramUserName { name: name.to_owned() }]);
+    // An empty list asks for all. Kafka does not answer a null one that it denies.
+    let users = Some(Vec::from_iter(name.map(|name| ScramUserName { name: name.to_owned() })));
     let mut response = cluster.ask_any(&DescribeUserScramCredentialsRequest { users }).await?;
     Setback::check(response.error_code, response.error_message.as_deref(), "list the users")?;
     response.results.retain(|result| result.error_code == ErrorCode::NONE);

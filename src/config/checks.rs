@@ -190,6 +190,12 @@ pub(crate) fn warnings(config: &NodeConfig) -> Vec<String> {
 
 fn unknown(file: &StaticConfig, key: &str) -> String {
     let place = file.place(key);
+    if let Some(setting) = glued_secret(key) {
+        return format!(
+            "{place}: this is not a setting and is ignored; is an = missing after {}?",
+            setting.name
+        );
+    }
     let inherited = topic::find(key).and_then(|setting| setting.inherits.first()).map(|(name, _)| *name);
     match inherited.or_else(|| table::nearest(key, broker::SETTINGS)) {
         Some(name) => format!("{place}: unknown setting {} is ignored; did you mean {name}?", quote(key)),
@@ -205,5 +211,11 @@ fn unknown(file: &StaticConfig, key: &str) -> String {
 pub(crate) fn is_name(key: &str) -> bool {
     const LONGEST_NAME: usize = 255;
     let is_plain = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-    is_plain && key.contains('.') && key.len() <= LONGEST_NAME
+    is_plain && key.contains('.') && key.len() <= LONGEST_NAME && glued_secret(key).is_none()
+}
+
+/// The secret setting whose value an unknown key may end in, because its `=` is missing.
+fn glued_secret(key: &str) -> Option<&'static table::Setting> {
+    let mut secrets = broker::SETTINGS.iter().filter(|setting| setting.kind == crate::Kind::Password);
+    secrets.find(|setting| key.split_once(setting.name).is_some_and(|(_, rest)| rest.len() > 1))
 }

@@ -313,6 +313,10 @@ pub(crate) fn changeable(name: &str, scope: Scope) -> Result<&'static Setting, S
             return Err(format!("{}: write the listener in lower case, as {}.", quote(name), quote(&prefix)));
         }
         (_, Some((_, setting))) if LISTENER_LIMITS.contains(&setting.name) => (setting, Update::ClusterWide),
+        // In Kafka such an override does nothing, so one that is stored there must not rename users here.
+        (_, Some((_, setting))) if setting.name == broker::SSL_PRINCIPAL_MAPPING_RULES.name => {
+            (setting, Update::ReadOnly)
+        }
         (_, Some((_, setting))) if is_about_security(setting) => (setting, Update::PerBroker),
         (_, Some((_, setting))) => {
             return Err(format!("{}: a listener has no {} of its own.", quote(name), setting.name));

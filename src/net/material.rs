@@ -50,7 +50,10 @@ impl Material {
     pub fn modules(&self, sasl: &SaslConfig, config: &MechanismConfig) -> Result<Vec<Module>, Fault> {
         let modules = match (&config.jaas, &self.jaas_file) {
             (Some(line), _) => jaas::parse_line(&line.0).map(|module| vec![module]),
-            (None, Some((_, contents))) => jaas::parse_file(&decode_text(contents), &sasl.jaas_sections),
+            (None, Some((_, contents))) => jaas::parse_file(&decode_text(contents), &sasl.jaas_sections)
+                .and_then(|mut modules| {
+                    modules.iter_mut().try_for_each(|module| module.expand(java_property)).map(|()| modules)
+                }),
             (None, None) => Ok(Vec::new()),
         };
         modules.map_err(|reason| self.jaas_fault(config, reason))

@@ -33,6 +33,27 @@ impl Module {
             })
     }
 
+    /// Puts the value of a system property in place of each `${name}`, as Java does in a file and not in a line.
+    pub fn expand(&mut self, property: impl Fn(&str) -> Option<String>) -> Result<(), String> {
+        for (key, value) in &mut self.options {
+            let (mut expanded, mut rest) = (String::new(), value.as_str());
+            while let Some((before, (name, after))) =
+                rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?)))
+            {
+                let found = match name {
+                    "/" => Some("/".to_owned()),
+                    _ if name.starts_with('{') => Some(format!("${{{name}}}")),
+                    _ => property(name),
+                };
+                let missing = || format!("the option {key:?} has a ${{...}} for which KAFKA_OPTS has no -D");
+                expanded.extend([before, &found.ok_or_else(missing)?]);
+                rest = after;
+            }
+            *value = expanded + rest;
+        }
+        Ok(())
+    }
+
     fn check(&self) -> Result<(), String> {
         if Mechanism::ALL.into_iter().any(|mechanism| self.is_for(mechanism)) {
             return Ok(());
@@ -146,6 +167,9 @@ impl Scanner<'_> {
         Ok(Some(match self.rest.chars().next() {
             None => return Ok(None),
             Some(quote @ ('"' | '\'')) => Token::Word(self.quoted(quote)?),
+            Some('“' | '”' | '‘' | '’') => {
+                return Err("a value has curly quotes; use straight ones".to_owned());
+            }
             Some(mark) if is_mark(mark) => {
                 self.advance(1);
                 Token::Mark(mark)

@@ -1,5 +1,5 @@
 //! Chains that Java accepts and webpki will not look at: those with a version 1 certificate, with an authority's
-//! certificate used as a host's, or with a SHA-1 signature.
+//! certificate used as a host's, with a SHA-1 signature, with critical policies, or for any extended key usage.
 //!
 //! The checks are those of RFC 5280. Anything that this does not understand, name constraints included, is refused.
 
@@ -19,7 +19,12 @@ const MAX_SIGNATURES: usize = 32;
 
 pub(crate) fn is_needed(leaf: &X509Certificate<'_>, rest: &[X509Certificate<'_>]) -> bool {
     let has_sha1 = |it: &X509Certificate<'_>| it.signature_algorithm.algorithm == OID_PKCS1_SHA1WITHRSA;
+    let is_unusual = |it: &X509Certificate<'_>| {
+        it.extended_key_usage().is_ok_and(|usage| usage.is_some_and(|usage| usage.value.any))
+            || it.extensions().iter().any(|it| it.critical && it.oid == OID_X509_EXT_CERTIFICATE_POLICIES)
+    };
     leaf.version() != X509Version::V3
+        || rest.iter().chain([leaf]).any(is_unusual)
         || leaf.is_ca()
         || has_sha1(leaf)
         || rest.iter().any(|it| has_sha1(it) && it.subject() != it.issuer())

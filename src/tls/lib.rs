@@ -115,7 +115,14 @@ pub fn explain(error: &rustls::Error) -> String {
     use rustls::Error::*;
     let flaw = match error {
         InvalidCertificate(Flaw::UnknownIssuer) => "the certificate's issuer is not in the trust store",
-        InvalidCertificate(Flaw::BadSignature) => "the certificate is not signed with its issuer's key",
+        InvalidCertificate(
+            Flaw::BadSignature
+            | Flaw::UnsupportedSignatureAlgorithmContext { .. }
+            | Flaw::UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
+        ) => {
+            "the certificate is not signed with its issuer's key, or in a way that Klamm lacks: by RSA under 2048 \
+             bits or P-521, with ECDSA and SHA-512, or with a PSS salt that is not as long as the hash"
+        }
         InvalidCertificate(Flaw::Expired | Flaw::ExpiredContext { .. }) => "a certificate has expired",
         InvalidCertificate(Flaw::NotValidYet | Flaw::NotValidYetContext { .. }) => {
             "a certificate is not valid yet"
@@ -124,7 +131,7 @@ pub fn explain(error: &rustls::Error) -> String {
             "the certificate does not name this host (ssl.endpoint.identification.algorithm)"
         }
         InvalidCertificate(Flaw::InvalidPurpose | Flaw::InvalidPurposeContext { .. }) => {
-            "the certificate's extended key usage does not allow this side of a connection"
+            "the certificate's key usage does not allow this side of a connection"
         }
         NoCertificatesPresented => "it has no certificate, and ssl.client.auth requires one",
         AlertReceived(Alert::CertificateRequired) => {

@@ -55,8 +55,17 @@ fn shake(client: &Tls, server: &Tls, host: &str) -> Result<(), String> {
 
 #[test]
 fn every_kind_of_store_serves_and_dials_with_both_protocols() {
-    let keys =
-        ["node.pem", "v1.pem", "v1-deep.pem", "encrypted.pem", "old.p12", "rsa.jks", "ec.jks", "pkcs12.jks"];
+    let keys = [
+        "node.pem",
+        "v1.pem",
+        "v1-deep.pem",
+        "encrypted.pem",
+        "old.p12",
+        "rsa.jks",
+        "ec.jks",
+        "pkcs12.jks",
+        "v3-unusual.pem",
+    ];
     for (name, trust) in keys.into_iter().zip(["trust.jks", "trust.p12", "trust.pem"].into_iter().cycle()) {
         let own_password = if ["encrypted.pem", "rsa.jks"].contains(&name) { "key-secret" } else { "" };
         for protocol in ["TLSv1.2", "TLSv1.3"] {

@@ -90,6 +90,10 @@ impl Trust {
         now: UnixTime,
     ) -> Result<(), Error> {
         let (parsed, intermediates) = parse_chain(leaf, rest)?;
+        let usage = parsed.key_usage().map_err(|_| CertificateError::BadEncoding)?;
+        if purpose == Purpose::Client && usage.is_some_and(|usage| !usage.value.digital_signature()) {
+            return Err(CertificateError::InvalidPurpose.into());
+        }
         if self.certificates.contains(leaf) || legacy::is_needed(&parsed, &intermediates) {
             return self.verify_unconstrained(leaf, rest, purpose, now);
         }
@@ -155,6 +159,10 @@ fn flaw_of(error: webpki::Error) -> Error {
         webpki::Error::CertNotValidYet { .. } => CertificateError::NotValidYet,
         webpki::Error::InvalidSignatureForPublicKey => CertificateError::BadSignature,
         webpki::Error::RequiredEkuNotFoundContext(_) => CertificateError::InvalidPurpose,
+        webpki::Error::UnsupportedSignatureAlgorithmContext(_)
+        | webpki::Error::UnsupportedSignatureAlgorithmForPublicKeyContext(_) => {
+            CertificateError::BadSignature
+        }
         other => {
             CertificateError::Other(rustls::OtherError(std::sync::Arc::from(Box::from(other.to_string()))))
         }

@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use klamm_config::{Address, abridge};
 use klamm_protocol::messages::{
-    DescribeClusterRequest, DescribeLogDirsRequest, DescribeQuorumReplicaState,
+    DescribeClusterRequest, DescribeLogDirsRequest, DescribeQuorumReplicaState, DescribeQuorumResponse,
     DescribeQuorumResponsePartitionData,
 };
-use klamm_protocol::{NodeId, TopicPartition};
+use klamm_protocol::{ErrorCode, NodeId, TopicPartition};
 use klamm_runtime::time;
 use serde_json::{Value, json};
 
 use super::{quorum_request, read_quorum};
-use crate::client::{CONTROLLER_PATIENCE, Cluster, Options, Reassignments, address_of};
+use crate::client::{CONTROLLER_PATIENCE, Cluster, Options, Reassignments, Setback, address_of};
 use crate::failure::Failure;
 use crate::output::{list, safe, table};
 
@@ -63,6 +63,14 @@ impl Status {
         }
         status.look_at_disks(cluster).await;
         let answer = time::timeout(CONTROLLER_PATIENCE, cluster.ask_any(&quorum_request())).await;
+        if let Ok(Ok(DescribeQuorumResponse {
+            error_code: code @ ErrorCode::CLUSTER_AUTHORIZATION_FAILED,
+            ..
+        })) = answer
+        {
+            // Such a user would be shown no topics, and so nothing amiss.
+            Setback::check(code, None, "describe the cluster")?;
+        }
         status.quorum =
             answer.ok().and_then(|answer| answer.and_then(read_quorum).ok()).map(|(quorum, _)| quorum);
         let moves = if status.quorum.is_some() {

@@ -131,6 +131,12 @@ impl SecurityConfig {
     }
 
     pub(crate) fn warning(&self, layers: &Layers) -> Option<String> {
+        let is_odd =
+            |user: &String| !user.starts_with("User:") || user.contains(",User:") || user.contains(", User:");
+        if self.authorizer.iter().flat_map(|it| &it.super_users).any(is_odd) {
+            let reason = "no login matches one of these; each starts with User:, and semicolons part them";
+            return Some(layers.problem(SUPER_USERS.name, reason));
+        }
         let idle =
             [SUPER_USERS.name, ALLOW_EVERYONE_IF_NO_ACL_FOUND.name].into_iter().find(|it| layers.is_set(it));
         let reason = "without authorizer.class.name this has no effect, and everyone may do everything";

@@ -137,8 +137,9 @@ fn protection_that_klamm_cannot_give_stops_the_start() {
 fn a_secret_appears_in_no_message_and_no_description() {
     let error = load("config.providers=file\nssl.key.password=${file:hunter2}").unwrap_err().to_string();
     assert!(error.contains("ssl.key.password") && !error.contains("hunter2"), "{error}");
-    let config =
-        node("ssl.keystore.key=-----BEGIN\nhunter2/key==\nmy.token=hunter2\nssl.key.pasword=hunter2");
+    let config = node(
+        "ssl.keystore.key=-----BEGIN\nhunter2/key==\nmy.token=hunter2\nssl.key.pasword=hunter2\nssl.key.passwordhunter2",
+    );
     let shown = format!("{config:?} {:?} {:?}", config.warnings(), config.describe_broker());
     assert!(shown.contains("my.token") && !shown.contains("hunter2"), "{shown}");
 }

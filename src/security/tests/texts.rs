@@ -23,6 +23,7 @@ fn a_mistake_in_jaas_is_named_without_the_text_around_it() {
         (format!("{PLAIN} required password=\"hunter2;"), "closing quote"),
         (format!("{PLAIN} required password=a hunter2;"), "equals sign"),
         (format!("{PLAIN} required; hunter2"), "one login module"),
+        (format!("{PLAIN} required password=“hunter2”;"), "curly"),
         ("hunter2 required;".to_owned(), "Java classes"),
         ("com.sun.security.auth.module.Krb5LoginModule required;".to_owned(), "Kerberos"),
     ];
@@ -44,6 +45,16 @@ fn a_file_gives_the_first_wanted_section_and_others_may_name_any_module() {
     assert_eq!(first(["x.KafkaServer", "KafkaServer"]).unwrap(), "own");
     assert_eq!(first(["y.KafkaServer", "KafkaServer"]).unwrap(), "general");
     assert!(first(["y", "z"]).unwrap_err().contains("y or z"));
+}
+
+#[test]
+fn a_placeholder_is_filled_in_or_refused() {
+    let expanded = |value: &str| {
+        let mut module = jaas::parse_line(&format!("{PLAIN} required a=\"{value}\";")).unwrap();
+        module.expand(|name| (name == "pw").then(|| "${x}".to_owned())).map(|()| module.options["a"].clone())
+    };
+    assert_eq!(expanded("1${pw}2${/}${{3}}${4").unwrap(), "1${x}2/${{3}}${4");
+    assert!(!expanded("${hunter2}").unwrap_err().contains("hunter2"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Who can log in with SCRAM: the users and the delegation tokens of the metadata that this node acts on.
 //!
-//! A controller has no metadata until its quorum has formed, and the voters have to log in for that. Until then it
-//! knows one user: the one that it logs in as itself.
+//! A controller acts on no metadata until its quorum has formed, and the voters have to log in for that. Until then it
+//! knows the user that it logs in as itself, and those that it has found on its disk.
 
 use std::collections::BTreeMap;
 
@@ -21,10 +21,14 @@ const MAX_DERIVED: usize = 4096;
 #[derive(Default)]
 pub(super) struct Derived(Mutex<BTreeMap<(Scram, bool, String), Credential>>);
 
+/// By user and mechanism.
+pub(super) type Stored = BTreeMap<(String, i8), Credential>;
+
 pub(super) struct Directory<'a> {
     pub image: &'a Image,
     pub tokens: Option<&'a TokenConfig>,
     pub own: Option<&'a Credentials>,
+    pub stored: &'a Stored,
     pub derived: &'a Derived,
 }
 
@@ -48,13 +52,14 @@ impl Directory<'_> {
 impl Accounts for Directory<'_> {
     fn user(&self, name: &str, scram: Scram) -> Option<Credential> {
         match self.own {
-            Some(Credentials::Scram { user, password, is_token: false, .. })
-                if self.image.offset().known().is_none() && user == name =>
-            {
+            _ if self.image.offset().known().is_some() => {
+                self.image.scram_credential(name, scram as i8).cloned()
+            }
+            Some(Credentials::Scram { user, password, is_token: false, .. }) if user == name => {
                 // No token is known yet, so nothing empties the cache.
                 Some(self.derive(scram, false, name, password, &salt_from(random::u128())))
             }
-            _ => self.image.scram_credential(name, scram as i8).cloned(),
+            _ => self.stored.get(&(name.to_owned(), scram as i8)).cloned(),
         }
     }
 

@@ -149,6 +149,9 @@ impl Defence {
                     "its subject is {new:?} and not {old:?}, which takes ssl.allow.dn.changes=true"
                 ));
             }
+            if new.expires_ms < klamm_runtime::time::wall_ms().min(old.expires_ms) {
+                return refuse("its certificate has expired".to_owned());
+            }
             let lost = old.alternative_names.difference(&new.alternative_names).next();
             if let Some(lost) = lost.filter(|_| !config.security.allow_name_changes) {
                 return refuse(format!("it lacks the name {lost:?}, which takes ssl.allow.san.changes=true"));

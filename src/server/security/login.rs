@@ -212,7 +212,8 @@ impl Visit {
             Check::Plain(users) => exchange.step(token, Verifier::Plain(users), context),
             Check::Scram(scram) => {
                 let (tokens, own) = (self.door.file.security.tokens.as_ref(), defence.dialer.credentials());
-                let accounts = Directory { image: &image, tokens, own, derived: &defence.derived };
+                let stored = &self.door.security.0.stored.get();
+                let accounts = Directory { image: &image, tokens, own, stored, derived: &defence.derived };
                 exchange.step(token, Verifier::Scram(*scram, &accounts), context)
             }
             Check::Bearer(issuer) => {

@@ -20,6 +20,7 @@ use klamm_config::security::{Fault, Protection};
 use klamm_config::{ConfigError, NodeConfig};
 use klamm_metadata::Image;
 use klamm_net::{Dialer, Material};
+use klamm_protocol::records::metadata::MetadataRecord;
 use klamm_runtime::fs::Disk;
 use klamm_runtime::sync::{AsyncMutex, Watch};
 use klamm_runtime::task::Pool;
@@ -43,6 +44,8 @@ struct Shared {
     /// Held while they are brought up to date.
     turn: AsyncMutex<()>,
     pool: OnceLock<Pool>,
+    /// The super users' credentials that were on disk at the start.
+    stored: Watch<accounts::Stored>,
 }
 
 #[derive(Clone)]
@@ -97,6 +100,25 @@ impl Security {
             }
         }
         Ok(())
+    }
+
+    /// Lets the voters log in to each other before they have a quorum. `seed` are the formatter's records.
+    pub fn recall_users(&self, config: &NodeConfig, on_disk: &Image, seed: &[MetadataRecord]) {
+        let seeded = seed.iter().filter_map(|record| match record {
+            MetadataRecord::UserScramCredential(credential) => Some(credential),
+            _ => None,
+        });
+        let is_served = |name: &str| {
+            config
+                .security
+                .authorizer
+                .as_ref()
+                .is_none_or(|it| it.super_users.contains(&format!("User:{name}")))
+        };
+        let users = seeded.chain(on_disk.scram_credentials()).filter(|it| is_served(&it.name));
+        self.0
+            .stored
+            .set(accounts::Stored::from_iter(users.map(|it| ((it.name.clone(), it.mechanism), it.clone()))));
     }
 
     /// What stands in the way of a start.

@@ -57,6 +57,9 @@ pub(super) fn decrypt(encrypted: &[u8], password: &str) -> Result<Vec<u8>, Flaw>
 
 fn open(bytes: &[u8], password: &str) -> Result<Pkcs12Archive, Flaw> {
     Pkcs12Archive::from_pkcs12(bytes, password).map_err(|error| match error {
+        _ if crate::subject_of(bytes).is_some() => Flaw::Other(
+            "it is one certificate in DER; convert it: openssl x509 -inform DER -in FILE -out NEW_FILE",
+        ),
         Error::MacError(_) | Error::UnpadError | Error::Pkcs5Error(_) => Flaw::StorePassword,
         _ => Flaw::Other(
             "it is damaged, or no PKCS12 store that Klamm can read; write it again: keytool -importkeystore \

@@ -83,7 +83,9 @@ fn a_store_is_replaced_by_a_setting_or_behind_a_link_and_a_bad_one_changes_nothi
     point_at(&store("renewed.pem"));
     until("the renewed file is in use", || gauge(port, EXPIRY) > first);
 
-    for (name, cause) in [("make", "neither JKS"), ("v1.pem", "subject"), ("v3-elsewhere.pem", "subject")] {
+    let rules = ("listener.name.tls.ssl.principal.mapping.rules", "RULE:.*/admin/");
+    assert!(node.connect().tune(1, &[rules]).unwrap_err().contains("read-only"));
+    for (name, cause) in [("make", "neither JKS"), ("v1.pem", "subject"), ("v3-expired.pem", "expired")] {
         let refusal = node.connect().tune(1, &[(KEYSTORE, &store(name))]).unwrap_err();
         assert!(refusal.contains(KEYSTORE) && refusal.contains(cause), "{refusal}");
     }

@@ -90,7 +90,9 @@ fn our_commands_manage_users_and_acls_over_tls() {
     assert!(admin("users list").contains("alice") && !admin("acls list --topic payroll").contains("alice"));
     let listed = run(&mut command("alice", "topics list")).0;
     assert!(listed.contains("sales-eu") && !listed.contains("payroll"), "{listed}");
-    assert!(failure(&mut command("alice", "acls list"), 1).contains("CLUSTER_AUTHORIZATION_FAILED"));
+    for arguments in ["acls list", "users list", "cluster status"] {
+        assert!(failure(&mut command("alice", arguments), 1).contains("CLUSTER_AUTHORIZATION_FAILED"));
+    }
 
     admin("acls remove --principal alice --consumer --topic sales- --group sales- --prefixed");
     admin("users delete alice");

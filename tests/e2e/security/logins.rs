@@ -127,3 +127,23 @@ fn a_jaas_file_gives_the_users_and_a_bad_one_stops_the_start() {
     until("the file is read again", || outcome(&node, &plain("bob", PASSWORD)).is_ok());
     assert_eq!(outcome(&node, &plain("ann", PASSWORD)), FAILED);
 }
+
+#[test]
+fn voters_with_scram_users_of_their_own_form_a_quorum_at_each_start() {
+    let mut cluster = Cluster::new(Voters::Static, &[COMBINED; 2], &[]);
+    let users = [1, 2].map(|id| format!("SCRAM-SHA-256=[name=node{id},password=secret{id}]"));
+    for node in &mut cluster.nodes {
+        let line = format!("{SCRAM_MODULE} required username=node{0} password=secret{0};", node.id);
+        node.set("listener.name.controller.scram-sha-256.sasl.jaas.config", line);
+        node.set("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_PLAINTEXT");
+        node.set("sasl.enabled.mechanisms", "SCRAM-SHA-256");
+        node.set("sasl.mechanism.controller.protocol", "SCRAM-SHA-256");
+        std::fs::remove_dir_all(node.path("data")).unwrap();
+        node.format(&["--add-scram", &users[0], "--add-scram", &users[1]]);
+    }
+    cluster.start();
+    cluster.create("news", &[&[1, 2]], &[]);
+    cluster.nodes.iter_mut().for_each(Node::kill);
+    cluster.start();
+    cluster.await_isr("news", &[1, 2]);
+}

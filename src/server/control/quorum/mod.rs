@@ -89,6 +89,7 @@ impl Quorum {
         survey.refuse_if_lost(&config, &storage, local)?;
         security.check_early(&config, survey.latest.image())?;
         let Survey { membership, election, log, snapshot, latest, bootstrap, repairs } = survey;
+        security.recall_users(&config, latest.image(), bootstrap.as_deref().unwrap_or_default());
         let (end, is_alone) = (log.end().offset, membership.is_only_voter(local));
         let raft =
             Raft::restore(settings, Recovered { election, log, membership }, random::u64(), time::now())?;
