@@ -15,10 +15,11 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Its nodes are numbered from 0, and are killed when it is dropped.
 pub struct Cluster {
-    nodes: Vec<Child>,
+    pub nodes: Vec<Child>,
     /// A client port and a controller port for each.
     pub ports: Vec<[u16; 2]>,
-    home: TempDir,
+    /// It holds each node's file, `ID.properties`.
+    pub home: TempDir,
 }
 
 pub fn klamm() -> Command {

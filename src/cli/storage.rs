@@ -7,7 +7,7 @@ use klamm_config::NodeConfig;
 use klamm_protocol::Uuid;
 use klamm_runtime::fs::Disk;
 use klamm_runtime::random;
-use klamm_server::storage::{self, FirstVoters, FormatOptions, InitialController};
+use klamm_server::storage::{self, Depth, FirstVoters, FormatOptions, InitialController, Successor};
 
 use crate::failure::Failure;
 use crate::output::{self, print};
@@ -21,6 +21,13 @@ Examples:
 A controller needs one of --standalone, --initial-controllers and --no-initial-controllers, unless its file
 sets controller.quorum.voters.";
 
+const CHECK_EXAMPLES: &str = "\
+Examples:
+  klamm storage check -c server.properties
+  klamm storage check --for-kafka -c server.properties
+
+Run it on each node, as the user that runs the node. It exits with 1 if something blocks the swap.";
+
 #[derive(Subcommand)]
 pub enum Storage {
     /// Print a new id, for a cluster or a directory
@@ -28,7 +35,28 @@ pub enum Storage {
     Format(Format),
     /// Show whose the directories are, and any that are missing, unformatted or foreign
     Info(ConfigFile),
+    Check(Check),
     Repair(Repair),
+}
+
+/// List what blocks a swap from Kafka to Klamm, or back. It only reads, so the node may be running
+#[derive(Args)]
+#[command(after_help = CHECK_EXAMPLES)]
+pub struct Check {
+    #[command(flatten)]
+    file: ConfigFile,
+
+    /// Set a setting, over the file's value; may be repeated
+    #[arg(long = "override", value_name = "KEY=VALUE")]
+    overrides: Vec<String>,
+
+    /// Check the way back: what Kafka would refuse or misread
+    #[arg(long)]
+    for_kafka: bool,
+
+    /// Search every batch for message formats from before Kafka 0.11, and not only each segment's first
+    #[arg(long, conflicts_with = "for_kafka")]
+    every_batch: bool,
 }
 
 /// Take the damaged batches out of a partition of a stopped node, so that the rest can be read
@@ -105,6 +133,7 @@ impl Storage {
         match self {
             Self::RandomUuid => print(format_args!("{}\n", Uuid::from_random(random::u128()))),
             Self::Format(format) => format.run().await,
+            Self::Check(check) => check.run().await,
             Self::Repair(repair) => repair.run().await,
             Self::Info(file) => {
                 let info = storage::info(&Disk::inline(), &file.read().await?).await;
@@ -125,6 +154,33 @@ impl ConfigFile {
         config.literal_warnings().iter().for_each(output::warn);
         Ok(config)
     }
+}
+
+impl Check {
+    async fn run(self) -> Result<(), Failure> {
+        let (path, depth) =
+            (&self.file.config, if self.every_batch { Depth::EveryBatch } else { Depth::FirstBatch });
+        let successor = if self.for_kafka { Successor::Kafka } else { Successor::Klamm };
+        let mut report =
+            storage::check(settings::of_node(Some(path), &self.overrides).await?, successor, depth).await;
+        if self.for_kafka && hides_first_setting(&settings::read_bytes(path).await?) {
+            report.blockers.push(format!(
+                "{} begins with a byte order mark, which Kafka takes for part of the first setting's name. Save the \
+                 file without it, or put an empty line first",
+                path.display()
+            ));
+        }
+        report.to_string().lines().try_for_each(|line| print(format_args!("{}\n", output::safe(line))))?;
+        match report.blockers.len() {
+            0 => Ok(()),
+            count => Err(Failure::failed(format!("{count} problem(s) block the swap to {successor:?}"))),
+        }
+    }
+}
+
+fn hides_first_setting(file: &[u8]) -> bool {
+    let rest = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or_default();
+    rest.iter().find(|byte| !b" \t".contains(byte)).is_some_and(|first| !b"#!\r\n".contains(first))
 }
 
 impl Repair {

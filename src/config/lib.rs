@@ -31,6 +31,7 @@ mod secrets;
 pub mod security;
 mod single_node;
 mod source;
+mod swap;
 mod table;
 #[cfg(test)]
 mod tests;

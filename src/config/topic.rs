@@ -158,17 +158,18 @@ impl NodeConfig {
         }
     }
 
-    /// Those of a topic's stored overrides that ask for what Klamm does not do, for a warning.
+    /// Those of a topic's stored overrides that ask for what Klamm does not do, or that only an older Kafka takes, for
+    /// a warning.
     pub fn ignored_topic_overrides<'a>(
         stored: impl IntoIterator<Item = (&'a String, &'a String)>,
-    ) -> Vec<&'static str> {
-        let ignored = stored.into_iter().filter_map(|(name, text)| {
-            let setting = table::topic::find(name)?;
+    ) -> Vec<&'a str> {
+        let ignored = stored.into_iter().filter(|(name, text)| {
+            let Some(setting) = table::topic::find(name) else { return true };
+            let Ok(value) = setting.parse(text) else { return true };
             // Tools spell out defaults, such as `preallocate=false`.
-            let is_default = || setting.parse(text).ok() == Layers::default().inherited(setting).0;
-            (setting.is_ignored() && !is_default()).then_some(setting.name)
+            setting.is_ignored() && Some(value) != Layers::default().inherited(setting).0
         });
-        ignored.collect()
+        ignored.map(|(name, _)| name.as_str()).collect()
     }
 
     /// Checks the whole set of overrides that a client wants a topic to have.

@@ -35,4 +35,4 @@ pub use partition::{
 };
 pub use recovery::Excision;
 pub use segment::{AbortedTransaction, FileRange};
-pub use storage::{LogDir, Replica, Storage, StorageSettings, Strikes, Transfer};
+pub use storage::{Depth, Inspection, LogDir, Replica, Storage, StorageSettings, Strikes, Transfer};

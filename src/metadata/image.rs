@@ -23,6 +23,7 @@ pub struct Image {
     pub(crate) configs: Configs,
     pub(crate) access: Access,
     pub(crate) next_producer_id: ProducerId,
+    pub(crate) is_leaving_zookeeper: bool,
 }
 
 impl Default for Image {
@@ -35,6 +36,7 @@ impl Default for Image {
             configs: Configs::default(),
             access: Access::default(),
             next_producer_id: ProducerId(0),
+            is_leaving_zookeeper: false,
         }
     }
 }
@@ -54,6 +56,11 @@ impl Image {
 
     pub fn features(&self) -> &Features {
         &self.features
+    }
+
+    /// Whether Kafka's own migration (KIP-866) is under way. No node runs on such an image, so no snapshot holds this.
+    pub fn is_leaving_zookeeper(&self) -> bool {
+        self.is_leaving_zookeeper
     }
 
     pub fn broker(&self, id: NodeId) -> Option<&Broker> {

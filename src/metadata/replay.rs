@@ -161,7 +161,11 @@ impl Replay {
             }
 
             // Since 4.0, Kafka too ignores the state of a migration from ZooKeeper.
-            Record::NoOp(_) | Record::ZkMigration(_) => {}
+            // The states before and during a migration.
+            Record::ZkMigration(record) => {
+                self.latest.is_leaving_zookeeper = matches!(record.zk_migration_state, 1 | 2)
+            }
+            Record::NoOp(_) => {}
         }
         Ok(())
     }

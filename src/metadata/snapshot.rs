@@ -19,7 +19,16 @@ impl Image {
     /// offset nor `kraft.version`, which a snapshot keeps in its name and its control records.
     pub fn records(&self) -> impl Iterator<Item = MetadataRecord> {
         // Every field is named, so that one added later cannot be forgotten here.
-        let Self { offset: _, features, nodes, topics: _, configs, access, next_producer_id } = self;
+        let Self {
+            offset: _,
+            features,
+            nodes,
+            topics: _,
+            configs,
+            access,
+            next_producer_id,
+            is_leaving_zookeeper: _,
+        } = self;
         let Nodes { brokers, controllers } = nodes;
         let Access { credentials, tokens, acls, quotas } = access;
         let settings = configs.all().map(|(resource_type, resource, name, value)| ConfigRecord {

@@ -15,5 +15,6 @@ mod real_client;
 mod reference;
 mod security;
 mod start_up;
+mod swap;
 mod wire;
 mod zookeeper;

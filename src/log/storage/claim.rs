@@ -15,7 +15,8 @@ use crate::{Error, MetaProperties, Result, random_directory_id};
 pub(super) struct Claim {
     pub path: PathBuf,
     pub id: DirectoryId,
-    pub lock: Lock,
+    /// `None` if the directory is only looked at.
+    pub lock: Option<Lock>,
 }
 
 /// Takes those out of `paths` whose disks have failed, as long as another is left, and gives them.
@@ -46,6 +47,30 @@ pub(super) async fn take_unreadable(
     unreadable.into_iter().map(|(path, _)| path).collect()
 }
 
+/// Adds `metadata_dir` to the log directories unless it is one. Gives how many those are, and its place.
+pub(super) fn include(paths: &mut Vec<PathBuf>, metadata_dir: &Path) -> (usize, usize) {
+    let log_dirs = paths.len();
+    let metadata = paths.iter().position(|path| path == metadata_dir).unwrap_or(log_dirs);
+    paths.extend((metadata == log_dirs).then(|| metadata_dir.to_owned()));
+    (log_dirs, metadata)
+}
+
+/// As [`claim`], but it locks and writes nothing.
+pub(super) async fn glance(
+    disk: &Disk,
+    paths: &[PathBuf],
+    metadata_dir: &Path,
+    node_id: NodeId,
+) -> Result<(String, Vec<Claim>)> {
+    let found = check(disk, paths, metadata_dir, node_id).await?;
+    let claims = paths.iter().zip(&found).map(|(path, meta)| Claim {
+        path: path.clone(),
+        id: meta.directory_id.unwrap_or_else(random_directory_id),
+        lock: None,
+    });
+    Ok((found[0].cluster_id.clone(), claims.collect()))
+}
+
 /// Returns the cluster id, and a claim for each of `paths`. One of them is `metadata_dir`.
 pub(super) async fn claim(
     disk: &Disk,
@@ -71,7 +96,7 @@ pub(super) async fn claim(
             info!("giving {} the directory id {id}", path.display());
             MetaProperties { directory_id: Some(id), ..meta }.write(disk, path).await?;
         }
-        claims.push(Claim { path: path.clone(), id, lock });
+        claims.push(Claim { path: path.clone(), id, lock: Some(lock) });
     }
     Ok((cluster_id, claims))
 }

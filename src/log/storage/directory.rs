@@ -63,7 +63,7 @@ impl Checkpoint {
         let directory = self.0.as_ref()?.upgrade()?;
         let is_one_of_many = directory.closed_unsynced.fetch_add(1, Ordering::Relaxed) >= SOLITARY_CLOSES
             || buggify!("log.closed_jointly");
-        let (disk, lock) = (directory.disk(), &directory.claim.lock);
+        let (disk, lock) = (directory.disk(), directory.claim.lock.as_ref()?);
         (is_one_of_many && disk.file_system_sync_covers(lock, &folder.path()).await).then_some(directory)
     }
 }
@@ -86,6 +86,11 @@ impl Directory {
 
     pub fn path(&self) -> &PathBuf {
         &self.claim.path
+    }
+
+    /// If not, another process may be changing it.
+    pub(super) fn is_locked(&self) -> bool {
+        self.claim.lock.is_some()
     }
 
     pub fn disk(&self) -> &Disk {
@@ -191,7 +196,8 @@ impl Directory {
             return Ok(());
         }
         probe!("log.synced_jointly");
-        let sync = || self.disk().sync_file_system(&self.claim.lock, self.path());
+        let lock = self.claim.lock.as_ref().expect("only a locked directory has logs");
+        let sync = || self.disk().sync_file_system(lock, self.path());
         sync().await?;
         for log in &staged {
             log.adopt_drafts().await?;

@@ -5,6 +5,7 @@
 //! now finds the same again, and a replica that has lost records does not pass for complete (KIP-966).
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,11 +13,12 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use klamm_config::abridge;
 use klamm_hooks::probe;
 use klamm_protocol::{BrokerEpoch, Offset, TopicId, TopicPartition};
-use klamm_runtime::fs::{Access, Disk, Entry};
+use klamm_runtime::fs::{Access, Entry};
 use tracing::warn;
 
 use super::directory::Directory;
 use super::offsets::{self, LOG_STARTS, RECOVERY_POINTS};
+use super::old_formats::{Depth, OldSegments};
 use crate::error::if_present;
 use crate::files::Folder;
 use crate::formats::names::{
@@ -36,6 +38,8 @@ pub(super) struct Inventory {
     pub folders: BTreeMap<TopicPartition, Vec<Holding>>,
     /// The partitions that a checkpoint remembers, and how far they were synced.
     pub synced: BTreeMap<TopicPartition, Offset>,
+    /// The partitions that are being copied to another directory.
+    pub moving: Vec<TopicPartition>,
     /// The epoch of the broker that stopped cleanly, if everything that it left is still there.
     pub clean_epoch: Option<BrokerEpoch>,
 }
@@ -44,6 +48,7 @@ pub(super) struct Inventory {
 pub(super) struct Holding {
     pub directory: Arc<Directory>,
     pub identity: Identity,
+    pub old_segments: Option<Box<OldSegments>>,
     /// After a clean stop, whether the log still reaches its recovery point.
     is_complete: bool,
 }
@@ -65,12 +70,17 @@ struct Claimed {
     partition: TopicPartition,
     /// The log start and the recovery point. `None` unless the stop was clean.
     bounds: Option<(Offset, Offset)>,
+    depth: Depth,
 }
 
 impl Inventory {
-    pub async fn take(directories: &[Arc<Directory>], metadata: &Directory) -> Result<Self> {
-        let (disk, root) = (metadata.disk().clone(), metadata.path().clone());
-        metadata.disk().drive(async move { check_metadata_access(&disk, &root).await }).await?;
+    pub async fn take(
+        directories: &[Arc<Directory>],
+        metadata: &Arc<Directory>,
+        depth: Depth,
+    ) -> Result<Self> {
+        let owned = Arc::clone(metadata);
+        metadata.disk().drive(async move { check_metadata_access(&owned).await }).await?;
 
         let (mut inventory, mut epochs, mut markers) = (Self::default(), Vec::new(), Vec::new());
         for directory in directories {
@@ -87,25 +97,33 @@ impl Inventory {
             }
         }
         for (directory, is_clean) in directories.iter().zip(markers) {
-            inventory.add(directory, is_clean).await?;
+            inventory.add(directory, is_clean, depth).await?;
         }
         epochs.dedup();
         if let [Some(agreed)] = epochs[..] {
-            inventory.clean_epoch = inventory.check_completeness().then_some(agreed);
+            let will_start = inventory.old_segments().next().is_none();
+            inventory.clean_epoch = (will_start && inventory.check_completeness()).then_some(agreed);
         }
         Ok(inventory)
     }
 
-    async fn add(&mut self, directory: &Arc<Directory>, is_clean: bool) -> Result<()> {
+    async fn add(&mut self, directory: &Arc<Directory>, is_clean: bool, depth: Depth) -> Result<()> {
         let (disk, root) = (directory.disk(), directory.path());
-        let entries = list_checking_access(disk, root).await?;
+        let entries = list_checking_access(directory, root).await?;
         let starts = offsets::read(disk, &root.join(LOG_STARTS)).await?.unwrap_or_default();
         let folders = entries.iter().filter(|entry| entry.is_dir && entry.name != METADATA_FOLDER);
         let claims = Vec::from_iter(folders.filter_map(|entry| {
-            let Role::Live(partition) = Role::parse(&entry.name)? else { return None };
+            let partition = match Role::parse(&entry.name)? {
+                Role::Live(partition) => partition,
+                Role::Future(partition) => {
+                    self.moving.push(partition);
+                    return None;
+                }
+                Role::Deleted | Role::Stray => return None,
+            };
             let offset_in = |file: &BTreeMap<_, Offset>| file.get(&partition).copied().unwrap_or_default();
             let bounds = is_clean.then(|| (offset_in(&starts), offset_in(&self.synced)));
-            Some(Claimed { partition, bounds })
+            Some(Claimed { partition, bounds, depth })
         }));
 
         let (mut claims, mut jobs) = (claims.into_iter(), Vec::new());
@@ -145,8 +163,10 @@ async fn examine_all(
     let examine_each = async move {
         let mut found = Vec::new();
         for claimed in claims {
-            let holding = examine(&directory, &claimed).await?;
-            found.push((claimed.partition, holding));
+            match examine(&directory, &claimed).await {
+                Err(Error::Io(error)) if has_vanished(&directory, &error) => {}
+                holding => found.push((claimed.partition, holding?)),
+            }
         }
         Ok(found)
     };
@@ -155,8 +175,11 @@ async fn examine_all(
 
 async fn examine(directory: &Arc<Directory>, claimed: &Claimed) -> Result<Holding> {
     let folder = Folder::new(&directory.volume, directory.folder_of(&claimed.partition));
-    let entries = list_checking_access(folder.disk(), &folder.path()).await?;
-    let last = segment_bases(&entries).last();
+    let entries = list_checking_access(directory, &folder.path()).await?;
+    let bases = Vec::from_iter(segment_bases(&entries));
+    let last = bases.last().copied();
+    let old_segments =
+        OldSegments::find(&folder, &claimed.partition, &bases, claimed.depth).await.map(Box::new);
     let identity = match partition_metadata::read(&folder).await {
         Ok(Some(id)) => Identity::Topic(id),
         Ok(None) if !holds_records(&folder, last).await? => Identity::Blank,
@@ -165,8 +188,9 @@ async fn examine(directory: &Arc<Directory>, claimed: &Claimed) -> Result<Holdin
         Err(error) => return Err(error),
     };
 
-    let Some((start, synced)) = claimed.bounds else {
-        return Ok(Holding { directory: Arc::clone(directory), identity, is_complete: false });
+    // Where old messages end is not known, and the node is refused for them anyway.
+    let Some((start, synced)) = claimed.bounds.filter(|_| old_segments.is_none()) else {
+        return Ok(Holding { directory: Arc::clone(directory), identity, old_segments, is_complete: false });
     };
     let mut reach = last.unwrap_or_default();
     if let Some(last) = last.filter(|&last| last < start.max(synced)) {
@@ -184,7 +208,7 @@ async fn examine(directory: &Arc<Directory>, claimed: &Claimed) -> Result<Holdin
         reach = end.offset;
     }
     let is_complete = reach >= synced && matches!(identity, Identity::Topic(_));
-    Ok(Holding { directory: Arc::clone(directory), identity, is_complete })
+    Ok(Holding { directory: Arc::clone(directory), identity, old_segments, is_complete })
 }
 
 /// In ascending order, as a listing is sorted.
@@ -201,17 +225,24 @@ async fn holds_records(folder: &Folder, last: Option<Offset>) -> Result<bool> {
     Ok(last > Offset(0) || folder.disk().metadata(&path).await?.len > 0)
 }
 
-async fn check_metadata_access(disk: &Disk, root: &Path) -> Result<()> {
+/// Whether a process that runs on the directory may just have removed what was listed.
+fn has_vanished(directory: &Directory, error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::NotFound && !directory.is_locked()
+}
+
+async fn check_metadata_access(directory: &Directory) -> Result<()> {
+    let (disk, root) = (directory.disk(), directory.path());
     disk.check_access(root, Access::Directory).await?;
     let folder = root.join(METADATA_FOLDER);
     if disk.exists(&folder).await? {
-        list_checking_access(disk, &folder).await?;
+        list_checking_access(directory, &folder).await?;
     }
     Ok(())
 }
 
 /// Fails unless a running node could do all that it does with the folder and with its own files in it.
-async fn list_checking_access(disk: &Disk, folder: &Path) -> Result<Vec<Entry>> {
+async fn list_checking_access(directory: &Directory, folder: &Path) -> Result<Vec<Entry>> {
+    let disk = directory.disk();
     disk.check_access(folder, Access::Directory).await?;
     let entries = disk.list(folder).await?;
     for Entry { name, .. } in entries.iter().filter(|entry| !entry.is_dir) {
@@ -224,7 +255,10 @@ async fn list_checking_access(disk: &Disk, folder: &Path) -> Result<Vec<Entry>> 
             _ if name.strip_suffix(TEMPORARY).is_some_and(is_small) => Access::Write,
             _ => continue,
         };
-        disk.check_access(&folder.join(name), access).await?;
+        match disk.check_access(&folder.join(name), access).await {
+            Err(error) if has_vanished(directory, &error) => {}
+            outcome => outcome?,
+        }
     }
     Ok(entries)
 }

@@ -7,8 +7,10 @@ mod claim;
 mod directory;
 mod futures;
 mod health;
+mod inspect;
 mod inventory;
 mod offsets;
+mod old_formats;
 mod reconcile;
 mod repair;
 mod start;
@@ -33,7 +35,9 @@ use klamm_runtime::time;
 pub(crate) use directory::Checkpoint;
 use directory::{Directory, make_folder};
 pub use health::{LogDir, Strikes};
+pub use inspect::Inspection;
 use inventory::Inventory;
+pub use old_formats::Depth;
 pub use transfer::Transfer;
 
 use crate::files::{Descriptors, Litter, Volume};
@@ -89,7 +93,7 @@ struct Shared {
     interrupted_moves: Mutex<Vec<(TopicPartition, LogDir)>>,
     previous_broker_epoch: Option<BrokerEpoch>,
     /// What was on disk at the start. Recovery takes it.
-    inventory: Mutex<Inventory>,
+    inventory: Mutex<Arc<Inventory>>,
     descriptors: Arc<Descriptors>,
     next_idle_check: Mutex<Instant>,
     /// The directories of the replicas that are being created, or could not be. An attempt can leave a folder behind,
@@ -106,9 +110,7 @@ impl Storage {
         let StorageSettings { node_id, log_dirs: mut paths, metadata_dir, max_open_files } = settings;
         let disk = Disk::new(pool.clone());
         let unreadable = claim::take_unreadable(&disk, &mut paths, &metadata_dir).await;
-        let log_dirs = paths.len();
-        let metadata = paths.iter().position(|path| *path == metadata_dir).unwrap_or(log_dirs);
-        paths.extend((metadata == log_dirs).then(|| metadata_dir.clone()));
+        let (log_dirs, metadata) = claim::include(&mut paths, &metadata_dir);
         let (cluster_id, claims) =
             pool.drive(async move { claim::claim(&disk, &paths, &metadata_dir, node_id).await }).await?;
 
@@ -122,7 +124,8 @@ impl Storage {
         }
         directories.truncate(log_dirs);
 
-        let inventory = Inventory::take(&directories, &metadata).await?;
+        let inventory = Inventory::take(&directories, &metadata, Depth::FirstBatch).await?;
+        inventory.refuse_old_formats()?;
         Ok(Self(Arc::new(Shared {
             cluster_id,
             directories,
@@ -132,7 +135,7 @@ impl Storage {
             previous_broker_epoch: inventory.clean_epoch.filter(|_| unreadable.is_empty()),
             unreadable,
             logs_to_recover: AtomicUsize::new(inventory.folders.len()),
-            inventory: Mutex::new(inventory),
+            inventory: Mutex::new(Arc::new(inventory)),
             descriptors,
             next_idle_check: Mutex::default(),
             placing: Mutex::default(),
@@ -191,7 +194,13 @@ impl Storage {
         self.0.inventory.lock().folders.keys().cloned().collect()
     }
 
-    /// How many of those have yet to be opened.
+    /// Gives the refusals of [`Self::recover`] that depend on `assigned`, ahead of it and without changing anything.
+    pub async fn refuse_doubts(&self, assigned: &[Replica]) -> Result<()> {
+        let inventory = Arc::clone(&self.0.inventory.lock());
+        inventory.refuse_doubts(assigned).await
+    }
+
+    /// How many of the partitions that were found have yet to be opened.
     pub fn logs_to_recover(&self) -> usize {
         self.0.logs_to_recover.load(Ordering::Relaxed)
     }

@@ -11,6 +11,7 @@ use tracing::{info, warn};
 
 use super::Replica;
 use super::inventory::{Holding, Identity, Inventory, segment_bases};
+use super::old_formats::OldSegments;
 use crate::files::Folder;
 use crate::formats::names::{Kind, PARTITION_METADATA};
 use crate::recovery::find_end;
@@ -25,6 +26,21 @@ impl Inventory {
     pub fn copies<'a>(&'a self, replica: &'a Replica) -> impl Iterator<Item = &'a Holding> {
         let identity = Identity::Topic(replica.topic_id);
         self.holdings(&replica.partition).iter().filter(move |holding| holding.identity == identity)
+    }
+
+    /// In the order of the partitions.
+    pub fn old_segments(&self) -> impl Iterator<Item = &OldSegments> {
+        self.folders.values().flatten().filter_map(|holding| holding.old_segments.as_deref())
+    }
+
+    pub fn refuse_old_formats(&self) -> Result<()> {
+        let mut found = self.old_segments();
+        let Some(mut refusal) = found.next().map(OldSegments::refusal) else { return Ok(()) };
+        if let (Error::Unusable { problem, .. }, others @ 1..) = (&mut refusal, found.count()) {
+            *problem +=
+                &format!("\n`klamm storage check` lists {others} more partition(s) with such messages");
+        }
+        Err(refusal)
     }
 
     /// Refuses where only the operator can say which folder is a replica's.

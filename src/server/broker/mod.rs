@@ -25,6 +25,7 @@ pub(crate) use disks::watch_disks;
 pub(crate) use fetch::Fetchers;
 pub use fetch::Fetching;
 pub(crate) use housekeeping::keep_house;
+pub(crate) use ignored_settings::ignored_topic_settings;
 use isr::Proposals;
 pub(crate) use isr::keep_isrs;
 use klamm_log::Storage;

@@ -13,8 +13,6 @@ use klamm_raft::RestoreError;
 pub enum ControlError {
     #[error(transparent)]
     Quorum(#[from] RestoreError),
-    #[error(transparent)]
-    Settings(#[from] klamm_config::ConfigError),
     /// The quorum will not have this node.
     #[error("{0}")]
     Outsider(String),
@@ -24,6 +22,12 @@ pub enum ControlError {
     /// The metadata is sound, but asks for something that Klamm does not do.
     #[error("{}: {problem}", .path.display())]
     Unsupported { path: PathBuf, problem: String },
+    /// The same, by a copy of the metadata that may be out of date.
+    #[error(
+        "{0}\nThat is by this node's own copy of the metadata, as no controller has told it otherwise. If the cluster \
+         has changed since, start this node again while a controller runs, or let Kafka catch up on it once"
+    )]
+    Unconfirmed(Box<ControlError>),
     #[error(
         "the metadata log is damaged at offset {offset}, byte {position} of {}: {problem}. Committed \
          metadata would be lost, so nothing was changed. Restore the folder from a backup",
@@ -59,7 +63,7 @@ pub enum ControlError {
 impl ControlError {
     /// Whether the fix lies in the node's settings.
     pub fn is_configuration(&self) -> bool {
-        matches!(self, Self::Outsider(_) | Self::Settings(_) | Self::Quorum(RestoreError::NoVoters))
+        matches!(self, Self::Outsider(_) | Self::Quorum(RestoreError::NoVoters))
     }
 
     pub(super) fn unreadable(path: &Path, problem: impl Display) -> Self {

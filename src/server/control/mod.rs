@@ -35,7 +35,7 @@ pub use lifecycle::Lifecycle;
 pub use liveness::{Condemned, Liveness};
 pub use producer_ids::ProducerIds;
 pub use registration::Registration;
-pub use store::{checkpoint, imported};
+pub use store::{Survey, checkpoint, imported};
 
 use quorum::Quorum;
 
@@ -65,11 +65,12 @@ pub struct Control {
 }
 
 impl Control {
-    /// Checks the metadata without changing it, and only then recovers the log. It waits for no other
+    /// Recovers the metadata log, which is the first write of a start. It waits for no other
     /// node. If this is the only voter, its controller is active and the first image published on return.
     pub async fn start(
         config: Arc<NodeConfig>,
         storage: &Storage,
+        survey: Survey,
         security: Security,
         counters: Arc<Counters>,
     ) -> Result<Self, ControlError> {
@@ -82,7 +83,7 @@ impl Control {
 
         let opening = Quorum::open(
             Arc::clone(&config),
-            storage.clone(),
+            (storage.clone(), survey),
             disk,
             incarnation,
             images.clone(),

@@ -52,7 +52,10 @@ async fn open(dir: &TempDir, settings: &[(&str, &str)]) -> (Storage, Result<Cont
         max_open_files: 16,
     };
     let storage = Storage::open(dirs, &Pool::start("io", 1).unwrap()).await.unwrap();
-    let control = Control::start(Arc::new(config), &storage, Default::default(), Arc::default()).await;
+    let survey =
+        Survey::of_node(storage.metadata_disk(), &config, storage.metadata_directory_id()).await.unwrap();
+    let control =
+        Control::start(Arc::new(config), &storage, survey, Default::default(), Arc::default()).await;
     (storage, control)
 }
 

@@ -2,7 +2,7 @@
 //!
 //! | Starting | Stopping |
 //! |---|---|
-//! | 1. Check and lock the directories | 6. Release them |
+//! | 1. Lock the directories, and check them without writing | 6. Release them |
 //! | 2. Recover the metadata log, join the quorum, serve the controller listeners | 5. Resign from leading the quorum, and close its log |
 //! | 3. Register the broker, and catch up with the metadata | 4. Write the checkpoints and the clean marker |
 //! | 4. Recover the logs | 3. Sync and close the logs |
@@ -27,7 +27,7 @@ pub use error::Error;
 use futures_util::future::BoxFuture;
 pub(crate) use gates::resolve_all;
 use klamm_config::NodeConfig;
-use klamm_log::{Storage, StorageSettings};
+use klamm_log::Storage;
 use klamm_runtime::fs::Disk;
 use klamm_runtime::sync::Latch;
 use klamm_runtime::task::{self, Pool, Threads};
@@ -41,6 +41,7 @@ use crate::control::{Control, Liveness};
 use crate::monitoring::{Monitor, Stage};
 use crate::quotas::{self, Quotas};
 use crate::settings::{Settings, load_policy};
+use crate::storage::{before_start, storage_settings};
 
 /// How often a node that is only a controller removes the files that it has trimmed off its log.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
@@ -68,20 +69,17 @@ async fn live(config: NodeConfig, stop: Latch) -> Result<(), Error> {
     let (monitor, _http) = Monitor::start(Arc::clone(&config)).await?;
     let id = config.node_id;
     let pool = Pool::start("io", config.network.io_threads).map_err(Error::Threads)?;
-    let settings = StorageSettings {
-        node_id: id,
-        log_dirs: if config.roles.broker { config.storage.log_dirs.clone() } else { Vec::new() },
-        metadata_dir: config.storage.metadata_dir.clone(),
-        max_open_files: descriptors.files,
-    };
-    let storage = Storage::open(settings, &pool).await?;
+    let storage = Storage::open(storage_settings(&config, descriptors.files), &pool).await?;
     info!("Klamm {} starts as node {id} of cluster {}", env!("CARGO_PKG_VERSION"), storage.cluster_id());
     let settings = Settings::new(Arc::clone(&config), storage.cluster_id(), Disk::new(pool.clone()));
+    let survey = select! {
+        survey = before_start(&storage, &settings) => survey?,
+        () = stop.wait() => return Ok(()),
+    };
     let reporters = monitor.watch_node(&storage, &settings);
     let security = settings.security().clone();
-    security.adopt(&config).await;
     let started =
-        Control::start(Arc::clone(&config), &storage, security, Arc::clone(&monitor.counters)).await;
+        Control::start(Arc::clone(&config), &storage, survey, security, Arc::clone(&monitor.counters)).await;
     let mut control = started.inspect_err(|_| monitor.forget())?;
     monitor.watch_quorum(&control);
     let node = Node { config, settings, descriptors, storage: storage.clone(), pool, monitor, stop };

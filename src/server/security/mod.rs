@@ -136,6 +136,14 @@ impl Security {
         self.check_those(|name| !has_overrides || file.listeners.broker.iter().all(|it| it.name != name))
     }
 
+    /// Every listener's complaint, and the warnings of those that have loaded.
+    pub fn findings(&self) -> (Vec<ConfigError>, Vec<Fault>) {
+        let posts = self.0.posts.get();
+        let warnings =
+            posts.values().flat_map(|post| &post.defence).flat_map(|defence| defence.warnings.clone());
+        (posts.values().filter_map(|post| post.complaint.clone()).collect(), warnings.collect())
+    }
+
     pub fn dialer(&self, listener: &str) -> io::Result<Arc<Dialer>> {
         match self.0.posts.get().get(listener) {
             None => Ok(Arc::default()),

@@ -164,6 +164,42 @@ impl Settings {
             return last;
         }
         let overrides = ids.map(|id| image.broker_config(id));
+        let (config, mut faults, fatal) = self.resolve(&last, overrides).await;
+        if !faults.is_empty() {
+            warn!("{}", abridge(&faults));
+        }
+        faults.truncate(fatal);
+        let is_same = before.overrides.each_ref() == overrides && config.is_supplied_like(&last);
+        for (scope, (old, new)) in
+            [Scope::Cluster, Scope::Node].into_iter().zip(before.overrides.iter().zip(overrides))
+        {
+            report(&config, scope, old, new);
+        }
+        let fault = faults.into_iter().next();
+        self.basis.set(Basis { overrides: overrides.map(Overrides::clone), editions, fault });
+        // Also with the same values, as setting a store's location again has it read again.
+        self.security.adopt(&config).await;
+        if !is_same {
+            warn_of_new(&last, &config);
+            self.configs.set(config);
+        }
+        self.current()
+    }
+
+    /// The configuration that a start on `image` would have, and why it would be refused. Nothing is adopted.
+    pub async fn foresee(&self, image: &Image) -> (NodeConfig, Vec<ConfigError>) {
+        let overrides = [None, Some(self.file.node_id)].map(|id| image.broker_config(id));
+        let (config, mut faults, fatal) = self.resolve(&self.file, overrides).await;
+        faults.truncate(fatal);
+        (config, faults)
+    }
+
+    /// The configuration that follows `last`, the overrides that cannot be read, and how many of those stop a start.
+    async fn resolve(
+        &self,
+        last: &NodeConfig,
+        overrides: [&Overrides; 2],
+    ) -> (NodeConfig, Vec<ConfigError>, usize) {
         let (mut stored, mut faults) =
             (Stored { cluster: overrides[0].clone(), ..Stored::default() }, Vec::new());
         for (name, text) in overrides[1] {
@@ -183,28 +219,9 @@ impl Settings {
         let (config, unusable) = last.renewed(&stored, fresh);
         let (unopened, unusable) = (faults.len(), unusable.iter().map(|it| it.fault(&unread)));
         faults.extend(unusable);
-        if !faults.is_empty() {
-            warn!("{}", abridge(&faults));
-        }
         // A node that is no broker has no records to lose, and without the quorum no override could be deleted.
-        if !self.file.roles.broker {
-            faults.truncate(unopened);
-        }
-        let is_same = before.overrides.each_ref() == overrides && config.is_supplied_like(&last);
-        for (scope, (old, new)) in
-            [Scope::Cluster, Scope::Node].into_iter().zip(before.overrides.iter().zip(overrides))
-        {
-            report(&config, scope, old, new);
-        }
-        let fault = faults.into_iter().next();
-        self.basis.set(Basis { overrides: overrides.map(Overrides::clone), editions, fault });
-        // Also with the same values, as setting a store's location again has it read again.
-        self.security.adopt(&config).await;
-        if !is_same {
-            warn_of_new(&last, &config);
-            self.configs.set(config);
-        }
-        self.current()
+        let fatal = if self.file.roles.broker { faults.len() } else { unopened };
+        (config, faults, fatal)
     }
 
     /// Adopts each image, on a node that is no broker. It ends only if the node cannot start.
@@ -260,6 +277,12 @@ impl Settings {
         info!("{count} password(s) of this node are now stored {form}");
         Ok(())
     }
+}
+
+/// The names of a node's overrides that are stored encrypted.
+pub(crate) fn sealed_overrides(image: &Image, node: NodeId) -> Vec<&str> {
+    let sealed = image.broker_config(Some(node)).iter().filter(|(_, stored)| Vault::is_sealed(stored));
+    sealed.map(|(name, _)| name.as_str()).collect()
 }
 
 /// An override may lose its place through a change to another.

@@ -3,6 +3,7 @@
 //! A directory counts as formatted once it has a `meta.properties`. That file is written last, so an
 //! interrupted format leaves a directory that can be formatted again.
 
+mod check;
 mod first_use;
 mod format;
 pub mod import;
@@ -17,9 +18,12 @@ mod voters;
 use std::io;
 use std::path::PathBuf;
 
+pub use check::{Report, Successor, check};
+pub(crate) use check::{before_start, storage_settings};
 pub use first_use::{format_on_first_use, format_on_first_use_as};
 pub use format::{FormatOptions, Formatted, format};
 pub use info::{Info, info};
+pub use klamm_log::Depth;
 pub use repair::repair;
 pub use scram::ScramCredential;
 pub use voters::{FirstVoters, InitialController};

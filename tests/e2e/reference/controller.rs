@@ -7,6 +7,7 @@ use klamm_protocol::messages::*;
 
 use super::files::dump;
 use crate::harness::*;
+use crate::start_up::assert_refused_untouched;
 
 fn tool(class: &str, arguments: &str) -> String {
     run(kafka::java(format!("org.apache.kafka.tools.{class}")).args(arguments.split(' '))).0
@@ -66,6 +67,10 @@ fn our_broker_joins_kafkas_controller_once_the_features_that_it_names_are_off() 
     let (code, printed) = cluster[broker].refusal();
     let (_, verb) = printed.split_once("HOST:PORT ").expect(&printed);
     assert_eq!(code, 1);
+    // Now that it has a copy of the metadata, it only asks the controller whether that still holds.
+    let data = cluster[broker].path("data");
+    assert_refused_untouched(&mut cluster[broker], &data, &["disable --feature share.version"]);
+    assert!(!cluster[broker].output().contains("no controller has told"));
 
     let at = cluster[controller].controller_address();
     tool("FeatureCommand", &format!("--bootstrap-controller {at} {}", verb.lines().next().unwrap()));

@@ -9,6 +9,7 @@ mod messages;
 mod mixed;
 mod quorum;
 mod rights;
+mod swap;
 mod transactions;
 
 use crate::harness::{Broker, Node};

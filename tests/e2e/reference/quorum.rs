@@ -44,27 +44,6 @@ fn klamm_starts_on_a_log_that_kafka_has_snapshotted_and_trimmed() {
 
 #[test]
 #[ignore = "needs Java and Maven"]
-fn kafkas_default_features_are_refused_with_the_command_that_turns_them_off() {
-    let mut node = Node::new(&[]);
-    node.broker = Broker::Kafka;
-    node.format(&[]);
-    node.start();
-    node.stop();
-    node.broker = Broker::Klamm;
-    let (code, printed) = node.refusal();
-    let command = printed.lines().find(|line| line.contains("kafka-features.sh")).expect(&printed);
-    assert_eq!(code, 1);
-
-    node.broker = Broker::Kafka;
-    node.start();
-    let command = command.replace("HOST:PORT", &node.address());
-    run(kafka::java("org.apache.kafka.tools.FeatureCommand").args(command.split_whitespace().skip(1)));
-    hand_over(&mut node, Broker::Klamm);
-    node.connect().create("t", 1, &[]);
-}
-
-#[test]
-#[ignore = "needs Java and Maven"]
 fn each_kind_starts_from_the_others_snapshot() {
     let (controller, ours, theirs) = (NodeId(1), NodeId(2), NodeId(3));
     let mut cluster = Cluster::new(Voters::Dynamic, &[CONTROLLER, BROKER], &FORGETFUL);

@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use crate::harness::*;
 
 /// Every file and folder under `root`, with a file's contents.
-fn contents(root: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+pub fn contents(root: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut found = BTreeMap::new();
     for path in fs::read_dir(root).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
@@ -25,7 +25,7 @@ fn contents(root: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 
 /// Requires that `node` fails with all of `words` in its message, and changes nothing under `directory`.
 #[track_caller]
-fn assert_refused_untouched(node: &mut Node, directory: &Path, words: &[&str]) {
+pub fn assert_refused_untouched(node: &mut Node, directory: &Path, words: &[&str]) {
     let before = contents(directory);
     let (code, printed) = node.refusal();
     assert!(code != 0 && words.iter().all(|word| printed.contains(word)), "exit code {code}: {printed}");

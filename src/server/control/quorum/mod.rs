@@ -71,11 +71,11 @@ pub(super) struct Quorum {
 }
 
 impl Quorum {
-    /// Checks the metadata without changing it, and only then recovers the log. The only voter of a quorum
-    /// has won, and published its first image, on return.
+    /// Recovers the log that has been surveyed. The only voter of a quorum has won, and published its first image,
+    /// on return.
     pub async fn open(
         config: Arc<NodeConfig>,
-        storage: Storage,
+        (storage, survey): (Storage, Survey),
         disk: Disk,
         incarnation: Uuid,
         images: Watch<Image>,
@@ -83,12 +83,7 @@ impl Quorum {
         counters: Arc<Counters>,
     ) -> Result<(Self, ControllerHandle), ControlError> {
         let settings = settings(&config, &storage);
-        let (on_disk, dir, local) = (disk.clone(), storage.metadata_dir().to_owned(), settings.local.key);
-        let configured = registration::configured_membership(&config);
-        let survey = disk.drive(async move { Survey::take(&on_disk, &dir, configured, local).await }).await?;
-        survey.refuse_if_lost(&config, &storage, local)?;
-        security.check_early(&config, survey.latest.image())?;
-        let Survey { membership, election, log, snapshot, latest, bootstrap, repairs } = survey;
+        let Survey { local, membership, election, log, snapshot, latest, bootstrap, repairs } = survey;
         security.recall_users(&config, latest.image(), bootstrap.as_deref().unwrap_or_default());
         let (end, is_alone) = (log.end().offset, membership.is_only_voter(local));
         let raft =

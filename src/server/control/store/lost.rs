@@ -3,9 +3,8 @@
 //! Such a node would begin a new cluster that knows no topics, and make strays of all its partitions.
 
 use klamm_config::{Address, NodeConfig, abridge};
-use klamm_log::{METADATA_FOLDER, Storage};
-use klamm_protocol::Offset;
-use klamm_raft::ReplicaKey;
+use klamm_log::METADATA_FOLDER;
+use klamm_protocol::{Offset, TopicPartition};
 
 use super::Survey;
 use crate::control::ControlError;
@@ -15,21 +14,20 @@ impl Survey {
     pub fn refuse_if_lost(
         &self,
         config: &NodeConfig,
-        storage: &Storage,
-        local: ReplicaKey,
+        partitions_found: &[TopicPartition],
     ) -> Result<(), ControlError> {
         // A dynamic quorum's voters are lost with the log.
         let is_alone = match self.membership.voters() {
-            Some(_) => self.membership.is_only_voter(local),
+            Some(_) => self.is_alone(),
             None => config.quorum.bootstrap_servers.iter().all(|server| is_own(config, server)),
         };
         if !is_alone || self.log.end().offset > Offset(0) {
             return Ok(());
         }
-        match &storage.partitions_found()[..] {
+        match partitions_found {
             [] => Ok(()),
             found => Err(ControlError::LostLog {
-                path: storage.metadata_dir().join(METADATA_FOLDER),
+                path: config.storage.metadata_dir.join(METADATA_FOLDER),
                 partitions: abridge(found),
             }),
         }

@@ -8,6 +8,7 @@ mod folder;
 pub mod imported;
 mod log;
 mod lost;
+mod newer;
 pub(super) mod quorum_state;
 mod replayed;
 mod scan;
@@ -16,10 +17,11 @@ mod support;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 pub(super) use folder::Repairs;
 pub(super) use log::MetadataLog;
 pub(super) use replayed::Replayed;
 pub(super) use snapshots::{SnapshotFile, Snapshots};
 pub(super) use support::check_supported;
-pub(super) use survey::Survey;
+pub use survey::Survey;

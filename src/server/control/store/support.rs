@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use klamm_config::abridge;
 use klamm_log::METADATA_FOLDER;
 use klamm_metadata::{Image, MetadataVersion, Replay};
 use klamm_protocol::Offset;
@@ -13,9 +14,46 @@ use super::checkpoint::{self, BOOTSTRAP_FILE};
 use super::folder::snapshot_path;
 use crate::control::ControlError;
 
+pub(super) const TIERED: &str = "remote.storage.enable";
+
 /// Only final levels count, so ask about the newest metadata.
 pub fn check_supported(image: &Image, path: &Path) -> Result<(), ControlError> {
-    image.features().check().map_err(|error| ControlError::unsupported(path, error))
+    match &obstacles(image)[..] {
+        [] => Ok(()),
+        all => Err(ControlError::unsupported(path, all.join("\nAlso, "))),
+    }
+}
+
+/// All that Klamm cannot run, each with its fix.
+pub(super) fn obstacles(image: &Image) -> Vec<String> {
+    let levels = image.features().check().err().map(|error| error.to_string());
+    let migration = image.is_leaving_zookeeper().then(|| {
+        "the cluster is in the middle of Kafka's migration from ZooKeeper. Finish it first: run every broker in KRaft \
+         mode, then restart Kafka's controllers without zookeeper.metadata.migration.enable"
+            .to_owned()
+    });
+    [levels, migration, tiered_storage(image)].into_iter().flatten().collect()
+}
+
+/// Their older records may be nowhere but in remote storage, and would seem to be gone.
+pub(super) fn tiered_topics(image: &Image) -> impl Iterator<Item = &str> {
+    let names = image.topics().map(|topic| &*topic.name);
+    names.filter(|name| image.topic_config(name).get(TIERED).is_some_and(|text| is_on(text)))
+}
+
+pub(super) fn is_on(text: &str) -> bool {
+    text.trim().eq_ignore_ascii_case("true")
+}
+
+fn tiered_storage(image: &Image) -> Option<String> {
+    let first = tiered_topics(image).next()?;
+    Some(format!(
+        "these topics use tiered storage, which Klamm does not have: {}. While Kafka runs the cluster, turn it off \
+         for each. This deletes the records that are only in remote storage, so copy those that you need first:\n  \
+         kafka-configs.sh --bootstrap-server HOST:PORT --alter --topic {first} \
+         --add-config {TIERED}=false,remote.log.delete.on.disable=true",
+        abridge(tiered_topics(image))
+    ))
 }
 
 /// The formatter's records: from the all-zero checkpoint, or else from `bootstrap.checkpoint`.

@@ -15,17 +15,17 @@ use klamm_protocol::batch::{BatchHeader, RecordBatch};
 use klamm_protocol::records::metadata::MetadataRecord;
 use klamm_raft::{ControlRecord, ElectionState, LogEnd, Membership, Outline, ReplicaKey};
 use klamm_runtime::fs::Disk;
-use tracing::warn;
 
 use super::checkpoint::{self, Entry};
 use super::folder::{Folder, Repairs, Tail, snapshot_path};
 use super::scan::{Scan, Scanned};
-use super::support::{check_supported, seed};
+use super::support::seed;
 use super::{Replayed, quorum_state};
 use crate::control::ControlError;
 
 /// What the metadata folder holds.
 pub struct Survey {
+    pub local: ReplicaKey,
     pub membership: Membership,
     pub election: Option<ElectionState>,
     pub log: Outline,
@@ -39,9 +39,8 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Refuses metadata that is damaged. If `local` is the only voter, it also refuses metadata that asks
-    /// for what Klamm does not do. Any other node leaves that verdict until it has caught up.
-    pub async fn take(
+    /// Refuses metadata that is damaged. Whether Klamm can run it is for [`Self::judge`] to say.
+    pub(super) async fn take(
         disk: &Disk,
         metadata_dir: &Path,
         mut membership: Membership,
@@ -67,21 +66,15 @@ impl Survey {
         }
 
         let is_alone = membership.is_only_voter(local);
-        match check_supported(latest.image(), &folder.path) {
-            Err(error) if is_alone => return Err(error),
-            Err(error) => warn!("unless the quorum has newer metadata, this node will stop: {error}"),
-            Ok(()) => {}
-        }
         // In a larger quorum, the seed at the log's end may yet be cut off.
         let bootstrap = if snapshot.is_seeded() || (is_alone && latest.is_seeded()) {
             Ok(Vec::new())
         } else {
             seed(disk, metadata_dir, from_formatter).await
         };
-        let bootstrap = if is_alone { Ok(bootstrap?) } else { bootstrap };
         let unread = folder.segments.split_off(segments_read);
         let repairs = Repairs { folder, tail, unread };
-        Ok(Self { membership, election, log, snapshot, latest, bootstrap, repairs })
+        Ok(Self { local, membership, election, log, snapshot, latest, bootstrap, repairs })
     }
 }
 

@@ -82,7 +82,7 @@ impl Directory {
     }
 
     fn refusal(&self) -> ControlError {
-        self.survey().err().expect("the start is refused")
+        self.survey().and_then(|survey| survey.judge_alone(self.0.path())).expect_err("the start is refused")
     }
 }
 
