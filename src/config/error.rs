@@ -13,6 +13,10 @@ impl ConfigError {
         Self { problems: vec![problem] }
     }
 
+    pub fn problems(&self) -> &[String] {
+        &self.problems
+    }
+
     /// Fails if there is any problem.
     pub(crate) fn check(problems: Vec<String>) -> Result<(), Self> {
         if problems.is_empty() { Ok(()) } else { Err(Self { problems }) }

@@ -63,6 +63,7 @@ pub use quotas::QuotaConfig;
 pub use replication::{ReplicationConfig, ThrottleRates, ThrottledReplicas};
 pub use secrets::SecretsConfig;
 pub use source::StaticConfig;
+pub use swap::DeclaredStore;
 pub use topic::LogConfig;
 pub use transactions::TransactionConfig;
 pub use value::Kind;

@@ -1,6 +1,7 @@
 //! What stands in the way when a node's settings pass from Kafka to Klamm, or back.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use crate::error::quote;
 use crate::node::NodeConfig;
@@ -20,6 +21,15 @@ const POOLS: [&str; 6] = [
     broker::NUM_REPLICA_FETCHERS.name,
 ];
 
+/// A key store or a trust store. Klamm tells its format from its bytes, and Kafka from a setting.
+pub struct DeclaredStore<'a> {
+    /// `None` if it is PEM in the settings themselves.
+    pub path: Option<&'a Path>,
+    /// The key that gives its type.
+    pub type_key: String,
+    pub is_declared_pem: bool,
+}
+
 impl StaticConfig {
     /// The same without the values that Klamm refuses by themselves, so that a check can go on past them.
     pub fn without_refused(mut self) -> Self {
@@ -38,6 +48,26 @@ impl NodeConfig {
             [Scope::Cluster, Scope::Node].into_iter().flat_map(|scope| self.foreign_variables(scope)),
         );
         problems
+    }
+
+    /// Those of every listener, so one that they share comes several times.
+    pub fn declared_stores(&self) -> Vec<DeclaredStore<'_>> {
+        let mut stores = Vec::new();
+        for tls in self.security.protections.values().filter_map(|it| it.tls.as_ref()) {
+            for (setting, path, inline) in [
+                (broker::SSL_KEYSTORE_TYPE.name, &tls.keystore, &tls.inline_key),
+                (broker::SSL_TRUSTSTORE_TYPE.name, &tls.truststore, &tls.inline_trust),
+            ] {
+                let type_key = tls.keys.fault(setting, "").key;
+                let declared = self.layers.candidates([type_key.as_str()].into_iter()).next();
+                let is_declared_pem = declared.is_some_and(|it| it.text.trim() == "PEM");
+                if path.is_some() || inline.is_some() {
+                    let path = path.as_deref().filter(|_| inline.is_none());
+                    stores.push(DeclaredStore { path, type_key, is_declared_pem });
+                }
+            }
+        }
+        stores
     }
 
     /// The file's settings that only Klamm knows.

@@ -95,6 +95,39 @@ fn a_move_between_directories_that_kafka_would_give_up_is_named() {
 }
 
 #[test]
+fn a_store_has_to_be_of_the_type_that_the_settings_give() {
+    const TYPE: &str = "listener.name.plaintext.ssl.keystore.type";
+    let mut node = Node::new(&[]);
+    node.format(&[]);
+    node.set("listener.security.protocol.map", "PLAINTEXT:SSL,CONTROLLER:PLAINTEXT");
+    node.set("ssl.keystore.location", node.path("store").display());
+    fs::write(node.path("store"), "Bag Attributes\n-----BEGIN CERTIFICATE-----\n").unwrap();
+    assert_check(&node, FOR_KAFKA, 1, &["ssl.keystore.type", "Set it to PEM"]);
+    node.set(TYPE, "PEM");
+    assert_check(&node, FOR_KAFKA, 0, &[]);
+    fs::write(node.path("store"), [0xfe, 0xed, 0xfe, 0xed]).unwrap();
+    assert_check(&node, FOR_KAFKA, 1, &[TYPE, "JKS"]);
+}
+
+#[test]
+fn several_controllers_cannot_log_in_to_each_other_with_scram() {
+    const MECHANISM: &str = "sasl.mechanism.controller.protocol";
+    let mut node = Node::new(&[]);
+    node.format(&[]);
+    node.set("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_PLAINTEXT");
+    node.set("sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256");
+    node.set(MECHANISM, "SCRAM-SHA-256");
+    assert_check(&node, FOR_KAFKA, 0, &[]);
+    node.set(
+        "controller.quorum.voters",
+        format!("{},2@127.0.0.1:1", node.settings["controller.quorum.voters"]),
+    );
+    assert_check(&node, FOR_KAFKA, 1, &[MECHANISM]);
+    node.set(MECHANISM, "PLAIN");
+    assert_check(&node, FOR_KAFKA, 0, &[]);
+}
+
+#[test]
 fn a_byte_order_mark_must_not_hide_a_setting_from_kafka() {
     let node = Node::new(&[]);
     node.format(&[]);

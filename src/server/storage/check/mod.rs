@@ -32,7 +32,7 @@ pub async fn check(file: StaticConfig, successor: Successor, depth: Depth) -> Re
             // On the way back, the file may have regained what only Kafka has.
             let rest = NodeConfig::new(file.without_refused());
             if is_for_klamm || rest.is_err() {
-                report.blockers.extend(refusal.to_string().lines().map(str::to_owned));
+                report.blockers.extend_from_slice(refusal.problems());
             }
             let Ok(config) = rest else { return report };
             config
@@ -67,6 +67,7 @@ async fn check_directories(config: Arc<NodeConfig>, depth: Depth, report: &mut R
     let (in_force, faults) = settings.foresee(image).await;
     if report.successor == Successor::Kafka {
         settings::for_kafka(&in_force, image, report);
+        settings::security_for_kafka(&in_force, survey.is_alone(), report).await;
         // Our copies get their topic id last, and Kafka takes a folder without one for a stray.
         if let moving @ [_, ..] = found.partitions_moving() {
             report.notes.push(format!(

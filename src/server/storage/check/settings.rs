@@ -1,9 +1,13 @@
 //! What a check says of the settings in the metadata.
 
 use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
 
-use klamm_config::{NodeConfig, ResourceKind, Scope, abridge};
+use klamm_config::{DeclaredStore, NodeConfig, ResourceKind, Scope, abridge};
 use klamm_metadata::{ELR_VERSION, GROUP_VERSION, Image, MetadataVersion, TRANSACTION_VERSION};
+use klamm_runtime::fs::Disk;
+use klamm_security::scram::Scram;
 
 use super::Report;
 use crate::broker::ignored_topic_settings;
@@ -82,6 +86,40 @@ pub(super) fn for_kafka(config: &NodeConfig, image: &Image, report: &mut Report)
             );
         }
     }
+}
+
+/// What Klamm's TLS and SASL allow, and Kafka's do not.
+pub(super) async fn security_for_kafka(config: &NodeConfig, is_only_voter: bool, report: &mut Report) {
+    let mut problems = BTreeSet::new();
+    for DeclaredStore { path, type_key, is_declared_pem } in config.declared_stores() {
+        let is_pem = match path {
+            Some(path) => holds_pem(path).await.unwrap_or(is_declared_pem),
+            None => true,
+        };
+        if is_pem != is_declared_pem {
+            let format = if is_pem { "PEM" } else { "PKCS12, or to JKS" };
+            let reason = format!("Kafka goes by this type, and the store has another. Set it to {format}");
+            problems.insert(config.error(&type_key, reason).to_string());
+        }
+    }
+    report.blockers.extend(problems);
+
+    let quorum = config.security.protections.get(&config.listeners.controller_name);
+    let login = quorum.and_then(|it| it.sasl.as_ref()?.login.as_ref());
+    if config.roles.controller && !is_only_voter && login.is_some_and(|it| Scram::of(it.mechanism).is_some())
+    {
+        let reason = "Kafka's controllers cannot log in to each other with SCRAM before their quorum has formed. \
+                      Move every node to PLAIN or to certificates first";
+        report.blockers.push(config.error("sasl.mechanism.controller.protocol", reason).to_string());
+    }
+}
+
+async fn holds_pem(path: &Path) -> io::Result<bool> {
+    const BEGIN: &[u8] = b"-----BEGIN ";
+    const SEARCHED_BYTES: u64 = 64 << 10;
+    let file = Disk::inline().open_read(path).await?;
+    let head = file.read_at(0, file.len().await?.min(SEARCHED_BYTES) as usize).await?;
+    Ok(head.windows(BEGIN.len()).any(|bytes| bytes == BEGIN))
 }
 
 /// The first release that has all of the finalised levels.
