@@ -55,7 +55,7 @@ impl MetaProperties {
             }
             None | Some("0") => {
                 return Err("is not of version 1, so it comes from a ZooKeeper cluster. \
-                            Such a cluster must be migrated to KRaft with Kafka first"
+                            Run `klamm storage import-zookeeper` first"
                     .into());
             }
             Some(other) => return Err(format!("has version={other:?}, and only version 1 is known")),
