@@ -155,7 +155,11 @@ pub fn reader(cluster: &Cluster, topic: &str, is_member: bool) -> BaseConsumer {
 }
 
 pub fn read(consumer: &BaseConsumer, count: usize, mut take: impl FnMut(BorrowedMessage<'_>)) {
-    let next = || consumer.poll(PATIENCE).expect("a record comes in time");
+    let deadline = Instant::now() + PATIENCE;
+    let next = || {
+        assert!(Instant::now() < deadline, "gave up waiting for a record");
+        consumer.poll(Duration::from_secs(1))?.ok()
+    };
     std::iter::repeat_with(next).flatten().take(count).for_each(&mut take);
 }
 
