@@ -92,6 +92,7 @@ impl ImportZookeeper {
         let metadata = (cluster.id.as_str(), &cluster.image);
         let mut import = Import::plan(&disk, &config, metadata, self.initial_controllers).await?;
         let mut obstacles = [&cluster.obstacles, import.obstacles()].concat();
+        obstacles.extend(cluster.listeners.get(&config.node_id).and_then(|it| file.lacking_listeners(it)));
         if let Some(expected) = self.expect.filter(|it| obstacles.is_empty() && *it != import.fingerprint()) {
             obstacles.push(format!(
                 "the fingerprint is {}, not {expected}. Either ZooKeeper has changed since, so import on every node \
@@ -113,13 +114,17 @@ impl ImportZookeeper {
         if self.dry_run {
             return print("Nothing stands in the way. This was a dry run, so nothing was written.\n");
         }
-        import.carry_out(&disk).await?.map_err(refusal)?;
+        // Before the first write, so that an interrupted import has shown it.
         let way_back: String = import.way_back().iter().map(|line| format!("  {}\n", safe(line))).collect();
         print(format_args!(
-            "\nNode {} is imported. Import the other nodes, and then start each with `klamm server`.\n\
-             ZooKeeper is unchanged. To go back before Klamm has served, run this, and start Kafka with its old file:\n\
+            "\nZooKeeper stays unchanged. To go back before any Klamm node has logged that it \"is ready for clients\", \
+             run this, and start Kafka with its old file:\n\
              {way_back}\
-             After that, go back by starting Kafka 3.9 or later on the same directories, with the new file.\n",
+             After that, go back by starting Kafka 3.9 or later on the same directories, with the new file.\n"
+        ))?;
+        import.carry_out(&disk).await?.map_err(refusal)?;
+        print(format_args!(
+            "\nNode {} is imported. Import the other nodes, and then start each with `klamm server`.\n",
             config.node_id
         ))
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::error::quote;
 use crate::node::NodeConfig;
-use crate::overrides::{LISTENER_SETTINGS, Scope};
+use crate::overrides::{LISTENER_SETTINGS, Scope, changeable};
 use crate::providers::Providers;
 use crate::source::StaticConfig;
 use crate::table::{self, broker};
@@ -40,10 +40,11 @@ impl StaticConfig {
 }
 
 impl NodeConfig {
-    /// The overrides in force that Kafka would refuse or read otherwise, each with its fix.
+    /// The overrides that Kafka would refuse or read otherwise, each with its fix.
     pub fn unfit_for_kafka(&self) -> Vec<String> {
         let mut problems = Vec::from_iter(POOLS.iter().filter_map(|name| self.pool_jump(name)));
         problems.extend(self.moved_listeners());
+        problems.extend(self.misfits());
         problems.extend(
             [Scope::Cluster, Scope::Node].into_iter().flat_map(|scope| self.foreign_variables(scope)),
         );
@@ -121,6 +122,17 @@ impl NodeConfig {
             "an override takes {name} from {from} to {to}. Kafka refuses to go below half or above double, \
              and then runs without any override, even one of retention. {or_file} the override:{commands}"
         ))
+    }
+
+    /// Both servers pass over a name that cannot be overridden. But only Klamm can pass over a value that does not fit.
+    fn misfits(&self) -> impl Iterator<Item = String> {
+        self.left_out.iter().filter(|it| changeable(&it.name, it.scope).is_ok()).map(|it| {
+            format!(
+                "Klamm leaves out {it}. If Kafka refuses it too, it runs without any override, even one of retention. \
+                 Make it fit, or delete it:\n  {}",
+                self.command_to_delete(it.scope, &[&it.name])
+            )
+        })
     }
 
     fn moved_listeners(&self) -> Option<String> {

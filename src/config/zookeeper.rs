@@ -4,8 +4,9 @@ use std::fmt::Write;
 
 use crate::error::ConfigError;
 use crate::layers::Overrides;
+use crate::overrides::LISTENER_SETTINGS;
 use crate::source::StaticConfig;
-use crate::table::broker::{PASSWORD_ENCODER_OLD_SECRET, PASSWORD_ENCODER_SECRET};
+use crate::table::broker::{LOG_SEGMENT_BYTES, PASSWORD_ENCODER_OLD_SECRET, PASSWORD_ENCODER_SECRET};
 use crate::table::topic;
 
 const CONNECT: &str = "zookeeper.connect";
@@ -50,23 +51,29 @@ pub struct Carried {
     pub changes: Vec<String>,
     /// The values that cannot be used, and would silently give way to a default.
     pub refusals: Vec<String>,
+    /// A broker's overrides of its listeners. They lack the controllers' listener, and Kafka 4 takes the advertised
+    /// ones from the file alone, so they have to move into the file.
+    pub listeners: Overrides,
 }
 
 pub fn broker_settings(stored: Overrides) -> Carried {
-    Carried::renamed(stored, "log.")
+    let mut carried = Carried::renamed(stored, "log.");
+    carried.raise_segment_size(LOG_SEGMENT_BYTES.name);
+    carried.listeners =
+        LISTENER_SETTINGS.iter().filter_map(|&it| carried.settings.remove_entry(it)).collect();
+    let moved = carried.listeners.keys().map(|name| format!("{name} belongs in the file, and is left out"));
+    carried.changes.extend(moved);
+    carried
 }
 
 pub fn topic_settings(stored: Overrides) -> Carried {
     let mut carried = Carried::renamed(stored, "");
-    for (name, mut text) in std::mem::take(&mut carried.settings) {
+    carried.raise_segment_size(topic::SEGMENT_BYTES.name);
+    for (name, text) in std::mem::take(&mut carried.settings) {
         let Some(setting) = topic::find(&name) else {
             carried.changes.push(format!("the unknown setting {name:?} is left out"));
             continue;
         };
-        if name == topic::SEGMENT_BYTES.name && text.trim().parse().is_ok_and(|n: i32| n < SMALLEST_SEGMENT) {
-            carried.changes.push(format!("{name} is raised to its new minimum of {SMALLEST_SEGMENT}"));
-            text = SMALLEST_SEGMENT.to_string();
-        }
         match setting.parse(&text) {
             Ok(_) => drop(carried.settings.insert(name, text)),
             Err(reason) => carried.refusals.push(format!("a value of {name} that cannot be used: {reason}")),
@@ -95,11 +102,37 @@ impl Carried {
                 }
             }
         }
-        Self { settings, changes, refusals: Vec::new() }
+        Self { settings, changes, ..Self::default() }
+    }
+
+    fn raise_segment_size(&mut self, name: &str) {
+        let is_small = |text: &&mut String| text.trim().parse().is_ok_and(|n: i32| n < SMALLEST_SEGMENT);
+        if let Some(text) = self.settings.get_mut(name).filter(is_small) {
+            *text = SMALLEST_SEGMENT.to_string();
+            self.changes.push(format!("{name} is raised to its new minimum of {SMALLEST_SEGMENT}"));
+        }
     }
 }
 
 impl StaticConfig {
+    /// What this file lacks of a broker's [`Carried::listeners`], with the fix.
+    pub fn lacking_listeners(&self, stored: &Overrides) -> Option<String> {
+        let entries = |list: &str| {
+            Vec::from_iter(list.split(',').map(|entry| entry.replace(' ', "")).filter(|it| !it.is_empty()))
+        };
+        let lines = String::from_iter(stored.iter().filter_map(|(name, list)| {
+            let (mut lacking, in_file) = (entries(list), entries(self.get(name).unwrap_or_default()));
+            lacking.retain(|entry| !in_file.iter().any(|it| it.eq_ignore_ascii_case(entry)));
+            (!lacking.is_empty()).then(|| format!("\n    {name}: {}", lacking.join(",").escape_debug()))
+        }));
+        (!lines.is_empty()).then(|| {
+            format!(
+                "this broker ran with overrides of its listeners, which only the file can hold from now on. Put these \
+                 entries in the file's lists, in place of any for the same listener:{lines}"
+            )
+        })
+    }
+
     /// What a broker with this file may have encoded its stored passwords with.
     pub fn encoder_secrets(&self) -> Vec<String> {
         let keys = [PASSWORD_ENCODER_SECRET.name, PASSWORD_ENCODER_OLD_SECRET.name];
@@ -155,8 +188,9 @@ pub(crate) fn refuse_old_file(file: &StaticConfig) -> Result<(), ConfigError> {
     Err(ConfigError::new(format!(
         "{text}\n   Make 1, 3 or 5 nodes controllers, and list them all as voters in every file. The others get \
          process.roles=broker, and no CONTROLLER in listeners.\n\
-         2. Stop every broker, and leave ZooKeeper running.\n\
-         3. On each node, run: klamm storage import-zookeeper --zookeeper {} -c COPY\n\
+         2. Rehearse the next step with --dry-run. Then stop every broker, and leave ZooKeeper running.\n\
+         3. On each node, run: klamm storage import-zookeeper --zookeeper {} -c COPY\n   \
+            The first prints a fingerprint. Give it to the others with --expect.\n\
          4. On each node, run: klamm server COPY",
         address.as_deref().unwrap_or("HOST:PORT[/CHROOT]")
     )))

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use klamm_config::abridge;
-use klamm_metadata::{Image, MetadataVersion, Replay};
+use klamm_metadata::{Image, MetadataVersion, Overrides, Replay};
 use klamm_protocol::records::metadata::MetadataRecord;
-use klamm_protocol::{Offset, Uuid};
+use klamm_protocol::{NodeId, Offset, Uuid};
 use ring::digest::{Context, SHA256};
 
 use crate::Cluster;
@@ -19,6 +19,7 @@ pub(crate) struct Draft {
     obstacles: Vec<String>,
     /// Each remark, and what it is true of.
     notes: BTreeMap<String, Vec<String>>,
+    pub listeners: BTreeMap<NodeId, Overrides>,
 }
 
 impl Draft {
@@ -27,7 +28,7 @@ impl Draft {
         for record in VERSION.bootstrap_records() {
             replay.apply(Offset(0), &record).expect("feature levels fit an empty image");
         }
-        Self { replay, obstacles: Vec::new(), notes: BTreeMap::new() }
+        Self { replay, obstacles: Vec::new(), notes: BTreeMap::new(), listeners: BTreeMap::new() }
     }
 
     pub fn image(&self) -> &Image {
@@ -65,7 +66,13 @@ impl Draft {
     pub fn finish(self, id: String) -> Cluster {
         let notes =
             self.notes.into_iter().map(|(remark, subjects)| format!("{remark}: {}", abridge(subjects)));
-        Cluster { id, image: self.replay.image().clone(), obstacles: self.obstacles, notes: notes.collect() }
+        Cluster {
+            id,
+            image: self.replay.image().clone(),
+            obstacles: self.obstacles,
+            notes: notes.collect(),
+            listeners: self.listeners,
+        }
     }
 }
 

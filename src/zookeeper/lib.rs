@@ -15,10 +15,12 @@ mod tests;
 mod topics;
 mod tree;
 
+use std::collections::BTreeMap;
+
 pub use client::{ReadError, read};
 use draft::Draft;
 use klamm_config::abridge;
-use klamm_metadata::Image;
+use klamm_metadata::{Image, Overrides};
 use klamm_protocol::records::metadata::ProducerIdsRecord;
 use klamm_protocol::{BrokerEpoch, NodeId, ProducerId};
 pub use login::Login;
@@ -60,6 +62,8 @@ pub struct Cluster {
     pub obstacles: Vec<String>,
     /// What is changed or left behind on the way.
     pub notes: Vec<String>,
+    /// Each broker's overrides of its listeners. They are not in the image, and its file has to hold them.
+    pub listeners: BTreeMap<NodeId, Overrides>,
 }
 
 /// `secrets` are the brokers' values of `password.encoder.secret`. It fails only if the tree is of no Kafka cluster.

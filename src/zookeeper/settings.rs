@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use klamm_config::zookeeper::{self, Carried};
 use klamm_metadata::{BROKER_RESOURCE, Overrides, TOPIC_RESOURCE};
+use klamm_protocol::NodeId;
 use klamm_protocol::messages::quota_names::*;
 use klamm_protocol::records::metadata::{
     ClientQuotaEntityData, ClientQuotaRecord, ConfigRecord, UserScramCredentialRecord,
@@ -14,7 +15,7 @@ use serde::Deserialize;
 
 use crate::draft::Draft;
 use crate::passwords::Encoded;
-use crate::tree::{Tree, desanitize, malformed};
+use crate::tree::{Tree, desanitize};
 
 pub(crate) const TOPICS: &str = "/config/topics";
 pub(crate) const BROKERS: &str = "/config/brokers";
@@ -61,7 +62,7 @@ fn stored(tree: &Tree, path: &str) -> Result<Overrides, String> {
 }
 
 fn topic(name: &str, path: &str, stored: Overrides, draft: &mut Draft) -> Result<(), String> {
-    let Carried { settings, changes, refusals } = zookeeper::topic_settings(stored);
+    let Carried { settings, changes, refusals, .. } = zookeeper::topic_settings(stored);
     changes.into_iter().for_each(|change| draft.note(format!("{change}, for the topics"), name));
     for refusal in refusals {
         draft.refuse(format!(
@@ -93,7 +94,8 @@ fn broker(
             })?;
         }
     }
-    let Carried { settings, changes, .. } = zookeeper::broker_settings(stored);
+    let Carried { settings, changes, listeners, .. } = zookeeper::broker_settings(stored);
+    draft.listeners.extend(resource.parse().ok().map(|id| (NodeId(id), listeners)));
     changes.into_iter().for_each(|change| draft.note(format!("{change}, for the brokers"), name));
     add_settings(path, (BROKER_RESOURCE, resource), settings, draft)
 }
@@ -135,17 +137,24 @@ fn client(
         let mechanism = MECHANISMS.into_iter().find(|(name, _)| *name == key);
         if let Some((user, (_, mechanism))) = user.zip(mechanism) {
             let record = credential(user, mechanism, &text);
-            draft
-                .add(path, record.ok_or_else(|| malformed(path, format_args!("{key} is no credential")))?)?;
+            draft.add(path, record.ok_or_else(|| bad_entry(path, &key, "credential"))?)?;
         } else if quotas.contains(&key.as_str()) {
             let value = text.trim().parse().ok().filter(|value: &f64| value.is_finite() && *value > 0.0);
-            let value = value.ok_or_else(|| malformed(path, format_args!("{key} is no number above 0")))?;
+            let value = value.ok_or_else(|| bad_entry(path, &key, "number above 0"))?;
             draft.add(path, ClientQuotaRecord { entity: entity.to_vec(), key, value, remove: false })?;
         } else {
             draft.note(format!("{key:?} has no effect in Kafka, and is left out of the znodes"), path);
         }
     }
     Ok(())
+}
+
+/// It advises against deleting the whole znode, which may hold a user's login.
+fn bad_entry(path: &str, key: &str, expected: &str) -> String {
+    format!(
+        "the znode {path:?} cannot be imported: {key} is no {expected}. Set it anew while Kafka runs, or remove just \
+         that entry with `kafka-configs.sh --alter --delete-config {key}`"
+    )
 }
 
 /// From `salt=..,stored_key=..,server_key=..,iterations=..`.

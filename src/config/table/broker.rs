@@ -212,7 +212,7 @@ settings! {
     "log.roll.jitter.hours": Int = "0", at_least(0);
     "log.roll.jitter.ms": Long, cluster_wide();
     "log.roll.ms": Long, cluster_wide();
-    "log.segment.bytes": Int = "1073741824", at_least(1_048_576), cluster_wide();
+    LOG_SEGMENT_BYTES "log.segment.bytes": Int = "1073741824", at_least(1_048_576), cluster_wide();
     "log.segment.delete.delay.ms": Long = "60000", at_least(0), cluster_wide();
     MAX_CONNECTION_CREATION_RATE "max.connection.creation.rate": Int = INT_MAX, at_least(0), cluster_wide();
     MAX_CONNECTIONS "max.connections": Int = INT_MAX, at_least(0), cluster_wide();

@@ -49,6 +49,18 @@ fn a_pool_may_be_at_most_halved_or_doubled_at_each_step() {
 }
 
 #[test]
+fn an_override_that_no_longer_fits_the_file_has_to_go() {
+    const KEY: &str = "max.connections.per.ip";
+    let mut node = Node::started(&[("max.connections.per.ip.overrides", "127.0.0.1:100")]);
+    node.connect().alter(NODE, KEY, Some("0"));
+    assert_check(&node, FOR_KAFKA, 0, &[]);
+    node.set("max.connections.per.ip.overrides", "");
+    assert_check(&node, FOR_KAFKA, 1, &[&format!("--entity-name 1 --delete-config {KEY}")]);
+    node.connect().alter(NODE, KEY, None);
+    assert_check(&node, FOR_KAFKA, 0, &[]);
+}
+
+#[test]
 fn advertised_listeners_have_to_be_in_the_file() {
     let mut node = Node::started(&[]);
     let advertised = format!("PLAINTEXT://localhost:{}", node.port);

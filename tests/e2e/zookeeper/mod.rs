@@ -122,6 +122,27 @@ fn an_imported_cluster_serves_its_old_records_and_takes_new_ones() {
 }
 
 #[test]
+fn overrides_of_listeners_have_to_move_into_the_file() {
+    let mut old = Stopped::alone();
+    let port = old.node(1).port;
+    let (listening, advertised) =
+        (format!("PLAINTEXT://127.0.0.1:{port}"), format!("PLAINTEXT://localhost:{port}"));
+    let stored =
+        json!({"listeners": listening, "advertised.listeners": advertised, "log.segment.bytes": "1024"});
+    old.zookeeper.set("/config/brokers/1", json!({"config": stored}));
+    let refusal = old.refusal(&[]);
+    assert!(refusal.contains(&format!("advertised.listeners: {advertised}\n")), "{refusal}");
+    assert!(!refusal.contains(&listening), "{refusal}");
+
+    old.node(1).set("advertised.listeners", advertised);
+    old.import(1);
+    old.node(1).start();
+    let reported = |name| old.cluster.connect().reported((4, "1"), name).unwrap();
+    assert_eq!(reported("log.segment.bytes"), "1048576");
+    assert_eq!(reported("listeners"), old.cluster.nodes[0].settings["listeners"]);
+}
+
+#[test]
 fn a_leader_that_never_comes_back_leaves_its_partition_open_to_an_election() {
     let mut old = Stopped::new(Voters::Static, &[COMBINED, BROKER]);
     old.zookeeper.set("/config/topics/events", json!({"config": {"unclean.leader.election.enable": "true"}}));
