@@ -104,11 +104,11 @@ impl<'a> Layers<'a> {
         extra.rsplit_once(':')?.1.parse().ok()
     }
 
-    pub fn quota(&self, client: &str, name: &str) -> Option<f64> {
+    pub fn quota(&self, user: &str, client: &str, name: &str) -> Option<f64> {
         let parts = |kind: &str, own: &str| {
             [Some((kind.to_owned(), Some(own.to_owned()))), Some((kind.to_owned(), None)), None]
         };
-        parts(USER, ANONYMOUS).into_iter().find_map(|user| {
+        parts(USER, user).into_iter().find_map(|user| {
             parts(CLIENT, client).into_iter().find_map(|client| {
                 let entity = Resource::Quota(client.into_iter().chain(user.clone()).collect());
                 self.stored.get(&entity, name)?.parse().ok()

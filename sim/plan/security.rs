@@ -2,7 +2,8 @@
 //!
 //! Nodes and ordinary clients are super users. Only guests are subject to ACLs.
 
-use super::{Settings, setting};
+use super::{Plan, Settings, setting};
+use crate::configs::ANONYMOUS;
 
 /// How the nodes log in to each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +20,13 @@ pub const PASSWORD: &str = "open-sesame";
 /// Only a SCRAM login has an end.
 const SESSION_MS: u64 = 2_500;
 pub const OPEN_WITHOUT_ACLS: &str = "allow.everyone.if.no.acl.found";
+
+impl Plan {
+    /// Whom brokers take an ordinary client for.
+    pub fn client_user(&self) -> &'static str {
+        if self.cluster.logins.is_some() { CLIENT_USER } else { ANONYMOUS }
+    }
+}
 
 impl Logins {
     pub const NAMED: [(&str, Self); 2] = [("plain", Self::Plain), ("scram", Self::Scram)];

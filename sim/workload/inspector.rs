@@ -221,7 +221,8 @@ async fn try_quota(client: &mut Client, broker: NodeId) -> Attempt {
     let request: ProduceRequest =
         producer::request(client, 1, vec![(&log, Bytes::from(vec![0; size as usize]))]);
     let delay_ms = client.call(&request).await?.0.throttle_time_ms;
-    let rate = simulation.configs.borrow().latest(broker).quota(METER, PRODUCER_RATE);
+    let rate =
+        simulation.configs.borrow().latest(broker).quota(simulation.plan.client_user(), METER, PRODUCER_RATE);
     let is_right = match rate {
         Some(rate) if rate * seconds < size => delay_ms > 0,
         Some(rate) if rate < GENEROUS_RATE as f64 => true,

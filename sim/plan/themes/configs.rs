@@ -5,7 +5,7 @@ use klamm_runtime::sim::Rng;
 
 use super::Theme;
 use crate::configs::keys::{self, *};
-use crate::configs::{ANONYMOUS, CLIENT, Edit, USER};
+use crate::configs::{CLIENT, Edit, USER};
 use crate::ghost::Fate;
 use crate::plan::{
     Aim, Alteration, ClientKind, ClientSpec, EXTRA_PORT, METER, Plan, Profile, Scenario, Scope, TopicSpec,
@@ -158,7 +158,7 @@ fn draw_settings(rng: &mut Rng, plan: &Plan, scope: Scope) -> Alteration {
 fn draw_quota(rng: &mut Rng, plan: &Plan) -> Alteration {
     let producer = format!("producer-{TUNED}");
     let busy = if plan.profile == Profile::Calm { METER } else { &producer };
-    let user = rng.pick(&[None, None, None, Some(None), Some(Some(ANONYMOUS))]);
+    let user = rng.pick(&[None, None, None, Some(None), Some(Some(plan.client_user()))]);
     let client = rng.pick(&[Some(Some(METER)), Some(Some(METER)), Some(Some(busy)), Some(None), None]);
     let client = client.or(user.is_none().then_some(None));
     let parts = [(CLIENT, client), (USER, user)].into_iter();

@@ -27,9 +27,9 @@ const THEMES: [Theme; 6] = [
     compaction::THEME,
     transactions::THEME,
     groups::THEME,
+    security::THEME,
     configs::THEME,
     operations::THEME,
-    security::THEME,
 ];
 
 /// The themes that a seed's run of `scenario` has, each with its stream.
