@@ -16,6 +16,7 @@ use zstd::zstd_safe::{DCtx, InBuffer, OutBuffer, get_error_name};
 
 use super::compress::{XERIAL_HEADER, XERIAL_MAGIC_SIZE};
 use super::source::Source;
+use super::zstd_context::ZstdContext;
 use super::{BatchError, BatchHeader, Compression};
 
 /// The most that one batch may inflate to, unless its topic allows larger batches than this. It is the
@@ -66,7 +67,7 @@ pub(super) struct Inflater {
 enum Decoder {
     Stream(Box<dyn Read + Send>),
     Snappy { rest: Bytes, framed: bool },
-    Zstd { context: DCtx<'static>, rest: Bytes, mid_frame: bool },
+    Zstd { context: ZstdContext, rest: Bytes, mid_frame: bool },
 }
 
 impl Inflater {
@@ -81,7 +82,9 @@ impl Inflater {
                 Decoder::Stream(Box::new(lz4_flex::frame::FrameDecoder::new(frame)))
             }
             Compression::Snappy => Decoder::Snappy { framed: has_xerial_header(&body), rest: body },
-            Compression::Zstd => Decoder::Zstd { context: DCtx::create(), rest: body, mid_frame: false },
+            Compression::Zstd => {
+                Decoder::Zstd { context: ZstdContext::default(), rest: body, mid_frame: false }
+            }
         };
         let buffer = if matches!(decoder, Decoder::Snappy { .. }) { Vec::new() } else { vec![0; CHUNK_SIZE] };
         Ok(Self { decoder, limits, buffer, start: 0, end: 0, passed: 0 })
@@ -107,6 +110,7 @@ impl Inflater {
                 }
             },
             Decoder::Zstd { context, rest, mid_frame } => {
+                let context = context.get();
                 // The window is reserved whole, but only the part that has been written is resident.
                 if self.passed.min(context.sizeof()) > self.limits.history {
                     return Err(BatchError::Inflated { limit: self.limits.history });

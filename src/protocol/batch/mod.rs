@@ -18,6 +18,7 @@ mod tests;
 mod valid;
 mod validate;
 mod view;
+mod zstd_context;
 
 pub use builder::BatchBuilder;
 pub use compress::{Codec, Compression};

@@ -80,6 +80,14 @@ fn lz4_is_accepted_only_as_kafkas_consumer_can_read_it() {
 }
 
 #[test]
+fn a_zstd_frame_that_is_cut_short_leaves_nothing_behind_for_the_next_batch() {
+    let frame = zstd::bulk::compress(&plain(), 3).unwrap();
+    let cut = three_as(Compression::Zstd, frame[..frame.len() - 4].to_vec());
+    assert!(validate(cut, &Rules::default(), NOW).is_err());
+    assert_reads_back(three_as(Compression::Zstd, frame));
+}
+
+#[test]
 fn zstd_frames_may_be_joined() {
     let plain = plain();
     let frames = [&plain[..9], &plain[9..]].map(|part| zstd::bulk::compress(part, 3).unwrap());
