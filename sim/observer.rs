@@ -23,9 +23,10 @@ use crate::trace;
 
 /// A buggify site is on in one run of this many, and then fires on one visit of this many.
 const BUGGIFY_ODDS: u32 = 4;
-/// These are visited seldom, or matter only together with a rare act of a client, so each has odds of its own:
-/// for a run, and for a visit.
-const EAGER_SITES: [(&str, (u32, u32)); 4] = [
+/// These are visited seldom, matter only together with a rare act of a client, or lead to a path that is usual at real
+/// sizes. So each has odds of its own: for a run, and for a visit.
+const EAGER_SITES: [(&str, (u32, u32)); 5] = [
+    ("net.few_records_are_streamed", (1, 2)),
     ("broker.slow_before_switch", (2, 1)),
     ("txn.epoch_near_overflow", (2, 2)),
     ("txn.slow_after_verification", (1, 2)),

@@ -7,7 +7,7 @@
 //! bytes that it has read.
 
 use std::collections::VecDeque;
-use std::future::poll_fn;
+use std::future::{poll_fn, ready};
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -27,6 +27,9 @@ use crate::{Admission, Guard, Outcome, Peer, Screened, Service};
 
 /// Requests that have started and are not yet answered. At the bound, the connection is not read.
 const MAX_IN_FLIGHT: usize = 64;
+/// Replies that are ready stay back while up to this many more bytes of requests can be read without waiting. They then
+/// share a packet, and the client wakes once.
+const MAX_READ_BEFORE_REPLYING: usize = 128 << 10;
 /// How long replies are still awaited for a peer that has stopped sending. It may be gone altogether.
 const LINGER: Duration = Duration::from_secs(5);
 
@@ -156,6 +159,7 @@ struct Connection<'a, S: Service> {
 impl<S: Service> Connection<'_, S> {
     async fn run(mut self, mut notice: Notice) -> Result<std::convert::Infallible, End> {
         let (mut last_active, mut hung_up) = (self.peer.active_at.get(), false);
+        let mut allowance = MAX_READ_BEFORE_REPLYING;
         // One timer that is set again when it fires, so that a request costs none.
         let mut timer = pin!(time::sleep_until(last_active + self.settings.max_idle));
         loop {
@@ -167,7 +171,16 @@ impl<S: Service> Connection<'_, S> {
             if !is_moving && muted_until.is_none() && self.start_next().await {
                 continue;
             }
-            self.outbox.flush().await?;
+            let missing = self.inbox.missing();
+            let reads_on = !self.outbox.is_empty()
+                && (1..=allowance).contains(&missing)
+                && !(hung_up || is_moving || muted_until.is_some());
+            if reads_on {
+                allowance -= missing;
+            } else {
+                self.outbox.flush().await?;
+                allowance = MAX_READ_BEFORE_REPLYING;
+            }
             // Bytes are read only while no whole request waits, so none is left behind a hang-up.
             if (hung_up || is_moving) && self.in_flight.is_empty() {
                 return Err(if hung_up { End::HungUp } else { End::Moving });
@@ -183,6 +196,7 @@ impl<S: Service> Connection<'_, S> {
                         timer.set(time::sleep_until(last_active + LINGER));
                     }
                 }
+                () = ready(()), if reads_on => allowance = 0,
                 () = &mut timer => {
                     let now = time::instant();
                     if !self.in_flight.is_empty() {

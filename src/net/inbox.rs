@@ -44,12 +44,16 @@ impl Inbox {
         Ok(Some(frame))
     }
 
+    /// What the first frame still lacks, once its size is known.
+    pub fn missing(&self) -> usize {
+        self.frame_end().ok().flatten().unwrap_or(0).saturating_sub(self.buffer.len())
+    }
+
     /// Waits for more bytes, and says whether the stream goes on. Cancelling loses nothing.
     pub async fn fill(&mut self, stream: &Stream) -> io::Result<bool> {
         loop {
             stream.tcp.readable().await?;
-            let held = self.buffer.len();
-            let missing = self.frame_end().ok().flatten().unwrap_or(0).saturating_sub(held);
+            let (held, missing) = (self.buffer.len(), self.missing());
             let wanted = missing.min(held.max(TRUSTED_SIZE)) + READ_AHEAD;
             if self.buffer.capacity() - held < missing.clamp(1, READ_AHEAD) || held < READ_AHEAD * 2 {
                 self.buffer.reserve(wanted + stream.overshoot());

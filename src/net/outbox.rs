@@ -1,8 +1,9 @@
-//! Writes replies: small ones gathered into one call, records straight from their files.
+//! Writes replies: small ones gathered into one call, large runs of records straight from their files.
 
 use std::io;
 use std::time::Duration;
 
+use bytes::Bytes;
 use klamm_hooks::{buggify, mutant, probe};
 use klamm_runtime::{task, time};
 
@@ -12,6 +13,8 @@ use crate::stream::Stream;
 /// Replies are gathered up to this many bytes. Then they are written before another request starts, so a
 /// client that does not read stops being served.
 const MAX_GATHERED: usize = 64 << 10;
+/// Up to this size, copying a file range costs less than the calls and the extra packet of `sendfile`.
+const MAX_GATHERED_RANGE: usize = 32 << 10;
 /// How much of a file is brought into the page cache at a time.
 const FILE_STEP: usize = 4 << 20;
 /// How much of a file is in memory at a time, where it has to be encrypted.
@@ -32,26 +35,50 @@ impl<'a> Outbox<'a> {
 
     /// Queues a reply behind the earlier ones, and writes it at once if it is large or has file ranges.
     pub async fn push<S: FileSource>(&mut self, Reply { frame, sources }: Reply<S>) -> io::Result<()> {
-        let start = self.gathered.len();
-        if start == 0 {
-            self.gathered = frame.bytes;
-        } else {
-            self.gathered.extend_from_slice(&frame.bytes);
-        }
         if frame.splices.is_empty() {
-            return if self.gathered.len() < MAX_GATHERED { Ok(()) } else { self.flush().await };
-        }
-        let (bytes, mut written) = (std::mem::take(&mut self.gathered), 0);
-        for splice in frame.splices.iter().filter(|splice| splice.len > 0) {
-            self.write(&bytes[written..start + splice.position], true).await?;
-            written = start + splice.position;
-            if self.stream.is_encrypted() || buggify!("net.records_are_copied") {
-                Box::pin(self.copy_file(&sources[splice.slot], splice.len)).await?;
+            if self.gathered.is_empty() {
+                self.gathered = frame.bytes;
             } else {
-                self.send_file(&sources[splice.slot], splice.len).await?;
+                self.gathered.extend_from_slice(&frame.bytes);
             }
+            return self.flush_if_full().await;
         }
-        self.write(&bytes[written..], false).await
+        let mut taken = 0;
+        for splice in frame.splices.iter().filter(|splice| splice.len > 0) {
+            self.gathered.extend_from_slice(&frame.bytes[taken..splice.position]);
+            taken = splice.position;
+            self.push_range(&sources[splice.slot], splice.len).await?;
+        }
+        self.gathered.extend_from_slice(&frame.bytes[taken..]);
+        self.flush().await
+    }
+
+    async fn push_range(&mut self, source: &impl FileSource, len: usize) -> io::Result<()> {
+        if len <= MAX_GATHERED_RANGE && !buggify!("net.few_records_are_streamed") {
+            return match read(source, 0, len).await {
+                Ok(records) => {
+                    self.gathered.extend_from_slice(&records);
+                    self.flush_if_full().await
+                }
+                // Earlier replies may be among the gathered bytes.
+                Err(error) => self.flush().await.and(Err(error)),
+            };
+        }
+        self.write(&self.gathered, true).await?;
+        self.gathered.clear();
+        if self.stream.is_encrypted() || buggify!("net.records_are_copied") {
+            Box::pin(self.copy_file(source, len)).await
+        } else {
+            self.send_file(source, len).await
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.gathered.is_empty()
+    }
+
+    async fn flush_if_full(&mut self) -> io::Result<()> {
+        if self.gathered.len() < MAX_GATHERED { Ok(()) } else { self.flush().await }
     }
 
     pub async fn flush(&mut self) -> io::Result<()> {
@@ -85,13 +112,8 @@ impl<'a> Outbox<'a> {
 
     async fn copy_file(&self, source: &impl FileSource, len: usize) -> io::Result<()> {
         for sent in (0..len).step_by(COPY_STEP) {
-            let (position, step) = (source.position() + sent as u64, COPY_STEP.min(len - sent));
-            let read = async { source.open().await?.read_exact_at(position, step).await }.await;
-            // After the read, so that a truncation during it is noticed.
-            if !source.is_intact() {
-                return Err(records_vanished());
-            }
-            self.write(&read?, self.stream.is_encrypted()).await?;
+            let step = COPY_STEP.min(len - sent);
+            self.write(&read(source, sent, step).await?, self.stream.is_encrypted()).await?;
             // Encrypting a large reply takes long, and other connections share this thread.
             if (sent + step) % COPIED_BETWEEN_YIELDS == 0 {
                 task::yield_now().await;
@@ -130,6 +152,13 @@ impl<'a> Outbox<'a> {
         }
         time::timeout(self.patience, self.stream.tcp.writable()).await?
     }
+}
+
+async fn read(source: &impl FileSource, skipped: usize, len: usize) -> io::Result<Bytes> {
+    let position = source.position() + skipped as u64;
+    let read = async { source.open().await?.read_exact_at(position, len).await }.await;
+    // After the read, so that a truncation during it is noticed.
+    if source.is_intact() { read } else { Err(records_vanished()) }
 }
 
 fn records_vanished() -> io::Error {

@@ -212,6 +212,16 @@ fn what_a_client_sent_before_hanging_up_is_served() {
 }
 
 #[test]
+fn a_reply_does_not_wait_for_the_rest_of_the_next_request() {
+    let (server, next) = (roomy(), framed(&[b'e'; 20_000]));
+    let mut stream = server.connect();
+    stream.write_all(&[&framed(b"first")[..], &next[..15_000]].concat()).unwrap();
+    assert_eq!(reply(&mut stream).unwrap(), b"<234>");
+    stream.write_all(&[&next[15_000..], &framed(b"e1"), &next[..15_000]].concat()).unwrap();
+    assert_eq!([reply(&mut stream).unwrap(), reply(&mut stream).unwrap()], [&next[4..], b"e1"]);
+}
+
+#[test]
 fn a_frame_may_have_the_limit_and_no_more() {
     let (server, largest) = (roomy(), vec![b'e'; MAX_REQUEST]);
     for size in [MAX_REQUEST as i32 + 1, -5] {
