@@ -2,6 +2,11 @@
 
 use std::process::ExitCode;
 
+/// A run spends a tenth of its time in the system's allocator.
+#[cfg(madsim)]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[cfg(madsim)]
 fn main() -> ExitCode {
     klamm_sim::main()
