@@ -27,9 +27,9 @@ use crate::{Admission, Guard, Outcome, Peer, Screened, Service};
 
 /// Requests that have started and are not yet answered. At the bound, the connection is not read.
 const MAX_IN_FLIGHT: usize = 64;
-/// Replies that are ready stay back while up to this many more bytes of requests can be read without waiting. They then
+/// While bulky requests can be read without waiting, replies stay back until this many bytes have been served. They then
 /// share a packet, and the client wakes once.
-const MAX_READ_BEFORE_REPLYING: usize = 128 << 10;
+const MAX_SERVED_UNANSWERED: usize = 192 << 10;
 /// How long replies are still awaited for a peer that has stopped sending. It may be gone altogether.
 const LINGER: Duration = Duration::from_secs(5);
 
@@ -107,6 +107,7 @@ impl<S: Service> Accepted<S> {
             outbox: Outbox::new(&self.stream, self.settings.max_idle),
             in_flight: VecDeque::new(),
             overlapping: false,
+            allowance: MAX_SERVED_UNANSWERED,
         };
         connection.run(notice).await
     }
@@ -154,12 +155,13 @@ struct Connection<'a, S: Service> {
     in_flight: VecDeque<Outcome<S::Source>>,
     /// Whether another request may join those in flight.
     overlapping: bool,
+    /// What is left of [`MAX_SERVED_UNANSWERED`].
+    allowance: usize,
 }
 
 impl<S: Service> Connection<'_, S> {
     async fn run(mut self, mut notice: Notice) -> Result<std::convert::Infallible, End> {
         let (mut last_active, mut hung_up) = (self.peer.active_at.get(), false);
-        let mut allowance = MAX_READ_BEFORE_REPLYING;
         // One timer that is set again when it fires, so that a request costs none.
         let mut timer = pin!(time::sleep_until(last_active + self.settings.max_idle));
         loop {
@@ -171,15 +173,12 @@ impl<S: Service> Connection<'_, S> {
             if !is_moving && muted_until.is_none() && self.start_next().await {
                 continue;
             }
-            let missing = self.inbox.missing();
             let reads_on = !self.outbox.is_empty()
-                && (1..=allowance).contains(&missing)
+                && self.inbox.missing_of_bulk().is_some_and(|missing| missing <= self.allowance)
                 && !(hung_up || is_moving || muted_until.is_some());
-            if reads_on {
-                allowance -= missing;
-            } else {
+            if !reads_on {
                 self.outbox.flush().await?;
-                allowance = MAX_READ_BEFORE_REPLYING;
+                self.allowance = MAX_SERVED_UNANSWERED;
             }
             // Bytes are read only while no whole request waits, so none is left behind a hang-up.
             if (hung_up || is_moving) && self.in_flight.is_empty() {
@@ -196,7 +195,7 @@ impl<S: Service> Connection<'_, S> {
                         timer.set(time::sleep_until(last_active + LINGER));
                     }
                 }
-                () = ready(()), if reads_on => allowance = 0,
+                () = ready(()), if reads_on => self.allowance = 0,
                 () = &mut timer => {
                     let now = time::instant();
                     if !self.in_flight.is_empty() {
@@ -228,6 +227,7 @@ impl<S: Service> Connection<'_, S> {
         let outcome = match self.inbox.take() {
             Ok(Some(request)) if self.is_screened_out(&request) => return true,
             Ok(Some(request)) => {
+                self.allowance = self.allowance.saturating_sub(request.len());
                 let mut stage = pin!(self.service.start(self.peer, request));
                 poll_fn(|context| {
                     let poll = stage.as_mut().poll(context);

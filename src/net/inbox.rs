@@ -9,9 +9,13 @@ use klamm_protocol::frame::SIZE_PREFIX;
 
 use crate::stream::Stream;
 
-/// How far a read goes past the frame in hand: many small requests, or the start of one large one, which is
-/// all that ever has to be moved within the buffer.
+/// How far a read goes past the frame in hand: many small requests, or the start of one large one.
 const READ_AHEAD: usize = 8 << 10;
+/// More of its kind tend to follow a frame of this size.
+const BULKY_FRAME: usize = 16 << 10;
+/// How far a read goes past such a frame. Each read makes the kernel reopen the peer's window, which costs more than
+/// moving the excess within the buffer.
+const BULK_READ_AHEAD: usize = 128 << 10;
 /// A frame gets this much room on its word alone. Beyond it, room doubles as bytes arrive.
 const TRUSTED_SIZE: usize = 1 << 20;
 
@@ -44,18 +48,21 @@ impl Inbox {
         Ok(Some(frame))
     }
 
-    /// What the first frame still lacks, once its size is known.
-    pub fn missing(&self) -> usize {
-        self.frame_end().ok().flatten().unwrap_or(0).saturating_sub(self.buffer.len())
+    /// What the first frame still lacks, if it is a bulky one.
+    pub fn missing_of_bulk(&self) -> Option<usize> {
+        let end = self.frame_end().ok()?.filter(|&end| end >= BULKY_FRAME)?;
+        end.checked_sub(self.buffer.len()).filter(|&missing| missing > 0)
     }
 
     /// Waits for more bytes, and says whether the stream goes on. Cancelling loses nothing.
     pub async fn fill(&mut self, stream: &Stream) -> io::Result<bool> {
         loop {
             stream.tcp.readable().await?;
-            let (held, missing) = (self.buffer.len(), self.missing());
-            let wanted = missing.min(held.max(TRUSTED_SIZE)) + READ_AHEAD;
-            if self.buffer.capacity() - held < missing.clamp(1, READ_AHEAD) || held < READ_AHEAD * 2 {
+            let held = self.buffer.len();
+            let missing = self.frame_end().ok().flatten().unwrap_or(0).saturating_sub(held);
+            let ahead = if self.missing_of_bulk().is_some() { BULK_READ_AHEAD } else { READ_AHEAD };
+            let wanted = missing.min(held.max(TRUSTED_SIZE)) + ahead;
+            if self.buffer.capacity() - held < missing.clamp(1, READ_AHEAD) || held < ahead * 2 {
                 self.buffer.reserve(wanted + stream.overshoot());
             }
             match stream.try_read(&mut self.buffer, wanted) {
