@@ -23,6 +23,7 @@ mod tcp;
 pub(crate) mod time;
 mod world;
 
+use std::cell::RefCell;
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -30,17 +31,24 @@ pub use blocking::ThreadBlocked;
 pub use conditions::{Conditions, Delay};
 pub use disk::{Damage, DiskCalls, DiskEvent, StoredFile};
 pub use host::{Host, Process};
+use madsim::time::TimeHandle;
 pub use rng::Rng;
 pub use tcp::{Blockage, Obstacle, Route};
 use world::World;
 
 use crate::task::Task;
 
+thread_local! {
+    /// Kept at hand, because the time is read at nearly every step.
+    static CLOCK: RefCell<Option<TimeHandle>> = const { RefCell::new(None) };
+}
+
 /// Runs a whole simulation. The same seed and the same future always give the same run.
 pub fn run<F: Future>(seed: u64, future: F) -> F::Output {
     let runtime = madsim::runtime::Runtime::with_seed_and_config(seed, madsim::Config::default());
     // Tasks that are still alive cannot be dropped outside the simulation, so they never are.
     std::mem::ManuallyDrop::new(runtime).block_on(async {
+        CLOCK.set(Some(TimeHandle::current()));
         World::create(seed);
         future.await
     })
@@ -54,7 +62,7 @@ pub fn spawn_local<F: Future + 'static>(future: F) -> Task<F::Output> {
 
 /// True time since the simulation began, which no host's clock faults affect.
 pub fn elapsed() -> Duration {
-    madsim::time::TimeHandle::current().elapsed()
+    CLOCK.with_borrow(|clock| clock.as_ref().expect("no simulation is running").elapsed())
 }
 
 pub fn set_conditions(conditions: Conditions) {
