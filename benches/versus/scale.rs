@@ -153,6 +153,10 @@ pub fn failover(target: &Target) -> Figures {
     let mut cluster = target.start(3);
     let (topics, label) = populate(target, &cluster, 3);
     let mut figures = at_rest(&cluster, &format!("{label}, three replicas"));
+    let mut writer = Writer::new(&cluster, &[("linger.ms", "0")]);
+    let (mut times, ..) =
+        cluster.measure_warm(|| Vec::from_iter((0..500).map(|_| writer.round_trip(&topics[0]))));
+    figures.push((format!("{label}, three replicas: ack p50, ms"), percentile(&mut times, 0.5)));
     let began = Instant::now();
     cluster.kill(0);
     write_everywhere(&cluster, &topics);
