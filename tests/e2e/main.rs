@@ -14,6 +14,7 @@ mod quorum;
 mod real_client;
 mod reference;
 mod security;
+mod soak;
 mod start_up;
 mod swap;
 mod wire;

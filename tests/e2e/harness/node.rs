@@ -24,8 +24,9 @@ pub enum Broker {
     Kafka,
 }
 
+/// This checkout's debug build, unless `KLAMM_TEST_BINARY` names another.
 pub fn klamm() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_klamm"))
+    Command::new(std::env::var_os("KLAMM_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_klamm").into()))
 }
 
 /// The values of `process.roles`.
@@ -268,10 +269,26 @@ impl Node {
     /// The most memory that the process has had resident, in bytes.
     #[cfg(target_os = "linux")]
     pub fn peak_memory(&self) -> usize {
+        self.memory("VmHWM:")
+    }
+
+    /// What it has resident now, without the pages of its program.
+    #[cfg(target_os = "linux")]
+    pub fn heap(&self) -> usize {
+        self.memory("RssAnon:")
+    }
+
+    #[cfg(target_os = "linux")]
+    fn memory(&self, field: &str) -> usize {
         let status =
             fs::read_to_string(format!("/proc/{}/status", self.process.as_ref().unwrap().id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
         line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn descriptors(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.process.as_ref().unwrap().id())).unwrap().count()
     }
 
     /// How many of its threads have names that start with `prefix`.
