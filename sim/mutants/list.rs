@@ -103,6 +103,8 @@ pub(super) static MUTANTS: &[Mutant] = &[
     mutant("diverged-voter-counted", "Planted", "The quorum's leader counts the offset of a voter whose log has diverged."),
     mutant("stale-isr-change-accepted", "Planted", "The controller takes an ISR change that builds on an old partition epoch."),
     mutant("unfenced-before-catching-up", "Planted", "A broker is unfenced before it has caught up with the metadata."),
+    mutant("refused-retry-ends-proposal", "Planted", "A refused retry ends an ISR proposal whose first attempt may still arrive."),
+    mutant("zombie-takes-id-back", "Planted", "InitProducerId does not check the epoch that a producer claims to have."),
     mutant("deletion-not-awaited", "Planted", "DeleteRecords is answered before the followers have moved their log starts."),
     mutant("watermark-not-told", "Planted", "A fetch session does not tell of a high watermark that moves without records."),
     mutant("truncation-keeps-producers", "Planted", "A truncation keeps the producer state of the batches that it cuts."),

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use klamm_clock::millis;
-use klamm_hooks::{buggify, probe};
+use klamm_hooks::{buggify, mutant, probe};
 use klamm_protocol::{ErrorCode, ProducerEpoch};
 
 use crate::transaction::Transaction;
@@ -32,7 +32,8 @@ impl Coordinator {
             }
             None => Producer::first(turn.take_fresh_id()?),
             Some(known) => {
-                let is_current = claimed.is_none_or(|claimed| claimed == known.successor());
+                let is_current = claimed.is_none_or(|claimed| claimed == known.successor())
+                    || mutant!("zombie-takes-id-back");
                 let is_repeat = claimed == known.superseded;
                 match known.state {
                     _ if !is_current && !is_repeat => return Err(ErrorCode::PRODUCER_FENCED.into()),

@@ -145,6 +145,20 @@ impl Transactions {
         Ok(())
     }
 
+    /// T4: a producer that has said which identity it holds gets a new epoch only if nobody has replaced it.
+    pub fn renewed(&self, claimed: Identity, granted: Identity) -> Verdict {
+        let is_renewal = claimed.producer == granted.producer && claimed < granted;
+        let Some((id, _)) = self.judged_owner(claimed.producer).filter(|_| is_renewal) else { return Ok(()) };
+        let mut between = self.tenures.range(claimed..granted).filter(|(it, _)| **it != claimed);
+        let successor = between.find(|(_, tenure)| tenure.is_granted).map(|(it, _)| it);
+        require!(
+            "T4",
+            successor.is_none(),
+            "{id} goes from {claimed} to {granted}, past its successor {successor:?}"
+        );
+        Ok(())
+    }
+
     pub fn begin(&mut self, identity: Identity, is_bumping: bool, begun: Moment) -> TxnId {
         let id = TxnId(self.txns.len());
         let (asked, outcome, copies) = Default::default();

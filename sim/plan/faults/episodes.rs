@@ -10,8 +10,8 @@ use super::disks::{
     rot_before_recovery, wipe_voter,
 };
 use super::replicas::{
-    lose_isr_change, meddle_with_isr_change, outdate_isr_change, outdate_reply, split_logs, starve_isr,
-    topple_leaders,
+    lose_isr_change, meddle_with_isr_change, outdate_isr_change, outdate_reply, overtake_isr_change,
+    split_logs, starve_isr, topple_leaders,
 };
 use super::{AT_ONCE, Author, BLINK, MOMENT, PRODUCER_EXPIRY, cut, hold_requests, refusal};
 use crate::plan::{Action, Aim, Danger, Plan, Profile, Target, Traffic, Way};
@@ -54,6 +54,7 @@ pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
         ([0, 3, 2, 0, 1], haunt),
         ([0, 2, 0, 0, 1], outdate_registration),
         ([0, 1, 3, 0, 1], outdate_isr_change),
+        ([0, 1, 3, 0, 1], overtake_isr_change),
         ([0, 0, 5, 0, 2], outdate_reply),
         ([0, 1, 0, 0, 1], hold_up_handover),
         ([1, 1, 1, 0, 1], leave_behind),

@@ -9,6 +9,8 @@ use crate::plan::{Action, Danger, Target, Traffic, Way};
 
 /// Time for a few writes to arrive, and for held packets to be sent again.
 const FEW_WRITES: Duration = Duration::from_millis(220);
+/// After this long a broker gives up on a request to change an ISR, and sends it again.
+const ISR_CHANGE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A partition's leaders go one after another, each perhaps with writes that nobody has copied.
 pub fn topple_leaders(author: &mut Author<'_>) {
@@ -110,6 +112,24 @@ pub fn outdate_isr_change(author: &mut Author<'_>) {
     let (crash, down) = (author.crash(), author.up_to(MOMENT));
     for (action, span) in [(crash, down), (cut(Way::Both, Traffic::Replicas, Target::All), late + MOMENT)] {
         author.strike(Target::Cued, action, span);
+        author.on(Danger::Joining, 1);
+    }
+    author.now += late;
+}
+
+/// The request to admit a follower arrives after its retry. The retry finds that follower fenced, and the request finds
+/// the same process of it active again, and far behind.
+pub fn overtake_isr_change(author: &mut Author<'_>) {
+    let follower = Target::Follower(author.any_partition(), author.rng.range(0..=3));
+    let away = author.timeouts.replica_lag * 3 / 2 + MOMENT;
+    author.strike(follower, cut(Way::Both, Traffic::Replicas, Target::All), away);
+    author.now += away;
+    let fenced = ISR_CHANGE_TIMEOUT + author.beyond(MOMENT);
+    let late = fenced + author.timeouts.session / 2 + 2 * MOMENT;
+    author.strike(Target::Cued, hold_requests(Way::Out, Traffic::Controller, Target::All), late);
+    author.on(Danger::IsrChange, 1);
+    for (traffic, span) in [(Traffic::Controller, fenced), (Traffic::Replicas, late + 2 * MOMENT)] {
+        author.strike(Target::Cued, cut(Way::Both, traffic, Target::All), span);
         author.on(Danger::Joining, 1);
     }
     author.now += late;

@@ -25,6 +25,7 @@ const TRANSACTION_KEY: i8 = 1;
 const FIRST_FIND_WITH_KEY_TYPE: i16 = 1;
 const ANY_VERSION: RangeInclusive<i16> = 0..=i16::MAX;
 const ADD_VERSIONS_OF_CLIENTS: RangeInclusive<i16> = 0..=3;
+const FIRST_INIT_THAT_CLAIMS: i16 = 3;
 const FIRST_END_THAT_BUMPS: i16 = 5;
 /// The coordinator does not know a partition yet, or no longer.
 const NOT_ADDED: [ErrorCode; 2] = [ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ErrorCode::OPERATION_NOT_ATTEMPTED];
@@ -200,7 +201,13 @@ impl Session {
         };
         let errand = Errand { request, versions: ANY_VERSION, code: |it| it.error_code, ends: None };
         let response = self.persist(client, errand).await?;
-        self.adopt(client, response.producer_id, response.producer_epoch)
+        let (producer, epoch) = (response.producer_id, response.producer_epoch);
+        if let Some(claimed) = self.identity
+            && client.version::<InitProducerIdRequest>() >= FIRST_INIT_THAT_CLAIMS
+        {
+            client.simulation.ghost().txns.renewed(claimed, Identity { producer, epoch })?;
+        }
+        self.adopt(client, producer, epoch)
     }
 
     pub async fn begin(&mut self, client: &mut Client) -> Progress<Transaction> {

@@ -130,7 +130,9 @@ impl Leadership {
             // An earlier attempt may still be on its way, and would be applied if the candidate became eligible
             // again. Confirming the present ISR moves the partition epoch on, which voids it.
             IsrAnswer::Ineligible
-                if candidate.is_some() && (attempts > 1 || sent.isr.len() == self.isr().len()) =>
+                if candidate.is_some()
+                    && (attempts > 1 || sent.isr.len() == self.isr().len())
+                    && !mutant!("refused-retry-ends-proposal") =>
             {
                 probe!("replication.doubtful_proposal_withdrawn");
                 self.propose(self.isr().to_vec(), candidate);

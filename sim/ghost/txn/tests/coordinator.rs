@@ -46,6 +46,16 @@ fn an_identity_is_logged_first_and_handed_out_once() {
 }
 
 #[test]
+fn a_producer_that_was_replaced_gets_no_new_epoch() {
+    let mut saga = Saga::new(true);
+    saga.log(EMPTY, 1).unwrap();
+    saga.txns().renewed(identity(0), identity(2)).unwrap();
+    saga.txns().granted(ID, identity(1)).unwrap();
+    saga.txns().renewed(identity(1), identity(2)).unwrap();
+    assert_eq!(broken(saga.txns().renewed(identity(0), identity(2))), "T4");
+}
+
+#[test]
 fn a_client_is_told_only_what_is_decided() {
     let mut saga = Saga::new(true);
     let txn = saga.begin();
