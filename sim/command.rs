@@ -80,12 +80,18 @@ pub fn main() -> ExitCode {
 /// Says whether it passed.
 fn obey(command: Command) -> Result<bool, Mistakes> {
     Ok(match command {
-        Command::Run { source, output } => run(source.load()?, &source, output),
+        Command::Run { source, output } => {
+            output.trace.iter().chain(&output.html).try_for_each(|path| source.check_output(path, false))?;
+            run(source.load()?, &source, output)
+        }
         Command::Plan(source) => {
             print!("{}", source.load()?);
             true
         }
-        Command::Shrink(shrink) => shrink.run(shrink.source.load()?),
+        Command::Shrink(shrink) => {
+            shrink.out.iter().try_for_each(|path| shrink.source.check_output(path, true))?;
+            shrink.run(shrink.source.load()?)
+        }
         Command::Campaign { seeds, minutes, choices, mutation } => match minutes {
             None => Campaign::over(seeds, choices, mutation).run(),
             Some(length) => Campaign::lasting(length, choices, mutation).run(),

@@ -11,6 +11,7 @@ use klamm_runtime::{select, time};
 
 use super::{Node, Phase};
 use crate::ghost::Verdict;
+use crate::narrative::{NO_EFFECT, NO_MOMENT, NO_VICTIM};
 use crate::plan::{Action, Profile, Step};
 use crate::simulation::Simulation;
 use crate::timeline::{self, Life, What};
@@ -47,13 +48,15 @@ impl Simulation {
                 simulation.cues.wait(step.cue?, timeouts.session + timeouts.replica_lag).await
             };
             let cued = select! {
-                () = simulation.healed.wait() => return,
+                () = simulation.healed.wait() => {
+                    return step.cue.iter().for_each(|_| timeline::stage(NO_MOMENT));
+                }
                 cued = due => cued,
             };
             let term = Term { longest: step.lasting, end: simulation.healed.clone() };
             let victims = simulation.resolve(&step.fault.target, cued).into_iter().map(Node::id);
             if victims.len() == 0 {
-                timeline::stage(crate::narrative::NO_VICTIM);
+                timeline::stage(NO_VICTIM);
             }
             victims.for_each(|id| simulation.strike(id, &step.fault.action, &term).detach());
         })
@@ -65,13 +68,26 @@ impl Simulation {
         let (simulation, action, term) = (Rc::clone(self), action.clone(), term.clone());
         sim::spawn_local(async move {
             let node = simulation.node(id).expect("a target is one of the nodes");
-            if !term.end.is_set() && simulation.may_strike(node, &action) {
-                trace::event(format_args!("node {id}: {action}"));
-                let undone = timeline::fault(id, &action, &term);
-                simulation.judge(simulation.act(node, &action, &term).await);
-                undone();
+            if term.end.is_set() {
+                return;
+            } else if !simulation.may_strike(node, &action) || !simulation.applies(node, &action) {
+                return timeline::stage(NO_EFFECT);
             }
+            trace::event(format_args!("node {id}: {action}"));
+            let undone = timeline::fault(id, &action, &term);
+            simulation.judge(simulation.act(node, &action, &term).await);
+            undone();
         })
+    }
+
+    fn applies(&self, node: &Node, action: &Action) -> bool {
+        match action {
+            Action::WipeVoter => self.may_replace_voter(node),
+            Action::RemoveDerivedFiles { .. } | Action::RemovePartition { .. } | Action::GarbleIndexes => {
+                self.phase(node) == Phase::Down
+            }
+            _ => true,
+        }
     }
 
     /// A broker that is stopped before it has taken up its partitions leaves no proof of a clean stop.
@@ -157,8 +173,6 @@ impl Simulation {
             Action::FillDisk { nth, left } => self.fill_disk(node, nth, left, term).await?,
             _ if !self.admit_request(action) => {}
             Action::WriteBack => node.host.write_back(),
-            Action::RemoveDerivedFiles { .. } | Action::RemovePartition { .. } | Action::GarbleIndexes
-                if self.phase(node) != Phase::Down => {}
             Action::RemoveDerivedFiles { every } => {
                 return self.hold_down(node, self.remove_derived_files(node, every)).await;
             }

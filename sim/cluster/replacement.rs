@@ -41,14 +41,14 @@ impl Simulation {
         }
     }
 
+    pub(super) fn may_replace_voter(&self, node: &Node) -> bool {
+        self.voters.get() == Voters::AsFormatted
+            && node.spec.is_voter
+            && self.plan.cluster.voters().count() >= FEWEST_VOTERS
+    }
+
     pub(super) async fn replace_voter(self: &Rc<Self>, node: &Node, term: &Term) -> Verdict {
         let (cluster, id, directory) = (&self.plan.cluster, node.id(), node.directory_id());
-        if self.voters.get() != Voters::AsFormatted
-            || !node.spec.is_voter
-            || cluster.voters().count() < FEWEST_VOTERS
-        {
-            return Ok(());
-        }
         self.voters.set(Voters::BeingReplaced);
         trace::count_fault("voters wiped", 1);
         self.cut_power(node)?;

@@ -41,8 +41,8 @@ impl Simulation {
         let nodes =
             self.resolve(peers, None).into_iter().map(|peer| peer.host).filter(|&host| host != node.host);
         let (hosts, port): (Vec<_>, _) = match traffic {
-            Traffic::All => (nodes.chain([Host::CLIENTS]).collect(), None),
-            Traffic::Nodes => (nodes.collect(), None),
+            Traffic::All if *peers == Target::All => (nodes.chain([Host::CLIENTS]).collect(), None),
+            Traffic::All | Traffic::Nodes => (nodes.collect(), None),
             Traffic::Controller => (nodes.collect(), Some(CONTROLLER_PORT)),
             Traffic::Replicas => (nodes.collect(), Some(CLIENT_PORT)),
             Traffic::Clients => (vec![Host::CLIENTS], None),

@@ -29,6 +29,9 @@ const USUAL_LAG: i64 = 30;
 /// What a node with no clients may have, however long it ran and whatever it went through.
 const MOST_IDLE_TASKS: usize = 60;
 const MOST_TASKS_PER_CONNECTION: usize = 2;
+/// For each partition of a coordinator's topic that the node leads, beyond the few that a seed draws.
+const MOST_TASKS_PER_SHARD: usize = 2;
+const USUAL_SHARDS: usize = 8;
 /// With up to two fetchers.
 const MOST_CONNECTIONS_PER_NODE: usize = 16;
 /// Four for markers and four for verification, in each direction.
@@ -205,7 +208,12 @@ impl Simulation {
         let id = node.id();
         let process = node.process().ok_or_else(|| Violation::new("X1", format!("node {id} is gone")))?;
         let (tasks, peers, files) = (process.tasks(), process.peers(), process.open_files());
-        let most_tasks = MOST_IDLE_TASKS + MOST_TASKS_PER_CONNECTION * peers.len();
+        let shards = (self.oversight.borrow().partitions())
+            .filter(|(_, it)| it.leader == Some(id) && it.name.topic.starts_with("__"))
+            .count();
+        let most_tasks = MOST_IDLE_TASKS
+            + MOST_TASKS_PER_CONNECTION * peers.len()
+            + MOST_TASKS_PER_SHARD * shards.saturating_sub(USUAL_SHARDS);
         require!("X1", tasks <= most_tasks, "without clients, node {id} still has {tasks} tasks");
         let with = |host| peers.iter().filter(|&&peer| peer == Some(host)).count();
         let stale = with(Host::CLIENTS);

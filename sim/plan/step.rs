@@ -215,7 +215,7 @@ pub enum Way {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Traffic {
-    /// With the peers and with the clients.
+    /// With the peers and, if those are all nodes, with the clients.
     All,
     Nodes,
     /// On the controller listener: the quorum's, and the brokers' requests to the controller.

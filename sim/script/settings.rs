@@ -64,6 +64,7 @@ const NEEDS: &[(&str, RangeInclusive<i64>)] = &[
     ("offsets.retention.minutes", 120..=ANY),
     ("producer.id.expiration.ms", 1_000..=ANY),
     ("socket.request.max.bytes", 1 << 20..=ANY),
+    ("transaction.max.timeout.ms", 4_000..=ANY),
 ];
 /// Beyond these, a run would take too long or grow too large.
 const SIZES: &[(&str, RangeInclusive<i64>)] = &[

@@ -52,6 +52,20 @@ impl Source {
         Ok(script)
     }
 
+    /// Refuses an output that would replace the user's settings or, unless `is_plan`, their plan.
+    pub fn check_output(&self, output: &Path, is_plan: bool) -> Result<(), Mistakes> {
+        let mut inputs = self.properties.iter().chain(self.plan.iter().filter(|_| !is_plan));
+        match inputs
+            .any(|input| input.canonicalize().ok().is_some_and(|it| output.canonicalize().ok() == Some(it)))
+        {
+            true => {
+                let problem = "the run reads this file, and would write over it; name another for its output";
+                Err(Mistakes::one(Place::new(&name(output), None), problem.to_owned()))
+            }
+            false => Ok(()),
+        }
+    }
+
     /// Whether a person has had a hand in the plan, and so has a question for the run.
     pub fn is_a_question(&self) -> bool {
         self.plan.is_some() || self.properties.is_some()

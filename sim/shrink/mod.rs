@@ -31,7 +31,7 @@ pub struct Shrink {
     pub source: Source,
     /// Keeps the smallest plan so far in this file. The last is printed in any case.
     #[arg(long, value_name = "PLAN")]
-    out: Option<PathBuf>,
+    pub out: Option<PathBuf>,
     /// Starts no more candidates after this long.
     #[arg(long, value_name = "M", value_parser = crate::command::minutes, default_value = "3")]
     minutes: Duration,

@@ -179,3 +179,33 @@ fn a_rotten_batch_is_never_copied_and_its_leader_says_where_it_is() {
         assert!(out.contains("FAILED D6") && out.contains(words), "{out}");
     }
 }
+
+#[test]
+fn an_output_never_replaces_an_input() {
+    let files = [("plan", "at 1s node:1 kill for 1s\n"), ("settings", "num.io.threads=8\n")];
+    let desk = Desk::with(&files);
+    for arguments in ["run --plan plan --trace ./plan", "run --seed 1 --properties settings --html settings"]
+    {
+        let Outcome { code, err, .. } = desk.sim(arguments);
+        assert!(code == Some(2) && err.contains("write over"), "{err}");
+    }
+    files.iter().for_each(|(name, text)| assert_eq!(fs::read_to_string(desk.path(name)).unwrap(), *text));
+}
+
+#[test]
+fn a_group_runs_under_kafkas_default_settings() {
+    let desk = Desk::with(&[("plan", "length 5s\nnode 1\nclient one member red\n")]);
+    let Outcome { code, out, err } = desk.sim("run --plan plan");
+    assert_eq!(code, Some(0), "{out}{err}");
+}
+
+#[test]
+fn a_story_tells_of_steps_that_do_nothing() {
+    let steps = "length 3s\nat 1s node:1 remove-partition\nat 1s on truncated 1 cued kill\n\
+                 at 1s node:2 remove-voter\nat 1s leader:events-0 cut peers=leader:events-0\n";
+    let Outcome { out, .. } = Desk::with(&[("plan", steps)]).sim("run --plan plan");
+    for remark in ["does not apply", "its moment has not come", "voters is refused"] {
+        assert!(out.contains(remark), "{out}");
+    }
+    assert!(!out.contains("takes writes again"), "{out}");
+}

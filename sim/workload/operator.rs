@@ -17,9 +17,10 @@ use crate::client::{Attempt, Client, Setback};
 use crate::cluster::{CLUSTER_ID, Node};
 use crate::configs::{self, Resource, Wish};
 use crate::ghost::{Verdict, require};
+use crate::narrative::VOTERS_UNCHANGED;
 use crate::plan::{Action, CONTROLLER_PORT};
 use crate::simulation::Simulation;
-use crate::trace;
+use crate::{timeline, trace};
 
 const ATTEMPTS: usize = 3;
 const TIMEOUT_MS: i32 = 2_000;
@@ -96,6 +97,9 @@ async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt {
 
 /// M5: if the change is acknowledged, the voters have been as it asks at some time `since` it was sent.
 fn check_voter(client: &Client, code: E, (id, votes): (NodeId, bool), since: Offset) -> Verdict {
+    if code.is_error() && code != E::REQUEST_TIMED_OUT {
+        timeline::stage(VOTERS_UNCHANGED);
+    }
     let oversight = client.simulation.oversight.borrow();
     let has_place =
         code.is_error() || oversight.voters_since(since).any(|voters| voters.contains(&id) == votes);
