@@ -12,7 +12,7 @@
 use std::io::{Cursor, Read};
 
 use bytes::{Buf, Bytes};
-use zstd::zstd_safe::{DCtx, InBuffer, OutBuffer, get_error_name};
+use zstd::zstd_safe::{InBuffer, OutBuffer, get_error_name};
 
 use super::compress::{XERIAL_HEADER, XERIAL_MAGIC_SIZE};
 use super::source::Source;
@@ -83,7 +83,7 @@ impl Inflater {
             }
             Compression::Snappy => Decoder::Snappy { framed: has_xerial_header(&body), rest: body },
             Compression::Zstd => {
-                Decoder::Zstd { context: ZstdContext::default(), rest: body, mid_frame: false }
+                Decoder::Zstd { context: ZstdContext::for_frame(&body), rest: body, mid_frame: false }
             }
         };
         let buffer = if matches!(decoder, Decoder::Snappy { .. }) { Vec::new() } else { vec![0; CHUNK_SIZE] };
@@ -110,9 +110,8 @@ impl Inflater {
                 }
             },
             Decoder::Zstd { context, rest, mid_frame } => {
-                let context = context.get();
                 // The window is reserved whole, but only the part that has been written is resident.
-                if self.passed.min(context.sizeof()) > self.limits.history {
+                if self.passed.min(context.get().sizeof()) > self.limits.history {
                     return Err(BatchError::Inflated { limit: self.limits.history });
                 }
                 inflate_zstd(context, rest, mid_frame, &mut self.buffer)?
@@ -151,7 +150,7 @@ fn damaged(cause: impl ToString) -> BatchError {
 }
 
 fn inflate_zstd(
-    context: &mut DCtx<'static>,
+    context: &mut ZstdContext,
     rest: &mut Bytes,
     mid_frame: &mut bool,
     buffer: &mut [u8],
@@ -159,14 +158,20 @@ fn inflate_zstd(
     let mut output = OutBuffer::around(buffer);
     while output.pos() == 0 && (*mid_frame || !rest.is_empty()) {
         let mut input = InBuffer::around(rest);
-        let hint =
-            context.decompress_stream(&mut output, &mut input).map_err(get_error_name).map_err(damaged)?;
+        let hint = context
+            .get()
+            .decompress_stream(&mut output, &mut input)
+            .map_err(get_error_name)
+            .map_err(damaged)?;
         *mid_frame = hint != 0;
         let consumed = input.pos();
         if consumed == 0 && output.pos() == 0 && *mid_frame {
             return Err(damaged("the zstd frame is cut short"));
         }
         rest.advance(consumed);
+        if !*mid_frame && !rest.is_empty() {
+            context.expect_another_frame();
+        }
     }
     Ok(output.pos())
 }

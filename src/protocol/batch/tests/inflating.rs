@@ -88,6 +88,28 @@ fn a_zstd_frame_that_is_cut_short_leaves_nothing_behind_for_the_next_batch() {
 }
 
 #[test]
+fn a_match_from_beyond_the_zstd_window_is_refused_whatever_came_before() {
+    let noise = std::iter::successors(Some(1_u32), |it| Some(it.wrapping_mul(1_664_525).wrapping_add(1)));
+    let noise = Vec::from_iter(noise.take(8_000).map(|it| (it >> 24) as u8));
+    let record = BatchBuilder::new().push(NOW, None, Some(&[&noise[..], &noise[..4_000]].concat())).build();
+    let mut encoder = zstd::Encoder::new(Vec::new(), 3).unwrap();
+    // In blocks that would fit the smallest window.
+    for piece in body_of(&record).chunks(900) {
+        encoder.write_all(piece).and_then(|()| encoder.flush()).unwrap();
+    }
+    let wide = encoder.finish().unwrap();
+    let narrow = [&wide[..5], &[0], &wide[6..]].concat();
+    let nothing = |frame: &[u8]| [&frame[..6], &[1, 0, 0]].concat();
+    let verdict = |frames: &[&[u8]]| {
+        let batch = altered(&stamped(Compression::Zstd, &[NOW]), |_, body| *body = frames.concat());
+        validate(batch, &Rules::default(), NOW).is_ok()
+    };
+    assert!(!verdict(&[&narrow]));
+    assert!(verdict(&[&wide]) && !verdict(&[&narrow]));
+    assert!(verdict(&[&nothing(&narrow), &wide]) && !verdict(&[&narrow]));
+}
+
+#[test]
 fn zstd_frames_may_be_joined() {
     let plain = plain();
     let frames = [&plain[..9], &plain[9..]].map(|part| zstd::bulk::compress(part, 3).unwrap());
