@@ -10,8 +10,11 @@ mod loads;
 mod scale;
 mod servers;
 
-use clap::Parser;
+use std::path::Path;
+
 use clap::builder::PossibleValuesParser;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
 use servers::{Program, Target};
 
 /// Each with its name and unit. Less is better.
@@ -57,21 +60,41 @@ struct Arguments {
     #[arg(long)]
     only: Option<Program>,
     /// A server that is running, in place of both. The topics and groups that the loads make stay there
-    #[arg(long, value_name = "HOST:PORT", conflicts_with = "only")]
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "only", value_parser = listening)]
     server: Option<String>,
     /// A process of that server, for its CPU time and memory; may be repeated
-    #[arg(long, requires = "server")]
+    #[arg(long, requires = "server", value_parser = running)]
     pid: Vec<u32>,
     /// Multiplies the numbers of connections, groups and partitions
-    #[arg(long, default_value_t = 1.0)]
+    #[arg(long, default_value_t = 1.0, value_parser = factor)]
     scale: f64,
     /// Cargo passes it
     #[arg(long, hide = true)]
     bench: bool,
 }
 
+fn factor(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|it| *it > 0.0 && *it <= 100.0)
+        .ok_or("expected a number above 0, and at most 100")
+}
+
+fn listening(address: &str) -> std::io::Result<String> {
+    address.split(',').try_for_each(|one| clients::dial(one).map(drop)).map(|()| address.to_owned())
+}
+
+fn running(id: &str) -> Result<u32, &'static str> {
+    id.parse().ok().filter(|id| Path::new(&format!("/proc/{id}")).exists()).ok_or("there is no such process")
+}
+
 fn main() {
     let Arguments { loads, only, server, pid, scale, .. } = Arguments::parse();
+    let is_named = |load: &&Load| loads.iter().any(|name| name == load.name);
+    if let Some(load) = LOADS.iter().filter(is_named).find(|load| load.needs_own_server && server.is_some()) {
+        let message = format!("{} has to start the server itself, so it cannot take --server", load.name);
+        Arguments::command().error(ErrorKind::ArgumentConflict, message).exit();
+    }
     klamm_runtime::process::raise_open_file_limit();
     let programs = match server {
         Some(address) => vec![Program::Running(address, pid)],
@@ -82,7 +105,7 @@ fn main() {
     println!("| Figure |{}", String::from_iter(heads.map(|head| format!(" {head} |"))));
     println!("|---|{}", "--:|".repeat(programs.len() + usize::from(is_paired)));
 
-    for load in LOADS.iter().filter(|load| loads.is_empty() || loads.iter().any(|name| name == load.name)) {
+    for load in LOADS.iter().filter(|load| loads.is_empty() || is_named(load)) {
         if load.needs_own_server && matches!(programs[0], Program::Running(..)) {
             eprintln!("{} is left out: it has to start the server itself", load.name);
             continue;

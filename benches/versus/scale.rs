@@ -13,6 +13,7 @@ use crate::clients::*;
 use crate::servers::{Cluster, Target};
 
 const PARTITIONS_IN_TOPIC: usize = 1_000;
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 
 fn first_address(cluster: &Cluster) -> &str {
     cluster.bootstrap.split(',').next().unwrap_or_default()
@@ -43,10 +44,11 @@ pub fn connections(target: &Target) -> Figures {
         .concat()
 }
 
-/// Each has one member, which joins, syncs and stays.
+/// Each has one member, which joins, syncs, and then sends a heartbeat every three seconds. All share one connection.
 pub fn groups(target: &Target) -> Figures {
     let (cluster, count) = (target.start(1), target.scaled(1_000));
     let mut stream = dial(first_address(&cluster)).expect("the server listens");
+    let mut beats = Vec::new();
     let mut form = |_| {
         let group_id = fresh_name();
         let join = JoinGroupRequest {
@@ -70,13 +72,34 @@ pub fn groups(target: &Target) -> Figures {
                 member_id,
                 ..Default::default()
             };
-            call(&mut stream, &sync, 2).expect("the server answers").error_code.is_ok()
+            let is_formed = call(&mut stream, &sync, 2).expect("the server answers").error_code.is_ok();
+            let SyncGroupRequest { group_id, member_id, .. } = sync;
+            beats.extend(is_formed.then(|| HeartbeatRequest {
+                group_id,
+                generation_id,
+                member_id,
+                ..Default::default()
+            }));
+            is_formed
         });
     };
     (0..200).for_each(&mut form);
     let (((), seconds, _), label) =
         (cluster.measure(|| (0..count).for_each(form)), format!("{count} groups"));
-    [vec![(format!("{label}: form, s"), seconds)], at_rest(&cluster, &label)].concat()
+    let ((), beating, cpu) = cluster.measure_warm(|| {
+        let began = Instant::now();
+        for (nth, beat) in (0..).zip(beats[beats.len() - count..].iter().cycle().take(2 * count)) {
+            thread::sleep(
+                (began + HEARTBEAT_INTERVAL * nth / count as u32).saturating_duration_since(Instant::now()),
+            );
+            assert_eq!(call(&mut stream, beat, 2).expect("the server answers").error_code, ErrorCode::NONE);
+        }
+    });
+    vec![
+        (format!("{label}: form, s"), seconds),
+        (format!("{label}: memory, MiB"), cluster.resident_mib()),
+        (format!("{label}: heartbeats, % of a core"), 100.0 * cpu / beating),
+    ]
 }
 
 /// Writes a record to each partition at its leader, and asks again for those that fail.

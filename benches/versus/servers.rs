@@ -139,7 +139,12 @@ impl Cluster {
             Program::Running(_, ids) => ids.clone(),
             _ => self.nodes.iter().map(Child::id).collect(),
         };
-        ids.iter().map(|id| measure(format!("/proc/{id}").into())).reduce(|a, b| a + b).unwrap_or(f64::NAN)
+        let of = |id: &u32| {
+            let folder = PathBuf::from(format!("/proc/{id}"));
+            assert!(folder.exists(), "the server's process {id} has ended");
+            measure(folder)
+        };
+        ids.iter().map(of).reduce(|a, b| a + b).unwrap_or(f64::NAN)
     }
 
     /// In seconds, without a JVM's compiler threads, which a broker that has run for long no longer pays for.

@@ -21,9 +21,11 @@ use klamm_runtime::sync::{Latch, Mutex};
 use klamm_runtime::task::{Executor, Threads};
 
 const MAX_REQUEST: usize = 4 << 20;
+/// Too much of a file to be copied into a reply.
+const LONG_RANGE: usize = 70_000;
 
 /// `w` waits for a later `r` to release it, `n` has no reply, `f` and `g` send a file that is intact and
-/// gone, `c` closes, `t` names its thread, `m` mutes for an hour and `p` for a moment, and anything else is
+/// gone, `F` and `G` a long stretch of it, `c` closes, `t` names its thread, `m` mutes for an hour and `p` for a moment, and anything else is
 /// echoed. Only `w` and `r` overlap.
 #[derive(Default)]
 struct Toy {
@@ -87,13 +89,17 @@ impl Service for Toy {
             }
             b'n' => Outcome::Silent,
             b'c' => Outcome::Close("asked to".into()),
-            kind @ (b'f' | b'g') => Outcome::Reply(Reply {
-                frame: Frame {
-                    bytes: b"\0\0\0\x05<>".to_vec(),
-                    splices: vec![Splice { position: 5, slot: 0, len: 3 }],
-                },
-                sources: vec![Source { path: self.file.clone(), intact: kind == b'f' }],
-            }),
+            kind @ (b'f' | b'g' | b'F' | b'G') => {
+                let len = if kind.is_ascii_uppercase() { LONG_RANGE } else { 3 };
+                let bytes = [&(len as i32 + 2).to_be_bytes()[..], b"<>"].concat();
+                Outcome::Reply(Reply {
+                    frame: Frame { bytes, splices: vec![Splice { position: 5, slot: 0, len }] },
+                    sources: vec![Source {
+                        path: self.file.clone(),
+                        intact: kind.eq_ignore_ascii_case(&b'f'),
+                    }],
+                })
+            }
             _ => echo,
         }
     }
@@ -121,7 +127,7 @@ fn at_most(connections: usize) -> Limit {
 fn behind(name: &'static str, gate: Gate, max_idle: Duration) -> Server {
     let (main, folder) = (Executor::start("main").unwrap(), tempfile::tempdir().unwrap());
     let toy = Arc::new(Toy { file: folder.path().join("file"), ..Toy::default() });
-    std::fs::write(&toy.file, "0123456").unwrap();
+    std::fs::write(&toy.file, "0123456".repeat(LONG_RANGE)).unwrap();
     let (threads, settings) =
         (Threads::start("net", 1).unwrap(), ConnectionSettings { max_request_bytes: MAX_REQUEST, max_idle });
     let parts = (Arc::clone(&toy), threads.clone(), gate.clone());
@@ -236,6 +242,8 @@ fn a_frame_may_have_the_limit_and_no_more() {
 fn a_file_range_goes_into_its_gap_and_a_vanished_one_closes_the_connection() {
     let server = roomy();
     assert_eq!(replies_until_closed(server.send(&[b"e", b"f", b"e", b"g", b"e"])), ["e", "<234>", "e"]);
+    let long = format!("<{}>", "2345601".repeat(LONG_RANGE / 7));
+    assert_eq!(replies_until_closed(server.send(&[b"e", b"F", b"e", b"G", b"e"])), ["e", &long, "e"]);
 }
 
 #[test]
