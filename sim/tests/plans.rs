@@ -168,7 +168,7 @@ fn an_output_that_cannot_be_written_is_refused_before_the_run() {
 #[test]
 fn a_rotten_batch_is_never_copied_and_its_leader_says_where_it_is() {
     let plan = "profile corruption\nlength 9s\nnode 1 controller\nnode 2,3 broker\n\
-                at 2s follower:events-0 cut traffic=replicas for 1s\nat 2500ms brokers write-back\n\
+                at 2s follower:events-0 stop for 1s\nat 2500ms brokers write-back\n\
                 at 2600ms leader:events-0 corrupt for 5s";
     let desk = Desk::with(&[("rot", plan)]);
     assert_eq!(desk.sim("run --plan rot").code, Some(0));
