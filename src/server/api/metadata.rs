@@ -57,7 +57,7 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: MetadataReq
         topic => topic.map_or_else(|| unknown_id(id), found),
     };
     let is_visible = |topic: &&Topic| rights.has(Operation::Describe, Resource::Topic(&topic.name));
-    let brokers = topology.unfenced_brokers().map(|(broker, endpoint)| MetadataResponseBroker {
+    let brokers = topology.listed_by(view.config.node_id).map(|(broker, endpoint)| MetadataResponseBroker {
         node_id: broker.id,
         host: endpoint.host.clone(),
         port: endpoint.port.into(),

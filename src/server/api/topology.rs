@@ -20,6 +20,13 @@ impl<'a> Topology<'a> {
         self.brokers().filter(|(broker, _)| !broker.fenced)
     }
 
+    /// The unfenced brokers or, if there are none, the one that answers. librdkafka forgets every address that a
+    /// Metadata reply lacks, and without any it waits for minutes before it bootstraps again.
+    pub fn listed_by(self, own: NodeId) -> impl Iterator<Item = (&'a Broker, &'a Endpoint)> {
+        let are_all_fenced = self.unfenced_brokers().next().is_none();
+        self.brokers().filter(move |(broker, _)| !broker.fenced || (are_all_fenced && broker.id == own))
+    }
+
     /// Clients cannot reach the real controller. Any broker forwards to it, so they are given one at random.
     pub fn controller(self) -> NodeId {
         let rank = random::below(self.unfenced_brokers().count() as u64) as usize;

@@ -123,3 +123,17 @@ fn the_log_names_the_setting_that_keeps_the_offsets_topic_from_being_created() {
     assert_eq!(answer.error_code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
     assert!(node.output().contains("Lower offsets.topic.replication.factor"), "{}", node.output());
 }
+
+#[test]
+fn the_last_broker_lists_itself_until_it_has_stopped() {
+    let mut node = Node::started(&[]);
+    for _ in 0..3 {
+        let mut connection = node.connect();
+        node.signal(rustix::process::Signal::TERM);
+        while let Ok(metadata) = connection.try_call(&MetadataRequest::default(), 12) {
+            assert_eq!(only(metadata.brokers).node_id, node.id);
+        }
+        node.wait();
+        node.start();
+    }
+}
