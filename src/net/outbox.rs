@@ -115,7 +115,7 @@ impl<'a> Outbox<'a> {
             let step = COPY_STEP.min(len - sent);
             self.write(&read(source, sent, step).await?, self.stream.is_encrypted()).await?;
             // Encrypting a large reply takes long, and other connections share this thread.
-            if (sent + step) % COPIED_BETWEEN_YIELDS == 0 {
+            if (sent + step).is_multiple_of(COPIED_BETWEEN_YIELDS) {
                 task::yield_now().await;
             }
         }

@@ -2,6 +2,9 @@
 //!
 //! Nothing here knows a broker's state, and no input can make it panic.
 
+// A thread keeps zstd's scratch memory, which holds no node's state. Clippy heeds this only here.
+#![allow(clippy::disallowed_macros)]
+
 mod api_key;
 pub mod batch;
 pub mod codec;

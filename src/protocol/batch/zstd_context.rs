@@ -4,9 +4,6 @@
 //! inflating a small batch. But a used one keeps its buffer, and with a buffer that is too large it accepts matches from
 //! beyond a frame's window, which consumers refuse. So it serves only frames that a new one would treat alike.
 
-// No node's state is in it, so the nodes of a simulation may share it.
-#![allow(clippy::disallowed_macros)]
-
 use std::cell::Cell;
 
 use zstd::zstd_safe::{DCtx, ResetDirective};
