@@ -439,7 +439,9 @@ pub async fn fetch_offsets(
     let codes =
         response.groups.iter().map(|group| group.error_code).chain(answers.iter().map(|answer| answer.2));
     if let Some(code) = codes.chain([response.error_code]).find(|code| code.is_error()) {
-        client.expect::<OffsetFetchRequest>(code, &NO_COORDINATOR)?;
+        // The coordinator's metadata may be behind that of the broker which named the topic.
+        let errors = [&NO_COORDINATOR[..], &[ErrorCode::UNKNOWN_TOPIC_ID]].concat();
+        client.expect::<OffsetFetchRequest>(code, &errors)?;
         return Err(Setback::Retry);
     }
     let offset_of =
