@@ -11,7 +11,6 @@ use klamm_runtime::{select, time};
 
 use super::{Node, Phase};
 use crate::ghost::Verdict;
-use crate::narrative::{NO_EFFECT, NO_MOMENT, NO_VICTIM};
 use crate::plan::{Action, Profile, Step};
 use crate::simulation::Simulation;
 use crate::timeline::{self, Life, What};
@@ -49,14 +48,14 @@ impl Simulation {
             };
             let cued = select! {
                 () = simulation.healed.wait() => {
-                    return step.cue.iter().for_each(|_| timeline::stage(NO_MOMENT));
+                    return step.cue.iter().for_each(|_| timeline::remark("a step does nothing, as its moment has not come"));
                 }
                 cued = due => cued,
             };
             let term = Term { longest: step.lasting, end: simulation.healed.clone() };
             let victims = simulation.resolve(&step.fault.target, cued).into_iter().map(Node::id);
             if victims.len() == 0 {
-                timeline::stage(NO_VICTIM);
+                timeline::remark("a step does nothing, as no node has the role that it names");
             }
             victims.for_each(|id| simulation.strike(id, &step.fault.action, &term).detach());
         })
@@ -71,7 +70,7 @@ impl Simulation {
             if term.end.is_set() {
                 return;
             } else if !simulation.may_strike(node, &action) || !simulation.applies(node, &action) {
-                return timeline::stage(NO_EFFECT);
+                return timeline::remark("a step spares a node, as it does not apply to that node now");
             }
             trace::event(format_args!("node {id}: {action}"));
             let undone = timeline::fault(id, &action, &term);

@@ -10,6 +10,7 @@ mod settings;
 use std::rc::Rc;
 use std::time::Duration;
 
+use klamm_metadata::is_internal_topic;
 use klamm_runtime::sim::{self, Host};
 use klamm_runtime::sync::Latch;
 use klamm_runtime::task::Task;
@@ -209,7 +210,7 @@ impl Simulation {
         let process = node.process().ok_or_else(|| Violation::new("X1", format!("node {id} is gone")))?;
         let (tasks, peers, files) = (process.tasks(), process.peers(), process.open_files());
         let shards = (self.oversight.borrow().partitions())
-            .filter(|(_, it)| it.leader == Some(id) && it.name.topic.starts_with("__"))
+            .filter(|(_, it)| it.leader == Some(id) && is_internal_topic(&it.name.topic))
             .count();
         let most_tasks = MOST_IDLE_TASKS
             + MOST_TASKS_PER_CONNECTION * peers.len()

@@ -18,11 +18,7 @@ use writes::Writes;
 use crate::plan::{Action, ClientKind, Plan};
 use crate::timeline::{Assignment, Entry, Life, Move, Standing, Timeline, What};
 
-/// The stages that the narrative knows.
-pub const NO_VICTIM: &str = "a step does nothing, as no node has the role that it names";
-pub const NO_MOMENT: &str = "a step does nothing, as its moment has not come";
-pub const NO_EFFECT: &str = "a step spares a node, as it does not apply to that node now";
-pub const VOTERS_UNCHANGED: &str = "the change of the voters is refused";
+/// The stage at which the narrative ends.
 pub const CLIENTS_LEAVE: &str = "the clients leave";
 
 struct Narrator<'a> {
@@ -60,7 +56,7 @@ pub fn tell(plan: &Plan, timeline: &Timeline, detail: Detail) -> String {
 impl Narrator<'_> {
     fn hear(&mut self, entry: &Entry) {
         let Entry { at, node, partition, what } = entry;
-        if matches!(what, What::Fault(..) | What::Loss(_) | What::Stage(NO_VICTIM | NO_MOMENT | NO_EFFECT)) {
+        if matches!(what, What::Fault(..) | What::Loss(_) | What::Remark(_)) {
             self.set_scene(*at);
         }
         let is_own = |name: &&TopicPartition| self.plan.topics.iter().any(|topic| *topic.name == *name.topic);
@@ -70,9 +66,7 @@ impl Narrator<'_> {
                 let sentence = phrases::loss(&mut self.voice, loss);
                 self.say(*at, sentence);
             }
-            (&What::Stage(remark @ (NO_VICTIM | NO_MOMENT | NO_EFFECT | VOTERS_UNCHANGED)), ..) => {
-                self.say(*at, remark.to_owned());
-            }
+            (&What::Remark(remark), ..) => self.say(*at, remark.to_owned()),
             (What::Voters(voters), ..) if self.has_begun => {
                 let voters = self.voice.nodes(voters);
                 self.say(*at, format!("the voters are {voters}"));

@@ -195,7 +195,7 @@ impl<T: Ord> Table<T> {
 fn kind(what: &What) -> Kind {
     match what {
         What::Violation(_) => Kind::Violation,
-        What::Stage(_) => Kind::Stage,
+        What::Stage(_) | What::Remark(_) => Kind::Stage,
         What::Fault(..) | What::FaultOver(..) => Kind::Fault,
         What::Life(_) => Kind::Process,
         What::Quorum { .. } | What::Activated | What::Deposed | What::Voters(_) => Kind::Quorum,
@@ -272,7 +272,7 @@ fn change(what: &What) -> Option<Change> {
         },
         What::Answered { outcome, .. } => Change::Answer { is_ack: outcome.is_ok() },
         What::Loss(_) => Change::Loss,
-        What::Stage(_) => Change::Stage,
+        What::Stage(_) | What::Remark(_) => Change::Stage,
         What::Violation(it) => {
             Change::Violation { invariant: it.invariant.clone(), detail: it.detail.clone() }
         }

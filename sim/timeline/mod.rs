@@ -14,7 +14,7 @@ use std::time::Duration;
 use klamm_controller::Election;
 use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
 use klamm_raft::RoleName;
-pub use recorder::{about, add_node, begin, committed, fault, finish, here, observed, on, stage};
+pub use recorder::{about, add_node, begin, committed, fault, finish, here, observed, on, remark, stage};
 use tracing::Level;
 
 use crate::ghost::{LogId, Violation};
@@ -88,6 +88,8 @@ pub enum What {
     Probe(&'static str),
     /// The run enters its next part.
     Stage(&'static str),
+    /// A step of the plan has not done what it says, and why.
+    Remark(&'static str),
     /// At most one, and the one that the report names.
     Violation(Violation),
 }

@@ -95,6 +95,10 @@ pub fn stage(name: &'static str) {
     with(|recorder| recorder.push((None, None, What::Stage(name))));
 }
 
+pub fn remark(text: &'static str) {
+    with(|recorder| recorder.push((None, None, What::Remark(text))));
+}
+
 pub fn on(node: NodeId, what: What) {
     with(|recorder| recorder.push((Some(node), None, what)));
 }

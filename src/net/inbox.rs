@@ -59,8 +59,9 @@ impl Inbox {
         loop {
             stream.tcp.readable().await?;
             let held = self.buffer.len();
-            let missing = self.frame_end().ok().flatten().unwrap_or(0).saturating_sub(held);
-            let ahead = if self.missing_of_bulk().is_some() { BULK_READ_AHEAD } else { READ_AHEAD };
+            let end = self.frame_end().ok().flatten().unwrap_or(0);
+            let missing = end.saturating_sub(held);
+            let ahead = if end >= BULKY_FRAME && missing > 0 { BULK_READ_AHEAD } else { READ_AHEAD };
             let wanted = missing.min(held.max(TRUSTED_SIZE)) + ahead;
             if self.buffer.capacity() - held < missing.clamp(1, READ_AHEAD) || held < ahead * 2 {
                 self.buffer.reserve(wanted + stream.overshoot());

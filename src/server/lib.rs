@@ -14,7 +14,7 @@ mod security;
 mod settings;
 pub mod storage;
 
-pub use broker::Fetching;
+pub use broker::{Fetching, ISR_CHANGE_TIMEOUT};
 pub use control::Condemned;
 pub use event::{DirectoryFailed, Event, MetadataRecovered, Resent};
 pub use node::{Error, run};

@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use klamm_runtime::sim::Blockage;
+use klamm_server::ISR_CHANGE_TIMEOUT;
 
 use super::{Author, BLINK, MOMENT, cut, hold_requests, refusal};
 use crate::plan::{Action, Danger, Target, Traffic, Way};
 
 /// Time for a few writes to arrive, and for held packets to be sent again.
 const FEW_WRITES: Duration = Duration::from_millis(220);
-/// After this long a broker gives up on a request to change an ISR, and sends it again.
-const ISR_CHANGE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A partition's leaders go one after another, each perhaps with writes that nobody has copied.
 pub fn topple_leaders(author: &mut Author<'_>) {

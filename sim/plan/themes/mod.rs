@@ -23,6 +23,7 @@ struct Theme {
     add: fn(&mut Plan, &mut Rng),
 }
 
+/// In the order in which they add to a plan. The changes of listeners that `configs` draws depend on `security`'s logins.
 const THEMES: [Theme; 6] = [
     compaction::THEME,
     transactions::THEME,

@@ -8,6 +8,7 @@
 pub(crate) mod broker;
 pub(crate) mod client_metrics;
 pub(crate) mod group;
+mod index;
 mod rule;
 pub(crate) mod topic;
 
@@ -92,7 +93,8 @@ macro_rules! settings {
             super::Key { name: $name, read_as: std::marker::PhantomData };)?)*
 
         pub(crate) fn find(name: &str) -> Option<&'static super::Setting> {
-            SETTINGS.binary_search_by_key(&name, |setting| setting.name).ok().map(|index| &SETTINGS[index])
+            static INDEX: super::index::Index = super::index::Index::of(SETTINGS);
+            INDEX.find(name)
         }
     };
 }

@@ -27,7 +27,8 @@ use super::{Broker, Partition};
 const MAX_PROPOSALS: usize = 5000;
 /// The partitions that one log line names. The rest are counted.
 const MAX_NAMED: usize = 10;
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
+/// After this long a broker gives up on a request to change an ISR, and sends it again.
+pub const ISR_CHANGE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_BACKOFF: Duration = Duration::from_millis(500);
 /// A tiny `replica.lag.time.max.ms` must not keep a thread busy.
 const SHORTEST_CHECK_INTERVAL: Duration = Duration::from_millis(10);
@@ -84,7 +85,7 @@ async fn carry_proposals(broker: &Broker) {
         let own = (broker.view().config.node_id, broker.lifecycle.epoch().unwrap_or(BrokerEpoch::NONE));
         let mut answers = match broker
             .channel
-            .call_once(request(own, &attempts), time::instant() + ATTEMPT_TIMEOUT)
+            .call_once(request(own, &attempts), time::instant() + ISR_CHANGE_TIMEOUT)
             .await
         {
             Ok(response) => answers(response, &attempts),

@@ -26,6 +26,7 @@ pub(crate) use fetch::Fetchers;
 pub use fetch::Fetching;
 pub(crate) use housekeeping::keep_house;
 pub(crate) use ignored_settings::ignored_topic_settings;
+pub use isr::ISR_CHANGE_TIMEOUT;
 use isr::Proposals;
 pub(crate) use isr::keep_isrs;
 use klamm_log::Storage;
