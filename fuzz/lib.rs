@@ -1,4 +1,10 @@
-//! What the message targets require of every codec.
+//! What the targets share.
+
+#![allow(clippy::disallowed_macros, clippy::disallowed_methods, clippy::disallowed_types)]
+#![cfg(not(madsim))]
+
+pub mod damage;
+pub mod partition;
 
 use bytes::Bytes;
 use klamm_protocol::codec::Codec;

@@ -40,3 +40,4 @@ mod trace;
 mod workload;
 
 pub use command::main;
+pub use script::{Mistakes, Script};

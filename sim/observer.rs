@@ -12,7 +12,7 @@ use klamm_replication::{CopyRefused, Fact};
 use klamm_runtime::sim::{self, DiskEvent, Host, Rng, ThreadBlocked};
 use klamm_server::{DirectoryFailed, MetadataRecovered};
 
-use crate::audit::{METADATA_TOPIC, is_copy, is_set_aside};
+use crate::audit::{METADATA_TOPIC, has_suffix, is_copy, is_set_aside};
 use crate::cluster::{Node, Phase};
 use crate::ghost::{LogId, Role, Verdict, require};
 use crate::oversight::Cue;
@@ -25,7 +25,8 @@ use crate::trace;
 const BUGGIFY_ODDS: u32 = 4;
 /// These are visited seldom, matter only together with a rare act of a client, or lead to a path that is usual at real
 /// sizes. So each has odds of its own: for a run, and for a visit.
-const EAGER_SITES: [(&str, (u32, u32)); 5] = [
+const EAGER_SITES: [(&str, (u32, u32)); 6] = [
+    ("net.scarce_request_memory", (4, 1)),
     ("net.few_records_are_streamed", (1, 2)),
     ("broker.slow_before_switch", (2, 1)),
     ("txn.epoch_near_overflow", (2, 2)),
@@ -223,7 +224,7 @@ impl Simulation {
         match event {
             DiskEvent::Written { path, position, bytes } => {
                 trace::detail(format_args!("disk: Written({path:?}, {} bytes at {position})", bytes.len()));
-                if path.extension().is_some_and(|extension| extension == "log") && !is_in_copy(path) {
+                if has_suffix(path, ".log") && !is_in_copy(path) {
                     self.cues.signal(Danger::Unsynced, node.id());
                     if self.nodes.iter().any(Node::was_ever_rotten) {
                         node.check_stored(path, bytes)?;
@@ -235,13 +236,11 @@ impl Simulation {
         if matches!(event, DiskEvent::Created(_) | DiskEvent::Renamed { .. } | DiskEvent::Removed(_)) {
             self.cues.signal(Danger::NameChange, node.id());
         }
-        if matches!(event, DiskEvent::Created(path) if path.extension().is_some_and(|it| it == "log")) {
+        if matches!(event, DiskEvent::Created(path) if has_suffix(path, ".log")) {
             self.cues.signal(Danger::Rolled, node.id());
         }
         if let DiskEvent::Renamed { from, to } = event
-            && [from, to]
-                .iter()
-                .any(|path| path.extension().is_some_and(|it| it == "swap" || it == "deleted"))
+            && [from, to].iter().any(|path| has_suffix(path, ".swap") || has_suffix(path, ".deleted"))
         {
             self.cues.signal(Danger::Swapping, node.id());
         }

@@ -74,7 +74,8 @@ fn cpu_time(process: u32) -> Option<Duration> {
 
     let stat = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
     let user_and_system = stat.rsplit_once(')')?.1.split_whitespace().skip(USER_TIME_FIELD).take(2);
-    user_and_system.map(|ticks| Some(TICK * ticks.parse().ok()?)).sum()
+    // Each is rounded down, which would flatter a short run.
+    user_and_system.map(|ticks| Some(TICK * ticks.parse().ok()? + TICK / 2)).sum()
 }
 
 /// Works through `jobs` on all cores, taking each when a core is free, and hands over the outcomes as they come.

@@ -9,7 +9,7 @@ use klamm_protocol::batch::{self, RecordBatch};
 use klamm_protocol::{NodeId, Offset};
 
 use super::Audit;
-use super::folder::{Folder, Segment};
+use super::folder::{Folder, Segment, has_suffix};
 use crate::ghost::{Entries, Held, History, Place, Remains, Verdict, Violation, require};
 use crate::trace;
 
@@ -25,7 +25,7 @@ pub struct Duty {
 }
 
 pub fn is_swap(path: &Path) -> bool {
-    path.to_str().is_some_and(|path| path.ends_with(SWAP_SUFFIX))
+    has_suffix(path, SWAP_SUFFIX)
 }
 
 /// The offsets whose segments a `.swap` file among a folder's `names` stands for. It does once none is `.cleaned`.

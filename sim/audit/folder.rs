@@ -153,8 +153,13 @@ impl Segment {
 
 /// The offset in a name such as `00000000000000000042.log`.
 pub fn offset_in(path: &Path, extension: &str) -> Option<Offset> {
-    path.extension().filter(|found| *found == extension)?;
+    has_suffix(path, extension).then(|| path.extension())?.filter(|found| *found == extension)?;
     path.file_stem()?.to_str()?.parse().ok().map(Offset)
+}
+
+/// Far quicker than taking the path apart, and each change of a disk is asked several such questions.
+pub fn has_suffix(path: &Path, suffix: &str) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(suffix.as_bytes())
 }
 
 pub fn text(host: Host, path: &Path) -> Option<String> {

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 pub use compaction::{Duty, is_swap, swapped};
-pub use folder::{Folder, METADATA_TOPIC};
+pub use folder::{Folder, METADATA_TOPIC, has_suffix};
 use folder::{RECOVERY_POINTS, Segment, checkpoint, offset_in};
 use klamm_protocol::{LeaderEpoch, NodeId, Offset};
 use klamm_runtime::sim::{DiskEvent, Host};
@@ -102,8 +102,8 @@ impl Audit<'_> {
 
     fn appeared(&self, path: &Path) -> Verdict {
         match path.parent() {
-            Some(directory) if path.ends_with(CLEAN_MARKER) => self.check_marker(directory),
-            Some(directory) if path.ends_with(RECOVERY_POINTS) => self.check_recovery_points(directory),
+            Some(directory) if has_suffix(path, CLEAN_MARKER) => self.check_marker(directory),
+            Some(directory) if has_suffix(path, RECOVERY_POINTS) => self.check_recovery_points(directory),
             _ => self.segment_at(path).map_or(Ok(()), |(folder, base)| self.segment_appeared(&folder, base)),
         }
     }

@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 
 use klamm_protocol::TopicPartition;
 
-use super::{Audit, Folder};
+use super::{Audit, Folder, has_suffix};
 use crate::ghost::{Verdict, require};
 
 /// Whether this folder is the destination of a move between directories.
 pub fn is_copy(path: &Path) -> bool {
-    path.as_os_str().as_encoded_bytes().ends_with(b"-future")
+    has_suffix(path, "-future")
 }
 
 pub fn is_set_aside(path: &Path) -> bool {
-    [&b"-delete"[..], b"-stray"].iter().any(|suffix| path.as_os_str().as_encoded_bytes().ends_with(suffix))
+    has_suffix(path, "-delete") || has_suffix(path, "-stray")
 }
 
 /// The name that a folder has while it is in use, whatever suffix it has now.

@@ -41,7 +41,7 @@ impl Client {
                 return Ok(None);
             }
             let flaw = |flaw| Violation::new("A2", format!("node {} fails in a login: {flaw}", self.node));
-            match attempt.step(&answer.auth_bytes).map_err(flaw)? {
+            match attempt.step_with(&answer.auth_bytes, &mut self.salted).map_err(flaw)? {
                 Some(next) => message = next,
                 None => return Ok(Some(Duration::from_millis(answer.session_lifetime_ms.unsigned_abs()))),
             }

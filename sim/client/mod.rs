@@ -18,6 +18,7 @@ use klamm_protocol::messages::ApiVersionsRequest;
 use klamm_protocol::{ApiKey, ErrorCode, NodeId};
 use klamm_runtime::sim::Rng;
 use klamm_runtime::time;
+use klamm_security::sasl::SaltedPassword;
 pub use routes::Route;
 
 use crate::ghost::{LogId, Moment, Promise, Violation, require};
@@ -66,6 +67,7 @@ pub struct Client {
     /// Whether to ask for the metadata before it next looks for a leader.
     is_lost: bool,
     connections: BTreeMap<NodeId, Connection>,
+    salted: SaltedPassword,
     /// The node that it speaks to.
     node: NodeId,
     /// What last went wrong: with which API, and the error, unless there was no reply.
@@ -78,6 +80,7 @@ impl Client {
             simulation: Rc::clone(simulation),
             name: name.to_owned(),
             rng: Rng::stream(simulation.plan.seed, name),
+            salted: SaltedPassword::default(),
             port: crate::plan::CLIENT_PORT,
             is_guest: false,
             is_steady: false,

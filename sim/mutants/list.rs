@@ -162,6 +162,9 @@ pub(super) static MUTANTS: &[Mutant] = &[
         "A transaction's offsets are taken whatever their member and generation."),
     mutant("pending-offset-read-as-stable", "KAFKA-9365",
         "A reader of stable offsets gets the last committed one while a transaction has another pending."),
+    // Limits
+    mutant("unfinished-request-keeps-memory", "Planted",
+        "A connection that ends in the middle of a large request never gives that request's memory back."),
     // Security
     quick("deleted-acl-stays-indexed", "Planted",
         "An ACL that is deleted is no longer listed, but still counts while its resource has another."),

@@ -95,6 +95,6 @@ async fn change_disk(client: &mut Client, node: &Node, name: &TopicPartition, nt
     let (response, _) = client.call(&AlterReplicaLogDirsRequest { dirs }).await?;
     client.expect::<AlterReplicaLogDirsRequest>(
         response.results[0].partitions[0].error_code,
-        &[E::REPLICA_NOT_AVAILABLE],
+        &[E::REPLICA_NOT_AVAILABLE, E::UNKNOWN_TOPIC_OR_PARTITION],
     )
 }

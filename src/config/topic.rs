@@ -36,6 +36,8 @@ pub struct LogConfig {
     pub flush_messages: i64,
     pub flush_ms: i64,
     pub min_insync_replicas: usize,
+    /// How many idempotent producers it remembers before it refuses new ones.
+    pub max_producers: usize,
     pub unclean_leader_election: bool,
     pub throttled_leaders: ThrottledReplicas,
     pub throttled_followers: ThrottledReplicas,
@@ -99,6 +101,7 @@ impl TopicLayers<'_> {
             flush_messages: self.get(FLUSH_MESSAGES),
             flush_ms: self.get(FLUSH_MS),
             min_insync_replicas: self.get(MIN_INSYNC_REPLICAS).try_into().unwrap_or(1),
+            max_producers: self.node.get(broker::KLAMM_MAX_PRODUCERS).unsigned_abs() as usize,
             unclean_leader_election: self.get(UNCLEAN_LEADER_ELECTION_ENABLE),
             throttled_leaders: ThrottledReplicas::read(&self.get(LEADER_REPLICATION_THROTTLED_REPLICAS)),
             throttled_followers: ThrottledReplicas::read(&self.get(FOLLOWER_REPLICATION_THROTTLED_REPLICAS)),

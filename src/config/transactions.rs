@@ -10,6 +10,8 @@ use crate::table::broker::*;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TransactionConfig {
     pub max_timeout: Duration,
+    /// In one partition of the transactions topic.
+    pub max_ids: usize,
     pub id_expiration: Duration,
     pub expiry_check_interval: Duration,
     pub load_buffer_bytes: usize,
@@ -24,6 +26,7 @@ impl TransactionConfig {
     pub(crate) fn read(layers: &Layers) -> Self {
         Self {
             max_timeout: millis(layers.get(TRANSACTION_MAX_TIMEOUT_MS)),
+            max_ids: layers.get(KLAMM_MAX_TRANSACTIONAL_IDS).unsigned_abs() as usize,
             id_expiration: millis(layers.get(TRANSACTIONAL_ID_EXPIRATION_MS)),
             expiry_check_interval: millis(layers.get(TRANSACTION_REMOVE_EXPIRED_INTERVAL_MS)),
             load_buffer_bytes: layers.get(TRANSACTION_STATE_LOG_LOAD_BUFFER_SIZE).unsigned_abs() as usize,

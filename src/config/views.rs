@@ -46,6 +46,8 @@ pub struct NetworkConfig {
     pub receive_buffer_bytes: Option<usize>,
     pub listen_backlog: usize,
     pub request_max_bytes: usize,
+    /// The memory of all large requests together.
+    pub queued_request_bytes: usize,
     /// `None` never closes an idle connection.
     pub max_idle: Option<Duration>,
     pub max_connections: usize,
@@ -63,7 +65,10 @@ impl NetworkConfig {
             let reason = "nobody could connect; raise it, or list hosts in max.connections.per.ip.overrides";
             return Err(layers.error(MAX_CONNECTIONS_PER_IP.name, reason));
         }
+        let queued = Some(layers.get(QUEUED_MAX_REQUEST_BYTES)).filter(|bytes| *bytes > 0);
+        let queued = queued.unwrap_or_else(|| layers.get(KLAMM_QUEUED_MAX_REQUEST_BYTES));
         Ok(Self {
+            queued_request_bytes: queued.try_into().unwrap_or(usize::MAX),
             network_threads: size(layers.get(NUM_NETWORK_THREADS)),
             io_threads: size(layers.get(NUM_IO_THREADS)),
             background_threads: size(layers.get(BACKGROUND_THREADS)),
@@ -326,6 +331,8 @@ pub struct TopicDefaults {
     pub replication_factor: i16,
     pub auto_create: bool,
     pub delete_enabled: bool,
+    /// Of the whole cluster.
+    pub max_partitions: usize,
     /// How often leadership returns to the first replicas. `None` is never.
     pub leader_rebalance_interval: Option<Duration>,
 }
@@ -339,6 +346,7 @@ impl TopicDefaults {
             replication_factor,
             auto_create: layers.get(AUTO_CREATE_TOPICS_ENABLE),
             delete_enabled: layers.get(DELETE_TOPIC_ENABLE),
+            max_partitions: size(layers.get(KLAMM_MAX_PARTITIONS)),
             leader_rebalance_interval: layers.get(AUTO_LEADER_REBALANCE_ENABLE).then(|| {
                 Duration::from_secs(layers.get(LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS).unsigned_abs())
             }),
@@ -371,6 +379,8 @@ pub struct GroupConfig {
     pub min_session_timeout: Duration,
     pub max_session_timeout: Duration,
     pub max_size: usize,
+    /// In one partition of the offsets topic.
+    pub max_groups: usize,
     pub offset_metadata_max_bytes: usize,
     pub offsets_retention: Duration,
     pub offsets_retention_check_interval: Duration,
@@ -391,6 +401,7 @@ impl GroupConfig {
             min_session_timeout: millis(layers.get(GROUP_MIN_SESSION_TIMEOUT_MS)),
             max_session_timeout: millis(layers.get(GROUP_MAX_SESSION_TIMEOUT_MS)),
             max_size: size(layers.get(GROUP_MAX_SIZE)),
+            max_groups: size(layers.get(KLAMM_MAX_GROUPS)),
             offset_metadata_max_bytes: size(layers.get(OFFSET_METADATA_MAX_BYTES)),
             offsets_retention: millis(layers.get(OFFSETS_RETENTION_MINUTES)) * 60_000,
             offsets_retention_check_interval: millis(layers.get(OFFSETS_RETENTION_CHECK_INTERVAL_MS)),

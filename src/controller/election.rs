@@ -9,12 +9,15 @@ use klamm_metadata::{Image, Partition, effective_min_isr};
 use klamm_protocol::NodeId;
 use klamm_protocol::records::metadata::PartitionChangeRecord;
 
+use crate::configs::min_isr_of;
 use crate::moves::Layout;
 
 /// What a topic's settings and the cluster's features say about its elections.
 #[derive(Clone, Copy)]
 pub(crate) struct Policy {
     pub min_insync_replicas: usize,
+    /// Whether a leader goes by a minimum of its own, if it has one. None has while there is an ELR.
+    pub leader_may_override: bool,
     pub unclean_election: bool,
     pub has_elr: bool,
     /// The first replica takes over if it is in the ISR, though the leader could stay.
@@ -68,6 +71,12 @@ impl Situation<'_> {
         let departs =
             matches!(self.departure, Some(Departure::Intact(gone) | Departure::Suspect(gone)) if gone == id);
         !departs && self.image.broker(id).is_some_and(|broker| broker.is_active())
+    }
+
+    /// The `min.insync.replicas` that the partition's writes are held to.
+    pub fn min_insync_replicas(&self, partition: &Partition) -> usize {
+        let leader = partition.leader.filter(|_| self.policy.leader_may_override);
+        leader.and_then(|id| min_isr_of(self.image, Some(id))).unwrap_or(self.policy.min_insync_replicas)
     }
 
     /// Every path to leadership asks this (KAFKA-19522).

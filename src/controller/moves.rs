@@ -125,7 +125,7 @@ fn keeps_candidates(
             situation.policy.has_elr && partition.isr.contains(id) || partition.elr.contains(id);
         isr.contains(id) || is_eligible && situation.departure != Some(Departure::Suspect(**id))
     };
-    let needed = effective_min_isr(situation.policy.min_insync_replicas, replicas.len());
+    let needed = effective_min_isr(situation.min_insync_replicas(partition), replicas.len());
     let present = partition.replicas.iter().filter(is_candidate).count();
     replicas.iter().filter(is_candidate).count() >= present.min(needed)
 }

@@ -11,6 +11,7 @@ use klamm_protocol::records::metadata::PartitionChangeRecord;
 use klamm_protocol::{NodeId, TopicId};
 
 use crate::Controller;
+use crate::configs::{MIN_INSYNC_REPLICAS, min_isr_of};
 use crate::election::{self, Departure, Election, Outcome, Policy, Situation};
 use crate::report::LeaderChanges;
 
@@ -37,8 +38,14 @@ impl Policies {
             return self.default;
         }
         let config = self.config.log_config(overrides);
+        let is_own = overrides.contains_key(MIN_INSYNC_REPLICAS);
         Policy {
-            min_insync_replicas: config.min_insync_replicas,
+            min_insync_replicas: if is_own {
+                config.min_insync_replicas
+            } else {
+                self.default.min_insync_replicas
+            },
+            leader_may_override: self.default.leader_may_override && !is_own,
             unclean_election: config.unclean_leader_election,
             ..self.default
         }
@@ -65,10 +72,14 @@ impl Controller {
     pub(crate) fn policies(&self) -> Policies {
         let config = self.effective_config();
         let defaults = config.log_config([("", ""); 0]);
+        let has_elr = self.image().features().has_elr();
+        // An override of this node is that of its broker, and says nothing about other leaders.
+        let of_file = || self.config.log_config([("", ""); 0]).min_insync_replicas;
         let default = Policy {
-            min_insync_replicas: defaults.min_insync_replicas,
+            min_insync_replicas: min_isr_of(self.image(), None).unwrap_or_else(of_file),
+            leader_may_override: !has_elr,
             unclean_election: defaults.unclean_leader_election,
-            has_elr: self.image().features().has_elr(),
+            has_elr,
             prefers_first: false,
         };
         Policies { config, default }

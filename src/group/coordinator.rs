@@ -9,9 +9,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use klamm_clock::{Instant, Now};
-use klamm_protocol::ProducerId;
+use klamm_protocol::{ErrorCode, ProducerId, Refusal};
+use tracing::warn;
 
 use crate::any_group::AnyGroup;
 use crate::classic::ClassicGroup;
@@ -22,6 +24,7 @@ use crate::{Change, Producer, Record, Settings, TooLarge, Turn};
 
 /// How many tombstones share a batch, unless that many prove too large.
 const TOMBSTONES_PER_BATCH: usize = 1000;
+const WARNING_INTERVAL: Duration = Duration::from_mins(1);
 
 /// The state of one partition of `__consumer_offsets`.
 ///
@@ -35,6 +38,8 @@ pub struct Coordinator {
     pub(crate) offsets: OffsetStore,
     wakeups: Deadlines<Arc<str>>,
     next_retention_check: Instant,
+    /// Until then a full partition is not logged again.
+    quiet_until: Instant,
 }
 
 impl Coordinator {
@@ -46,6 +51,7 @@ impl Coordinator {
             offsets: OffsetStore::default(),
             wakeups: Deadlines::default(),
             next_retention_check: Instant::NEVER,
+            quiet_until: Instant::default(),
         }
     }
 
@@ -105,6 +111,23 @@ impl Coordinator {
             .values()
             .map(AnyGroup::Classic)
             .chain(self.consumer_groups.values().map(AnyGroup::Consumer))
+    }
+
+    /// For a request that would make group `id` if there is none.
+    pub(crate) fn check_room(&mut self, id: &str, now: Now) -> Result<(), Refusal> {
+        let limit = self.settings.max_groups;
+        if self.groups.len() + self.consumer_groups.len() < limit || self.group(id).is_some() {
+            return Ok(());
+        }
+        let message = format!(
+            "its partition of __consumer_offsets has as many groups as klamm.max.groups.per.partition={limit} allows"
+        );
+        // Most replies have no room for a message.
+        if now.instant >= self.quiet_until {
+            self.quiet_until = now.instant + WARNING_INTERVAL;
+            warn!("refused the new group {:?}: {message}", &id[..id.floor_char_boundary(255)]);
+        }
+        Err(Refusal::new(ErrorCode::POLICY_VIOLATION, format!("The group is new, and {message}.")))
     }
 
     fn has_no_groups(&self) -> bool {

@@ -65,6 +65,9 @@ impl Coordinator {
             if !request.member_id.is_empty() {
                 return turn.refuse_join(ticket, &request.member_id, ErrorCode::UNKNOWN_MEMBER_ID);
             }
+            if let Err(refusal) = self.check_room(&group_id, turn.now) {
+                return turn.refuse_join(ticket, "", refusal.code);
+            }
             // An empty group of the consumer protocol makes way.
             let mut records = self.group(&group_id).map(AnyGroup::tombstones).unwrap_or_default();
             records.push(empty_group_record(group_id.as_str().into(), turn.now));

@@ -15,6 +15,8 @@ pub struct Settings {
     pub initial_rebalance_delay: Duration,
     /// `group.max.size`
     pub max_group_size: usize,
+    /// `klamm.max.groups.per.partition`
+    pub max_groups: usize,
     /// `offset.metadata.max.bytes`, which Kafka counts in UTF-16 units despite its name.
     pub max_offset_metadata: usize,
     /// `offsets.retention.minutes`
@@ -49,6 +51,7 @@ impl Default for Settings {
             max_session_timeout: Duration::from_mins(30),
             initial_rebalance_delay: Duration::from_secs(3),
             max_group_size: i32::MAX as usize,
+            max_groups: usize::MAX,
             max_offset_metadata: 4096,
             offsets_retention: Duration::from_hours(7 * 24),
             retention_check_interval: Duration::from_mins(10),

@@ -123,6 +123,21 @@ impl Producers {
         Ok(Verdict::New)
     }
 
+    /// To forget a producer for a new one would let its retries be stored twice, so the new one is refused.
+    pub fn check_room(&self, header: &BatchHeader, limit: usize) -> Result<()> {
+        if self.known.len() < limit
+            || !header.has_producer_id()
+            || self.known.contains_key(&header.producer_id)
+        {
+            return Ok(());
+        }
+        let message = format!(
+            "The partition has as many producers as klamm.max.producers.per.partition={limit} allows. \
+             It forgets one after producer.id.expiration.ms."
+        );
+        Err(Error::refused(ErrorCode::POLICY_VIOLATION, message))
+    }
+
     /// Takes note of a batch that is in the log, and of the marker in it. Gives the transaction that this aborts.
     pub fn apply(&mut self, header: &BatchHeader, marker: Option<EndMarker>) -> Option<AbortedTransaction> {
         if !header.has_producer_id() {

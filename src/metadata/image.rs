@@ -108,6 +108,10 @@ impl Image {
         self.topics.by_name.range(Arc::<str>::from(first)..).map(|(_, id)| &*self.topics.by_id[id])
     }
 
+    pub fn partition_count(&self) -> usize {
+        self.topics.partition_count
+    }
+
     /// Every partition, with its topic and its index.
     pub fn partitions(&self) -> impl Iterator<Item = (&Topic, i32, &Partition)> {
         self.topics().flat_map(|topic| topic.partitions().map(move |(index, state)| (topic, index, state)))

@@ -45,6 +45,7 @@ pub(crate) struct Topics {
     pub by_name: OrdMap<Arc<str>, TopicId>,
     /// Each name that has a '.' or a '_', after its [`folded`] form.
     by_folded_name: OrdSet<(String, Arc<str>)>,
+    pub partition_count: usize,
 }
 
 impl Topics {
@@ -76,7 +77,9 @@ impl Topics {
 
     /// Gives the name that is now free.
     pub fn remove(&mut self, id: TopicId) -> Result<Arc<str>, Inconsistency> {
-        let name = self.by_id.remove(&id).ok_or(Inconsistency::UnknownTopic(id))?.name.clone();
+        let topic = self.by_id.remove(&id).ok_or(Inconsistency::UnknownTopic(id))?;
+        let name = topic.name.clone();
+        self.partition_count -= topic.partitions.len();
         self.by_name.remove(&name);
         if let Some(key) = folded(&name) {
             self.by_folded_name.remove(&(key, name.clone()));
@@ -89,7 +92,8 @@ impl Topics {
             return Err(Inconsistency::Value { field: "partitionId", value: record.partition_id.into() });
         }
         let partition = Arc::new(Partition::new(record)?);
-        self.topic_mut(record.topic_id)?.partitions.insert(record.partition_id, partition);
+        let replaced = self.topic_mut(record.topic_id)?.partitions.insert(record.partition_id, partition);
+        self.partition_count += usize::from(replaced.is_none());
         Ok(())
     }
 

@@ -55,7 +55,7 @@ impl Client {
         let mut client = Self {
             stream,
             renewal: None,
-            inbox: Inbox { buffer: received, max_frame: MAX_RESPONSE_BYTES },
+            inbox: Inbox::for_responses(received, MAX_RESPONSE_BYTES),
             client_id: client_id.to_owned(),
             versions: BTreeMap::new(),
             correlation_id: 0,

@@ -20,6 +20,7 @@ use klamm_runtime::task::{Movable, Notice};
 use klamm_runtime::time::{self, Instant};
 use tracing::{debug, warn};
 
+use crate::budget::Account;
 use crate::inbox::{BadSize, Inbox};
 use crate::outbox::Outbox;
 use crate::stream::Stream;
@@ -75,10 +76,12 @@ impl<S: Service> Accepted<S> {
         stream: TcpStream,
         peer: Arc<Peer>,
         admission: Option<Admission>,
+        account: Arc<Account>,
         settings: ConnectionSettings,
     ) -> Self {
         let limit = admission.as_ref().map_or(usize::MAX, |it| it.max_request_bytes);
-        let (inbox, accepted_at) = (Inbox::new(limit.min(settings.max_request_bytes)), time::instant());
+        let inbox = Inbox::for_requests(account, limit.min(settings.max_request_bytes));
+        let accepted_at = time::instant();
         Self { service, stream: Stream::new(stream), peer, admission, settings, inbox, accepted_at }
     }
 
@@ -184,7 +187,11 @@ impl<S: Service> Connection<'_, S> {
             if (hung_up || is_moving) && self.in_flight.is_empty() {
                 return Err(if hung_up { End::HungUp } else { End::Moving });
             }
-            let wants_bytes = !hung_up && self.inbox.peek() == Ok(None);
+            // A request that could not start would hold its memory for nothing.
+            let is_held_up =
+                muted_until.is_some() || !(self.in_flight.is_empty() || self.has_room_in_flight());
+            let wants_bytes =
+                !hung_up && self.inbox.peek() == Ok(None) && !(is_held_up && self.inbox.needs_share());
             select! {
                 () = first_answer(&mut self.in_flight) => last_active = time::instant(),
                 filled = self.inbox.fill(self.stream), if wants_bytes => {
@@ -220,11 +227,12 @@ impl<S: Service> Connection<'_, S> {
             Ok(None) => return false,
             Err(_) => false,
         };
-        let may_join = overlaps && self.overlapping && self.in_flight.len() < MAX_IN_FLIGHT;
+        let may_join = overlaps && self.has_room_in_flight();
         if !self.in_flight.is_empty() && !may_join {
             return false;
         }
-        let outcome = match self.inbox.take() {
+        let (taken, _share) = (self.inbox.take(), self.inbox.take_share());
+        let outcome = match taken {
             Ok(Some(request)) if self.is_screened_out(&request) => return true,
             Ok(Some(request)) => {
                 self.allowance = self.allowance.saturating_sub(request.len());
@@ -245,6 +253,10 @@ impl<S: Service> Connection<'_, S> {
         self.overlapping = overlaps && !matches!(outcome, Outcome::Close(_));
         self.in_flight.push_back(outcome);
         true
+    }
+
+    fn has_room_in_flight(&self) -> bool {
+        self.overlapping && self.in_flight.len() < MAX_IN_FLIGHT
     }
 
     /// True if the guard has dealt with `request` itself.

@@ -11,9 +11,10 @@ use klamm_protocol::{ApiKey, ErrorCode};
 use klamm_runtime::fs::Disk;
 use klamm_runtime::net::TcpStream;
 use klamm_runtime::random;
+use klamm_runtime::sync::Mutex;
 use klamm_runtime::time::{self, Instant};
 use klamm_security::jaas::Module;
-use klamm_security::sasl::{Attempt, Credentials};
+use klamm_security::sasl::{Attempt, Credentials, SaltedPassword};
 use klamm_security::scram::Scram;
 use klamm_tls::Tls;
 use rustls::ClientConfig;
@@ -32,6 +33,7 @@ const RENEWAL_SHARE: f64 = 0.85;
 pub struct Dialer {
     tls: Option<Arc<ClientConfig>>,
     login: Option<(Mechanism, Secret)>,
+    salted: Mutex<SaltedPassword>,
 }
 
 enum Secret {
@@ -60,7 +62,11 @@ impl Dialer {
             };
             Ok((config.mechanism, secret))
         });
-        Ok(Self { tls: tls.map(|tls| Arc::clone(&tls.client)), login: login.transpose()? })
+        Ok(Self {
+            tls: tls.map(|tls| Arc::clone(&tls.client)),
+            login: login.transpose()?,
+            salted: Mutex::default(),
+        })
     }
 
     /// For a program that only dials. Also gives the warnings.
@@ -147,7 +153,8 @@ impl Dialer {
                 let said = reply.error_message.unwrap_or_else(|| reply.error_code.to_string());
                 return Err(ClientError::Login(format!("the peer says {said:?}")));
             }
-            match attempt.step(&reply.auth_bytes).map_err(|cause| ClientError::Login(cause.to_owned()))? {
+            let step = attempt.step_with(&reply.auth_bytes, &mut self.salted.lock());
+            match step.map_err(|cause| ClientError::Login(cause.to_owned()))? {
                 Some(next) => message = next,
                 None => {
                     probe!("sasl.node_logged_in");

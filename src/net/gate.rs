@@ -14,7 +14,8 @@ use klamm_runtime::sync::{Mutex, Notify, oneshot};
 use klamm_runtime::time::{self, Instant};
 use tracing::warn;
 
-use crate::Peer;
+use crate::budget::{Account, Budget};
+use crate::{Peer, RequestMemory};
 
 /// A limit that keeps being met is logged no more often than this.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -43,6 +44,8 @@ pub struct GateLimits {
     pub address: Limit,
     pub addresses: BTreeMap<IpAddr, Limit>,
     pub window: Window,
+    /// The memory of the large requests of all connections. It stays as the gate was made.
+    pub request_bytes: usize,
 }
 
 impl GateLimits {
@@ -55,6 +58,7 @@ impl GateLimits {
             address: Limit::NONE,
             addresses: BTreeMap::new(),
             window: Window { samples: 1, sample_length: Duration::from_secs(1) },
+            request_bytes: usize::MAX,
         }
     }
 
@@ -75,6 +79,7 @@ struct Shared {
     /// A connection has closed, or the limits have changed.
     changed: Notify,
     quiet_until: Mutex<Instant>,
+    budget: Arc<Budget>,
 }
 
 struct State {
@@ -101,6 +106,7 @@ pub(crate) struct Pass {
 
 impl Gate {
     pub fn new(limits: GateLimits) -> Self {
+        let budget = Arc::new(Budget::new(limits.request_bytes));
         let state = State {
             limits,
             open: BTreeMap::new(),
@@ -114,6 +120,7 @@ impl Gate {
             state: Mutex::new(state),
             changed: Notify::new(),
             quiet_until: Mutex::default(),
+            budget,
         }))
     }
 
@@ -130,6 +137,14 @@ impl Gate {
         let state = self.0.state.lock();
         let count = |name: &String| state.by_listener.get(name.as_str()).copied().unwrap_or(0);
         state.limits.listeners.keys().map(|name| (name.clone(), count(name))).collect()
+    }
+
+    pub fn request_memory(&self) -> RequestMemory {
+        self.0.budget.usage()
+    }
+
+    pub(crate) fn open_account(&self) -> Arc<Account> {
+        self.0.budget.open_account()
     }
 
     /// The error is how long to hold the connection before closing it, which keeps its client from trying again.

@@ -1,12 +1,14 @@
 //! Cuts a stream's bytes into frames.
 //!
-//! Memory follows the bytes received, never the size that a frame claims, and an idle connection holds none.
+//! An idle connection holds no memory. A large request is read only within the node's [budget](crate::budget).
 
 use std::io;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes, BytesMut};
 use klamm_protocol::frame::SIZE_PREFIX;
 
+use crate::budget::{Account, Share};
 use crate::stream::Stream;
 
 /// How far a read goes past the frame in hand: many small requests, or the start of one large one.
@@ -16,7 +18,7 @@ const BULKY_FRAME: usize = 16 << 10;
 /// How far a read goes past such a frame. Each read makes the kernel reopen the peer's window, which costs more than
 /// moving the excess within the buffer.
 const BULK_READ_AHEAD: usize = 128 << 10;
-/// A frame gets this much room on its word alone. Beyond it, room doubles as bytes arrive.
+/// A response gets this much room on its word alone. Beyond it, room doubles as bytes arrive.
 const TRUSTED_SIZE: usize = 1 << 20;
 
 /// A size that cannot start a frame.
@@ -26,11 +28,39 @@ pub(crate) struct BadSize(pub i32);
 pub(crate) struct Inbox {
     pub buffer: BytesMut,
     pub max_frame: usize,
+    account: Option<Arc<Account>>,
+    /// Of the first frame, if that is a large request.
+    share: Option<Share>,
 }
 
 impl Inbox {
-    pub fn new(max_frame: usize) -> Self {
-        Self { buffer: BytesMut::new(), max_frame }
+    pub fn for_requests(account: Arc<Account>, max_frame: usize) -> Self {
+        Self { buffer: BytesMut::new(), max_frame, account: Some(account), share: None }
+    }
+
+    pub fn for_responses(received: BytesMut, max_frame: usize) -> Self {
+        Self { buffer: received, max_frame, account: None, share: None }
+    }
+
+    /// The share of the request that has just been taken, to be held while it is served.
+    pub fn take_share(&mut self) -> Option<Share> {
+        let share = self.share.take()?;
+        share.begin_serving();
+        // Or the start of the next request would keep all of that memory.
+        self.buffer = BytesMut::from(&self.buffer[..]);
+        Some(share)
+    }
+
+    /// Whether reading on would take a share of the budget.
+    pub fn needs_share(&self) -> bool {
+        let end = self.frame_end().ok().flatten().unwrap_or(0);
+        // To claim a size costs a client nothing, so it has to send a little first.
+        let has_begun = |account: &Arc<Account>| self.buffer.len() >= account.small().min(READ_AHEAD);
+        self.share.is_none() && self.is_large(end) && self.account.as_ref().is_some_and(has_begun)
+    }
+
+    fn is_large(&self, end: usize) -> bool {
+        self.account.as_ref().is_some_and(|account| end > account.small())
     }
 
     /// The first frame without its size, once all of it is here.
@@ -57,19 +87,38 @@ impl Inbox {
     /// Waits for more bytes, and says whether the stream goes on. Cancelling loses nothing.
     pub async fn fill(&mut self, stream: &Stream) -> io::Result<bool> {
         loop {
+            let (held, end) = (self.buffer.len(), self.frame_end().ok().flatten().unwrap_or(0));
+            let (missing, is_large) = (end.saturating_sub(held), self.is_large(end));
+            if is_large {
+                self.await_share(end).await;
+            }
             stream.tcp.readable().await?;
-            let held = self.buffer.len();
-            let end = self.frame_end().ok().flatten().unwrap_or(0);
-            let missing = end.saturating_sub(held);
-            let ahead = if end >= BULKY_FRAME && missing > 0 { BULK_READ_AHEAD } else { READ_AHEAD };
-            let wanted = missing.min(held.max(TRUSTED_SIZE)) + ahead;
+            let (trusted, ahead) = match is_large {
+                true => (if self.share.is_some() { missing } else { 0 }, READ_AHEAD),
+                false if end >= BULKY_FRAME && missing > 0 => (held.max(TRUSTED_SIZE), BULK_READ_AHEAD),
+                false => (missing, READ_AHEAD),
+            };
+            let wanted = missing.min(trusted) + ahead;
             if self.buffer.capacity() - held < missing.clamp(1, READ_AHEAD) || held < ahead * 2 {
                 self.buffer.reserve(wanted + stream.overshoot());
             }
             match stream.try_read(&mut self.buffer, wanted) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.release_if_empty(),
-                outcome => return outcome.map(|read| read > 0),
+                Err(error) => return Err(error),
+                Ok(read) => {
+                    self.account.iter().filter(|_| is_large).for_each(|account| account.note_received(read));
+                    return Ok(read > 0);
+                }
             }
+        }
+    }
+
+    async fn await_share(&mut self, size: usize) {
+        if self.needs_share() {
+            self.share = self.account.as_ref().map(|account| account.ask(size));
+        }
+        if let Some(share) = self.share.as_mut().filter(|share| !share.is_granted()) {
+            Box::pin(share.granted()).await;
         }
     }
 

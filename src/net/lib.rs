@@ -2,6 +2,7 @@
 //!
 //! This crate moves frames. What a request does is the business of a [`Service`].
 
+mod budget;
 mod client;
 mod connection;
 mod dialer;
@@ -17,6 +18,7 @@ mod peer;
 mod service;
 mod stream;
 
+pub use budget::RequestMemory;
 pub use client::{Client, ClientError};
 pub use connection::ConnectionSettings;
 pub use dialer::Dialer;

@@ -62,14 +62,21 @@ impl Listener {
                         continue;
                     }
                 };
-                let accepted = Accepted::new(Arc::clone(&service), stream, peer, admission, settings);
+                let (account, address) = (gate.open_account(), peer.address);
+                let evicted = account.evicted.clone();
+                let accepted =
+                    Accepted::new(Arc::clone(&service), stream, peer, admission, account, settings);
                 let served = threads.clone().host(accepted);
-                let closed = signal.clone();
+                let (closed, gate) = (signal.clone(), gate.clone());
                 // This task sleeps while the connection works, so requests pay nothing for what it watches.
                 let keeper = task::spawn(async move {
                     select! {
                         () = closed.wait() => {}
                         () = pass.revoked() => {}
+                        () = evicted.wait() => gate.warn(format_args!(
+                            "closed the connection from {address}: it has stalled in a large request, and others \
+                             wait for the memory that klamm.queued.max.request.bytes allows"
+                        )),
                         () = served => {}
                     }
                 });

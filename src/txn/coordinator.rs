@@ -24,6 +24,7 @@ const SWEEP_PAUSE: Duration = Duration::from_millis(10);
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub max_timeout: Duration,
+    pub max_ids: usize,
     /// How long an id is kept after its last transaction.
     pub id_expiration: Duration,
     pub expiry_check_interval: Duration,
@@ -39,6 +40,8 @@ pub struct Coordinator {
     deadlines: BTreeSet<(Instant, Arc<str>)>,
     /// When to look for expired ids, and from which on.
     next_sweep: (Instant, Arc<str>),
+    /// Until then a full partition is not logged again.
+    pub(crate) quiet_until: Instant,
 }
 
 /// An id must fit the key of its record.
@@ -49,7 +52,13 @@ pub fn check_transactional_id(id: &str) -> Result<(), ErrorCode> {
 impl Coordinator {
     pub fn new(settings: Settings) -> Self {
         let next_sweep = (Instant::NEVER, Arc::default());
-        Self { settings, transactions: BTreeMap::new(), deadlines: BTreeSet::new(), next_sweep }
+        Self {
+            settings,
+            transactions: BTreeMap::new(),
+            deadlines: BTreeSet::new(),
+            next_sweep,
+            quiet_until: Instant::default(),
+        }
     }
 
     /// A record holds all of its id's state, so whatever compaction leaves can be replayed.

@@ -4,13 +4,17 @@
 //! must not be able to take the id back from a successor.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use klamm_clock::millis;
 use klamm_hooks::{buggify, mutant, probe};
 use klamm_protocol::{ErrorCode, ProducerEpoch};
+use tracing::warn;
 
 use crate::transaction::Transaction;
 use crate::{Coordinator, Producer, Protocol, Setback, State, Turn};
+
+const WARNING_INTERVAL: Duration = Duration::from_mins(1);
 
 impl Coordinator {
     pub fn init_producer(
@@ -23,6 +27,7 @@ impl Coordinator {
         if timeout_ms <= 0 || millis(timeout_ms) > self.settings.max_timeout {
             return Err(ErrorCode::INVALID_TRANSACTION_TIMEOUT.into());
         }
+        self.check_room(id, turn)?;
         let known = self.transactions.get(id);
         let mut previous_id = known.and_then(|known| known.previous_id);
         let producer = match known {
@@ -70,5 +75,22 @@ impl Coordinator {
         };
         self.store(id, empty, turn)?;
         Ok(producer)
+    }
+
+    fn check_room(&mut self, id: &str, turn: &Turn) -> Result<(), ErrorCode> {
+        let limit = self.settings.max_ids;
+        if self.transactions.len() < limit || self.transactions.contains_key(id) {
+            return Ok(());
+        }
+        // The reply has no room for a message.
+        if turn.now.instant >= self.quiet_until {
+            self.quiet_until = turn.now.instant + WARNING_INTERVAL;
+            warn!(
+                "refused the new transactional id {:?}: its partition of __transaction_state has as many as \
+                 klamm.max.transactional.ids.per.partition={limit} allows",
+                &id[..id.floor_char_boundary(255)]
+            );
+        }
+        Err(ErrorCode::POLICY_VIOLATION)
     }
 }

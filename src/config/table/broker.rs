@@ -159,10 +159,15 @@ settings! {
     KLAMM_FAST_FAILOVER "klamm.fast.failover": Bool = "true";
     KLAMM_HTTP_LISTENER "klamm.http.listener": Text;
     KLAMM_JAAS_FILE "klamm.jaas.file": Text, non_empty();
+    KLAMM_MAX_GROUPS "klamm.max.groups.per.partition": Int = "200000", at_least(1);
+    KLAMM_MAX_PARTITIONS "klamm.max.partitions": Int = "2000000", at_least(1), cluster_wide();
+    KLAMM_MAX_PRODUCERS "klamm.max.producers.per.partition": Int = "2000000", at_least(1), cluster_wide();
+    KLAMM_MAX_TRANSACTIONAL_IDS "klamm.max.transactional.ids.per.partition": Int = "1000000", at_least(1);
     KLAMM_METRIC_LOG_INTERVAL_MS "klamm.metric.log.interval.ms": Long = "60000", at_least(100), cluster_wide();
     KLAMM_METRIC_REPORTERS "klamm.metric.reporters": List = "prometheus",
         one_of(&["prometheus", "log"]), cluster_wide();
     KLAMM_POLICY_FILE "klamm.policy.file": Text, non_empty();
+    KLAMM_QUEUED_MAX_REQUEST_BYTES "klamm.queued.max.request.bytes": Long = "134217728", at_least(1);
     LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS "leader.imbalance.check.interval.seconds": Long = "300", at_least(1);
     LEADER_REPLICATION_THROTTLED_RATE "leader.replication.throttled.rate": Long,
         at_least(0), cluster_wide(), dynamic_only();
@@ -262,7 +267,7 @@ settings! {
         at_least(1), internal();
     PRODUCER_ID_EXPIRATION_MS "producer.id.expiration.ms": Int = "86400000", at_least(1), cluster_wide();
     "producer.purgatory.purge.interval.requests": Int = "1000";
-    "queued.max.request.bytes": Long = "-1";
+    QUEUED_MAX_REQUEST_BYTES "queued.max.request.bytes": Long = "-1";
     "queued.max.requests": Int = "500", at_least(1);
     QUOTA_WINDOW_NUM "quota.window.num": Int = "11", at_least(1);
     QUOTA_WINDOW_SIZE_SECONDS "quota.window.size.seconds": Int = "1", at_least(1);

@@ -9,10 +9,10 @@ use std::collections::BTreeSet;
 
 use klamm_config::{Change, ResourceKind, abridge};
 use klamm_hooks::probe;
-use klamm_metadata::{Overrides, Topic, check_topic_name};
+use klamm_metadata::{Image, Overrides, Topic, check_topic_name};
 use klamm_protocol::messages::AlterConfigsResourceResponse;
 use klamm_protocol::records::metadata::{ClearElrRecord, ConfigRecord, NoOpRecord, PartitionChangeRecord};
-use klamm_protocol::{ErrorCode, Refusal};
+use klamm_protocol::{ErrorCode, NodeId, Refusal};
 pub use request::{Alteration, SET};
 
 use crate::topics::no_such_topic;
@@ -149,6 +149,11 @@ impl Controller {
             }
         }
     }
+}
+
+/// The override of one broker, or with `None` the cluster's default.
+pub(crate) fn min_isr_of(image: &Image, broker: Option<NodeId>) -> Option<usize> {
+    image.broker_config(broker).get(MIN_INSYNC_REPLICAS)?.trim().parse().ok().filter(|&least| least > 0)
 }
 
 /// One resource and its changed keys, for the log. The values may be secrets.

@@ -35,7 +35,13 @@ impl Cluster {
         results.into_iter().map(|result| result.error_code).collect()
     }
 
-    fn set(&mut self, kind: ResourceKind, name: &str, key: &str, value: Option<&str>) -> ErrorCode {
+    pub(super) fn set(
+        &mut self,
+        kind: ResourceKind,
+        name: &str,
+        key: &str,
+        value: Option<&str>,
+    ) -> ErrorCode {
         self.alter_settings(of([change(kind, name, &[(key, value)])]))[0]
     }
 }

@@ -1,3 +1,5 @@
+use klamm_config::ResourceKind;
+
 use super::*;
 
 const OK: ErrorCode = ErrorCode::NONE;
@@ -120,4 +122,17 @@ fn an_unclean_election_is_held_on_request_whatever_the_topic_allows() {
     cluster.restart(3, Stop::Unclean);
     assert_eq!(cluster.leadership("t").0, None);
     assert_eq!((cluster.elect(ElectLeadersRequest::UNCLEAN), cluster.leadership("t").0), (OK, Some(3)));
+}
+
+#[test]
+fn a_move_keeps_as_many_in_sync_as_the_leader_itself_asks_for() {
+    for (broker, goes_on) in [("1", true), ("2", false)] {
+        let mut cluster = Cluster::at(MetadataVersion::OLDEST, 3, &[]);
+        cluster.create([assigned("t", &[(0, &[1, 2])])]);
+        assert_eq!(cluster.set(ResourceKind::Broker, broker, "min.insync.replicas", Some("2")), OK);
+        cluster.set_isr(&[1]);
+        cluster.reassign(&[3, 2]);
+        cluster.alter(&cluster.proposal(&[1, 3]));
+        assert_eq!(cluster.listed().is_some(), goes_on, "with an override of broker {broker}");
+    }
 }

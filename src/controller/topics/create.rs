@@ -11,7 +11,10 @@ use klamm_protocol::records::metadata::{ConfigRecord, TopicRecord};
 use klamm_protocol::{ErrorCode, NodeId, Refusal, TopicId, Uuid};
 use rand::RngExt;
 
-use super::{MAX_RECORDS_PER_REQUEST, check_topic_count, named_twice, refuse_each, repeated, too_large};
+use super::{
+    MAX_RECORDS_PER_REQUEST, check_cluster_size, check_topic_count, named_twice, refuse_each, repeated,
+    too_large,
+};
 use crate::refuse::message_of;
 use crate::{Controller, Decision, Refuse, Turn, placement};
 
@@ -52,13 +55,18 @@ impl Controller {
         }
 
         let (mut topics, mut plans, mut records) = (Vec::new(), Vec::new(), 0);
+        let mut total = self.image().partition_count();
         for topic in wanted {
             let planned = self.plan(topic, &config).and_then(|plan| {
+                if !is_internal_topic(plan.name) {
+                    check_cluster_size(total + plan.assignment.len(), &config)?;
+                }
                 self.allowance.spend(if request.validate_only { 0 } else { plan.assignment.len() })?;
                 Ok(plan)
             });
             match planned {
                 Ok(plan) => {
+                    total += plan.assignment.len();
                     records += 1 + plan.overrides.len() + plan.assignment.len();
                     if records > MAX_RECORDS_PER_REQUEST {
                         return Err(too_large());

@@ -7,7 +7,8 @@ use klamm_protocol::records::metadata::PartitionRecord;
 use klamm_protocol::{ErrorCode, Refusal};
 
 use super::{
-    MAX_RECORDS_PER_REQUEST, check_topic_count, named_twice, no_such_topic, refuse_each, repeated, too_large,
+    MAX_RECORDS_PER_REQUEST, check_cluster_size, check_topic_count, named_twice, no_such_topic, refuse_each,
+    repeated, too_large,
 };
 use crate::refuse::message_of;
 use crate::{Controller, Decision, Refuse, Turn, placement};
@@ -23,15 +24,18 @@ impl Controller {
         }
         let twice = repeated(request.topics.iter().map(|topic| topic.name.as_str()));
         let mut results: Vec<_> = twice.iter().map(|name| refused(name, &named_twice())).collect();
-        let mut room = MAX_RECORDS_PER_REQUEST;
+        let (mut room, mut total) = (MAX_RECORDS_PER_REQUEST, self.image().partition_count());
+        let config = self.effective_config();
         for topic in request.topics.iter().filter(|topic| !twice.contains(topic.name.as_str())) {
             let planned = self.plan_growth(topic, room).and_then(|partitions| {
+                check_cluster_size(total + partitions.len(), &config)?;
                 self.allowance.spend(if request.validate_only { 0 } else { partitions.len() })?;
                 Ok(partitions)
             });
             results.push(match planned {
                 Ok(partitions) => {
                     room -= partitions.len();
+                    total += partitions.len();
                     if !request.validate_only {
                         tracing::info!("growing topic {} to {} partitions", topic.name, topic.count);
                         partitions.into_iter().for_each(|partition| self.journal.write(partition));

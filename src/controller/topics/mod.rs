@@ -8,6 +8,7 @@ mod grow;
 use std::collections::BTreeSet;
 use std::iter;
 
+use klamm_config::NodeConfig;
 use klamm_metadata::{Image, Partition, Topic};
 use klamm_protocol::{ErrorCode, Refusal};
 
@@ -34,6 +35,17 @@ fn check_topic_count(count: usize) -> Result<(), Refusal> {
 pub(crate) fn check_partition_count(counts: impl Iterator<Item = usize>) -> Result<(), Refusal> {
     if counts.map(|count| count.max(1)).sum::<usize>() > MAX_RECORDS_PER_REQUEST {
         let message = format!("One request may name at most {MAX_RECORDS_PER_REQUEST} partitions.");
+        return Err(Refusal::new(ErrorCode::POLICY_VIOLATION, message));
+    }
+    Ok(())
+}
+
+/// For a change that would leave the cluster with `total` partitions.
+fn check_cluster_size(total: usize, config: &NodeConfig) -> Result<(), Refusal> {
+    let limit = config.topics.max_partitions;
+    if total > limit {
+        let message =
+            format!("The cluster would have {total} partitions, over klamm.max.partitions={limit}.");
         return Err(Refusal::new(ErrorCode::POLICY_VIOLATION, message));
     }
     Ok(())

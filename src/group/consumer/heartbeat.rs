@@ -110,6 +110,7 @@ impl Coordinator {
                 })
                 .expect("the group was just found"),
             false if request.member_epoch == JOINING => {
+                self.check_room(id, turn.now)?;
                 let (mut group, draft) = self.found_consumer_group(id, turn)?;
                 let response = group.heartbeat(beat, draft, &self.settings, turn)?;
                 self.install_consumer_group(group, turn);

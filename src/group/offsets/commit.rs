@@ -54,6 +54,7 @@ impl Coordinator {
         if !(committer.is_transactional() && mutant!("zombie-commits-in-transaction")) {
             self.admit_commit(request, committer, turn)?;
         }
+        self.check_room(&request.group_id, turn.now).map_err(|refusal| refusal.code)?;
 
         let group: Arc<str> = request.group_id.as_str().into();
         let now_ms = turn.now.wall_ms;

@@ -87,7 +87,7 @@ impl Log {
         match origin {
             Origin::Client => loop {
                 match self.producers.judge(&header, header.base_offset)? {
-                    Verdict::New => break,
+                    Verdict::New => break self.producers.check_room(&header, self.config.max_producers)?,
                     Verdict::Retry(original) => {
                         probe!("log.retry_recognised");
                         return Ok(original);

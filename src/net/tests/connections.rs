@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use klamm_net::{
-    ConnectionSettings, FileSource, Gate, GateLimits, Limit, Listener, Outcome, Peer, Reply, Service,
+    ConnectionSettings, FileSource, Gate, GateLimits, Limit, Listener, Outcome, Peer, Reply, RequestMemory,
+    Service,
 };
 use klamm_protocol::codec::Splice;
 use klamm_protocol::frame::Frame;
@@ -339,4 +340,65 @@ fn an_address_over_its_rate_is_closed_and_a_listener_over_its_rate_only_waits() 
     assert_eq!(served(), [true, true, true, false, false]);
     server.gate.set_limits(GateLimits { node: slow, window, ..GateLimits::only(100) });
     assert_eq!(served(), [true; 5]);
+}
+
+const LARGE: usize = 300_000;
+
+/// A server with memory for one large request at a time.
+fn cramped() -> Server {
+    behind("TOY", Gate::new(GateLimits { request_bytes: 2 * LARGE, ..GateLimits::only(100) }), Duration::MAX)
+}
+
+fn until_memory(server: &Server, holds: impl Fn(RequestMemory) -> bool) {
+    while !holds(server.gate.request_memory()) {
+        std::thread::yield_now();
+    }
+}
+
+#[test]
+fn a_stalled_request_keeps_its_memory_until_another_needs_it() {
+    let (server, large) = (cramped(), framed(&[b'e'; LARGE]));
+    let (mut claims, mut stalls) = (server.connect(), server.connect());
+    claims.write_all(&large[..100]).unwrap();
+    stalls.write_all(&large[..20_000]).unwrap();
+    until_memory(&server, |memory| memory.bytes == large.len());
+
+    // Small requests need no memory, and huge ones have their own.
+    assert!(ask(&mut server.connect(), &[b'e'; 100_000]).is_some());
+    assert!(ask(&mut server.connect(), &vec![b'e'; MAX_REQUEST]).is_some());
+    assert_eq!(server.gate.request_memory().evictions, 0);
+
+    assert_eq!(reply(&mut server.send(&[&large[4..]])).unwrap(), large[4..]);
+    assert_eq!(reply(&mut stalls), None);
+    claims.write_all(&large[100..]).unwrap();
+    assert_eq!(reply(&mut claims).unwrap(), large[4..]);
+    assert_eq!(server.gate.request_memory(), RequestMemory { bytes: 0, waiting: 0, evictions: 1 });
+}
+
+#[test]
+fn large_requests_take_turns_and_a_closed_one_gives_its_memory_back() {
+    let (server, large) = (cramped(), vec![b'e'; LARGE]);
+    let mut leaves = server.connect();
+    leaves.write_all(&framed(&large)[..20_000]).unwrap();
+    until_memory(&server, |memory| memory.bytes > 0);
+    drop(leaves);
+    std::thread::scope(|scope| {
+        for mut stream in [(); 8].map(|()| server.connect()) {
+            let large = &large;
+            scope.spawn(move || {
+                (0..5).for_each(|_| assert_eq!(ask(&mut stream, large).unwrap().len(), LARGE))
+            });
+        }
+    });
+    assert_eq!(server.gate.request_memory().bytes, 0);
+}
+
+#[test]
+fn a_muted_connection_takes_no_memory_for_its_next_request() {
+    let (server, large) = (cramped(), framed(&[b'e'; LARGE]));
+    let mut muted = server.connect();
+    muted.write_all(&[&framed(b"m")[..], &large[..20_000]].concat()).unwrap();
+    assert_eq!(reply(&mut muted).unwrap(), b"m");
+    assert!(reply(&mut server.send(&[&large[4..]])).is_some());
+    assert_eq!(server.gate.request_memory(), RequestMemory::default());
 }

@@ -2,11 +2,12 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 use std::time::Duration;
 
 pub(super) use madsim::task::NodeId as ProcessId;
+use rustc_hash::FxHasher;
 
 use super::disk::{DiskCalls, DiskEvent, Volume};
 use super::tcp::Network;
@@ -28,7 +29,7 @@ pub(super) struct World {
     /// Each start of a program is a madsim node of its own, so its id is its incarnation.
     pub processes: BTreeMap<ProcessId, ProcessState>,
     pub network: Network,
-    history: DefaultHasher,
+    history: FxHasher,
 }
 
 pub(super) type DiskWatcher = Rc<dyn Fn(&DiskEvent)>;
@@ -68,7 +69,7 @@ impl World {
             machines: Vec::new(),
             processes: BTreeMap::new(),
             network: Network::default(),
-            history: DefaultHasher::new(),
+            history: FxHasher::default(),
         };
         let clients = world.add_machine("clients");
         world.add_process(madsim::plugin::node(), clients);

@@ -20,6 +20,24 @@ pub enum Credentials {
     Bearer { token: String, extensions: BTreeMap<String, String> },
 }
 
+/// What the last SCRAM login derived from its password. That takes milliseconds, and the next needs the same.
+#[derive(Default)]
+pub struct SaltedPassword {
+    /// The mechanism, the password, the salt and the iterations.
+    inputs: Option<(Scram, String, Vec<u8>, i32)>,
+    salted: Vec<u8>,
+}
+
+impl SaltedPassword {
+    fn get(&mut self, scram: Scram, password: String, salt: &[u8], iterations: i32) -> &[u8] {
+        let inputs = (scram, password, salt.to_vec(), iterations);
+        if self.inputs.as_ref() != Some(&inputs) {
+            *self = Self { salted: scram.salt_password(&inputs.1, salt, iterations), inputs: Some(inputs) };
+        }
+        &self.salted
+    }
+}
+
 /// A login that waits for the server's next message.
 pub struct Attempt(State);
 
@@ -61,6 +79,15 @@ impl Attempt {
 
     /// Gives the next message, or `None` if the login is complete.
     pub fn step(&mut self, answer: &[u8]) -> Result<Option<Vec<u8>>, &'static str> {
+        self.step_with(answer, &mut SaltedPassword::default())
+    }
+
+    /// The same, for a client that logs in many times.
+    pub fn step_with(
+        &mut self,
+        answer: &[u8],
+        last: &mut SaltedPassword,
+    ) -> Result<Option<Vec<u8>>, &'static str> {
         const MALFORMED: &str = "the server's SASL message is malformed";
         match std::mem::replace(&mut self.0, State::Sent) {
             State::Sent | State::Bearer if answer.is_empty() => Ok(None),
@@ -76,11 +103,11 @@ impl Attempt {
                 if !nonce.starts_with(&own) || !(*ITERATIONS.start()..=MAX_ITERATIONS).contains(&iterations) {
                     return Err("the server's SCRAM challenge has a wrong nonce or number of iterations");
                 }
-                let salted = scram.salt_password(&password, &salt, iterations);
+                let salted = last.get(scram, password, &salt, iterations);
                 let (keys, unproved) =
-                    (scram.credential("", &salt, iterations, &salted), format!("c=biws,r={nonce}"));
+                    (scram.credential("", &salt, iterations, salted), format!("c=biws,r={nonce}"));
                 let transcript = format!("{bare},{challenge},{unproved}");
-                let proof = scram.mask(&scram.client_key(&salted), &keys.stored_key, &transcript);
+                let proof = scram.mask(&scram.client_key(salted), &keys.stored_key, &transcript);
                 self.0 = State::Proved(scram.server_final(&keys.server_key, &transcript));
                 Ok(Some(format!("{unproved},p={}", STANDARD.encode(proof)).into()))
             }

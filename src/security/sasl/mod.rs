@@ -4,7 +4,7 @@ mod client;
 mod scram_server;
 mod server;
 
-pub use client::{Attempt, Credentials};
+pub use client::{Attempt, Credentials, SaltedPassword};
 pub use scram_server::Accounts;
 pub use server::{Context, Exchange, Login, Step, Users, Verifier};
 

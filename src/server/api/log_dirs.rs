@@ -133,7 +133,7 @@ async fn start(
     name: TopicPartition,
     target: Result<LogDir, ErrorCode>,
 ) -> Result<(), ErrorCode> {
-    if check_topic_name(&name.topic).is_err() || name.partition >= 0 && !fits_a_future(&name) {
+    if name.partition >= 0 && !fits_a_future(&name) {
         return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
     }
     let (view, target) = (broker.view(), target?);
@@ -145,9 +145,11 @@ async fn start(
         Ok(_) if target.is_full() && !is_there => Err(ErrorCode::KAFKA_STORAGE_ERROR),
         Ok(partition) => broker.moves.request(name, partition, target).await,
         Err(ErrorCode::KAFKA_STORAGE_ERROR) => Err(ErrorCode::KAFKA_STORAGE_ERROR),
-        Err(_) => {
+        Err(code) if check_topic_name(&name.topic).is_err() || name.partition < 0 => Err(code),
+        Err(code) => {
             broker.moves.wish(name, target.id());
-            Err(ErrorCode::REPLICA_NOT_AVAILABLE)
+            let is_unknown = code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
+            Err(if is_unknown { code } else { ErrorCode::REPLICA_NOT_AVAILABLE })
         }
     }
 }

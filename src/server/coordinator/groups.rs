@@ -35,6 +35,7 @@ impl Groups {
             max_session_timeout: groups.max_session_timeout,
             initial_rebalance_delay: groups.initial_rebalance_delay,
             max_group_size: groups.max_size,
+            max_groups: groups.max_groups,
             max_offset_metadata: groups.offset_metadata_max_bytes,
             offsets_retention: groups.offsets_retention,
             retention_check_interval: groups.offsets_retention_check_interval,

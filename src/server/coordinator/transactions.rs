@@ -234,6 +234,7 @@ impl Machine for Transactions {
     fn new(config: &NodeConfig) -> Self {
         let settings = Settings {
             max_timeout: config.transactions.max_timeout,
+            max_ids: config.transactions.max_ids,
             id_expiration: config.transactions.id_expiration,
             expiry_check_interval: config.transactions.expiry_check_interval,
         };

@@ -87,6 +87,10 @@ metrics! {
         "Partitions of Produce and Fetch requests that were answered with an error";
     QUOTA_PAUSES: Counter "klamm_quota_paused_requests", "throttle-time", "Requests that have earned their client a pause";
     CONNECTIONS: Gauge "klamm_connections" [listener], "connection-count", "Open connections";
+    REQUEST_MEMORY: Gauge "klamm_request_memory_bytes", "MemoryPoolUsed", "Memory that large requests hold";
+    WAITING_REQUESTS: Gauge "klamm_requests_waiting_for_memory", "", "Large requests that are not read for want of memory";
+    EVICTIONS: Counter "klamm_stalled_connections_closed", "",
+        "Connections closed because they held memory that others waited for, and sent nothing";
 
     LOGINS: Counter "klamm_authentications" [result], "successful-authentication-total, failed-authentication-total",
         "Logins by certificate or SASL, and repeated ones, with the result success or failure";

@@ -64,6 +64,7 @@ fn own_limits(config: &NodeConfig, listeners: &[Listener], descriptors: usize) -
     GateLimits {
         listeners: listeners.iter().map(|listener| (listener.name.clone(), limit(listener))).collect(),
         window: quotas::window(config.quotas.window),
+        request_bytes: config.network.queued_request_bytes,
         ..GateLimits::only(descriptors)
     }
 }

@@ -20,6 +20,7 @@ const FENCED: Setback = Setback::Refused(ErrorCode::PRODUCER_FENCED);
 const BAD_STATE: Setback = Setback::Refused(ErrorCode::INVALID_TXN_STATE);
 const SETTINGS: Settings = Settings {
     max_timeout: Duration::from_secs(60),
+    max_ids: usize::MAX,
     id_expiration: Duration::from_secs(600),
     expiry_check_interval: Duration::from_secs(100),
 };

@@ -3,6 +3,7 @@
 mod answers;
 mod consumers;
 mod controller;
+mod differential;
 mod files;
 mod format;
 mod messages;

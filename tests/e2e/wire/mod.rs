@@ -6,6 +6,7 @@ mod every_version;
 mod fetch;
 mod framing;
 mod groups;
+mod limits;
 mod negotiation;
 mod produce;
 mod quotas;
