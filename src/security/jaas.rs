@@ -189,6 +189,10 @@ impl Scanner<'_> {
                 self.advance(self.rest.find(['\n', '\r']).unwrap_or(self.rest.len()));
             } else if let Some(comment) = self.rest.strip_prefix("/*") {
                 self.advance(comment.find("*/").ok_or("a comment has no end")? + 4);
+            } else if self.rest.starts_with('#') {
+                return Err(
+                    "a comment starts with // and not with #, and a value with # needs quotes".to_owned()
+                );
             } else {
                 return Ok(());
             }

@@ -91,10 +91,9 @@ fn is_sacred(step: &Step, path: &str, is_wild: bool) -> bool {
         K::VOTE | K::BEGIN_QUORUM_EPOCH | K::END_QUORUM_EPOCH => {
             matches!(name, "replica_epoch" | "leader_epoch")
         }
-        // Kafka's controller resigns over these.
-        K::BROKER_REGISTRATION | K::CONTROLLER_REGISTRATION
-            if !is_wild && (path.starts_with("features") || path.starts_with("listeners")) =>
-        {
+        // Kafka's controller resigns or exits over these.
+        _ if !is_wild && (path.starts_with("listeners") || path.starts_with("leader_endpoints")) => true,
+        K::BROKER_REGISTRATION | K::CONTROLLER_REGISTRATION if !is_wild && path.starts_with("features") => {
             true
         }
         K::BROKER_HEARTBEAT => name == "want_fence",

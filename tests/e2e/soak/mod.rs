@@ -11,6 +11,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use klamm_protocol::NodeId;
+use klamm_runtime::random;
 use streams::{Kind, PARTITIONS, Stream};
 use usage::Usage;
 
@@ -98,9 +99,9 @@ fn strike(cluster: &mut Cluster) -> &'static str {
 }
 
 fn pick<T: Copy>(choices: &[T]) -> T {
-    choices[klamm_runtime::random::u64() as usize % choices.len()]
+    choices[random::below(choices.len() as u64) as usize]
 }
 
 fn up_to_seconds(most: u64) -> Duration {
-    Duration::from_millis(klamm_runtime::random::u64() % (1000 * most))
+    Duration::from_millis(random::below(1000 * most))
 }

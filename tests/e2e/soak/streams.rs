@@ -98,6 +98,7 @@ impl Stream {
         self.reader.join().unwrap();
         for partition in 0..PARTITIONS {
             let kept = Vec::from_iter(read(cluster, topic, partition as i32).iter().map(number_in));
+            assert!(!kept.is_empty(), "{topic}-{partition} has lost even its latest records");
             assert!(kept.is_sorted_by(|one, next| one < next), "{topic}-{partition} is out of order");
             if self.kind == Kind::Compacted {
                 let latest = |numbers: &mut dyn Iterator<Item = usize>| {

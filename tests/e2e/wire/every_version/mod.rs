@@ -11,7 +11,9 @@ mod security;
 mod settings;
 mod transactions;
 
-use klamm_protocol::messages::ApiVersionsRequest;
+use std::collections::BTreeSet;
+
+use klamm_protocol::messages::{APIS, ApiVersionsRequest};
 use klamm_protocol::{ApiKey, ErrorCode, NodeId};
 
 use crate::harness::security::{ADMINS, CLIENTS};
@@ -76,5 +78,34 @@ fn every_version_that_a_controller_advertises_works() {
     let mut connection = cluster[LEADER].connect_to_controller();
     for (key, version) in security::exercise(ADMINS, advertised(&mut connection)) {
         exercise_of(key)(&cluster, &mut connection, version);
+    }
+}
+
+#[test]
+fn the_manual_lists_what_is_advertised() {
+    const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/compatibility.md");
+    const MARKER: &str = "e2e every_version -->\n";
+
+    let node = Node::started(&[]);
+    let lists = [node.connect(), node.connect_to_controller()]
+        .map(|mut connection| connection.call_at(&ApiVersionsRequest::default(), 0).api_keys);
+    let rows = APIS.iter().map(|api| {
+        let [broker, controller] = lists.each_ref().map(|list| {
+            list.iter().find(|it| it.api_key == api.key).map_or(String::new(), |it| match it.min_version {
+                only if only == it.max_version => format!("{only} "),
+                oldest => format!("{oldest}-{} ", it.max_version),
+            })
+        });
+        format!("| {} | {broker}| {controller}|\n", api.request.schema.name.trim_end_matches("Request"))
+    });
+    let rows = String::from_iter(BTreeSet::from_iter(rows));
+    let table = format!("\n| API | On a broker listener | On a controller listener |\n|---|---|---|\n{rows}");
+
+    let page = std::fs::read_to_string(PAGE).unwrap().replace("\r\n", "\n");
+    let (written, generated) = page.split_once(MARKER).expect("the page has its marker");
+    if std::env::var_os("KLAMM_UPDATE_DOCS").is_some() {
+        std::fs::write(PAGE, [written, MARKER, &table].concat()).unwrap();
+    } else {
+        assert!(generated == table, "docs/compatibility.md is stale: run this test with KLAMM_UPDATE_DOCS=1");
     }
 }
