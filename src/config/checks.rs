@@ -188,6 +188,13 @@ pub(crate) fn warnings(config: &NodeConfig) -> Vec<String> {
     warnings
 }
 
+/// The unknown keys that are nearly a setting's, for a start that fails before it can warn of them.
+pub(crate) fn misspelt(file: &StaticConfig) -> Vec<String> {
+    let is_near =
+        |key: &&str| table::for_key(key).is_none() && table::nearest(key, broker::SETTINGS).is_some();
+    file.in_order().into_iter().map(|(key, _)| key).filter(is_near).map(|key| unknown(file, key)).collect()
+}
+
 fn unknown(file: &StaticConfig, key: &str) -> String {
     let place = file.place(key);
     if let Some(setting) = glued_secret(key) {
@@ -200,6 +207,9 @@ fn unknown(file: &StaticConfig, key: &str) -> String {
     match inherited.or_else(|| table::nearest(key, broker::SETTINGS)) {
         Some(name) => format!("{place}: unknown setting {} is ignored; did you mean {name}?", quote(key)),
         None if is_name(key) => format!("{place}: unknown setting {} is ignored", quote(key)),
+        None if file.entries.get(key).is_some_and(|entry| entry.origin == Origin::Variable) => {
+            format!("{place}: this variable is not a setting and is ignored")
+        }
         // Probably the rest of a value whose backslash is missing, and that may be a private key.
         None => format!(
             "{place}: this is not a setting and is ignored; a value that goes on needs a \\ before the break"

@@ -17,6 +17,11 @@ impl ConfigError {
         &self.problems
     }
 
+    pub(crate) fn and(mut self, more: Vec<String>) -> Self {
+        self.problems.extend(more);
+        self
+    }
+
     /// Fails if there is any problem.
     pub(crate) fn check(problems: Vec<String>) -> Result<(), Self> {
         if problems.is_empty() { Ok(()) } else { Err(Self { problems }) }

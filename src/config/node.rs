@@ -57,7 +57,7 @@ impl NodeConfig {
                 file.entries.entry(to.to_owned()).or_insert(entry);
             }
         }
-        checks::required(&file)?;
+        checks::required(&file).map_err(|error| error.and(checks::misspelt(&file)))?;
         Self::read(Layers { file: Arc::new(file), ..Layers::default() })
     }
 

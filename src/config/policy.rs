@@ -61,7 +61,9 @@ impl Policy {
         let pair = text.split_once('=').map(|(subject, allowed)| (trim(subject), trim(allowed)));
         let (subject, allowed) =
             pair.ok_or("expected SUBJECT = ALLOWED, such as topic.partitions = 1..100")?;
-        if allowed.is_empty() || allowed.starts_with(['"', '\'']) {
+        if allowed.ends_with('\\') && subject != NAME {
+            return Err("a rule cannot go on in the next line, so write it in one, without the \\".into());
+        } else if allowed.is_empty() || allowed.starts_with(['"', '\'']) {
             return Err(format!("write what {} may be after the =, without quotes", quote(subject)));
         } else if subject == NAME {
             let pattern = whole_match(allowed)
@@ -182,8 +184,19 @@ fn is_unlimited(subject: &str, value: &Value) -> bool {
 
 /// The setting that a rule is about, or `None` for a count of partitions or replicas.
 fn setting_of(subject: &str) -> Result<Option<&'static Setting>, String> {
+    const MOST_SLIPS: usize = 2;
+
+    let lower = subject.to_ascii_lowercase();
+    let meant = [NAME, PARTITIONS, REPLICATION_FACTOR]
+        .into_iter()
+        .find(|it| strsim::osa_distance(&lower, it) <= MOST_SLIPS);
     let setting = match subject.split_once('.') {
         _ if subject == PARTITIONS || subject == REPLICATION_FACTOR => return Ok(None),
+        _ if meant.is_some() || lower != subject => Err(format!(
+            "Unknown subject {}. Did you mean {}?",
+            quote(subject),
+            quote(meant.unwrap_or(&lower))
+        )),
         Some(("topic", key)) => topic::find(key).ok_or_else(|| table::unknown("topic", key, topic::SETTINGS)),
         Some(("group", key)) => group::find(key).ok_or_else(|| table::unknown("group", key, group::SETTINGS)),
         Some(("broker", key)) => changeable(key, Scope::Node),

@@ -48,6 +48,7 @@ pub struct NetworkConfig {
     pub request_max_bytes: usize,
     /// The memory of all large requests together.
     pub queued_request_bytes: usize,
+    pub queued_response_bytes: usize,
     /// `None` never closes an idle connection.
     pub max_idle: Option<Duration>,
     pub max_connections: usize,
@@ -69,6 +70,10 @@ impl NetworkConfig {
         let queued = queued.unwrap_or_else(|| layers.get(KLAMM_QUEUED_MAX_REQUEST_BYTES));
         Ok(Self {
             queued_request_bytes: queued.try_into().unwrap_or(usize::MAX),
+            queued_response_bytes: layers
+                .get(KLAMM_QUEUED_MAX_RESPONSE_BYTES)
+                .try_into()
+                .unwrap_or(usize::MAX),
             network_threads: size(layers.get(NUM_NETWORK_THREADS)),
             io_threads: size(layers.get(NUM_IO_THREADS)),
             background_threads: size(layers.get(BACKGROUND_THREADS)),

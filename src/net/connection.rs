@@ -66,6 +66,7 @@ pub(crate) struct Accepted<S> {
     peer: Arc<Peer>,
     admission: Option<Admission>,
     settings: ConnectionSettings,
+    account: Arc<Account>,
     inbox: Inbox,
     accepted_at: Instant,
 }
@@ -80,9 +81,9 @@ impl<S: Service> Accepted<S> {
         settings: ConnectionSettings,
     ) -> Self {
         let limit = admission.as_ref().map_or(usize::MAX, |it| it.max_request_bytes);
-        let inbox = Inbox::for_requests(account, limit.min(settings.max_request_bytes));
+        let inbox = Inbox::for_requests(Arc::clone(&account), limit.min(settings.max_request_bytes));
         let accepted_at = time::instant();
-        Self { service, stream: Stream::new(stream), peer, admission, settings, inbox, accepted_at }
+        Self { service, stream: Stream::new(stream), peer, admission, settings, account, inbox, accepted_at }
     }
 
     async fn secure(&mut self) -> Result<(), End> {
@@ -107,7 +108,7 @@ impl<S: Service> Accepted<S> {
             settings: self.settings,
             peer: &self.peer,
             inbox: &mut self.inbox,
-            outbox: Outbox::new(&self.stream, self.settings.max_idle),
+            outbox: Outbox::new(&self.stream, &self.account, self.settings.max_idle),
             in_flight: VecDeque::new(),
             overlapping: false,
             allowance: MAX_SERVED_UNANSWERED,
@@ -124,8 +125,10 @@ impl<S: Service> Movable for Accepted<S> {
             time::sleep_until(deadline.unwrap_or(Instant::NEVER)).await;
             peer.is_identified()
         };
+        let account = Arc::clone(&self.account);
         let end = select! {
             Err(end) = self.serve(notice) => end,
+            reason = account.evicted() => End::Refused(reason.to_owned()),
             false = overdue, if deadline.is_some() => End::Unidentified,
         };
         let Peer { listener, address, .. } = &*peer;

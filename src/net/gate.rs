@@ -15,7 +15,7 @@ use klamm_runtime::time::{self, Instant};
 use tracing::warn;
 
 use crate::budget::{Account, Budget};
-use crate::{Peer, RequestMemory};
+use crate::{Peer, QueuedBytes};
 
 /// A limit that keeps being met is logged no more often than this.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -44,8 +44,9 @@ pub struct GateLimits {
     pub address: Limit,
     pub addresses: BTreeMap<IpAddr, Limit>,
     pub window: Window,
-    /// The memory of the large requests of all connections. It stays as the gate was made.
+    /// The memory of the large requests of all connections, and of their replies. Both stay as the gate was made.
     pub request_bytes: usize,
+    pub reply_bytes: usize,
 }
 
 impl GateLimits {
@@ -59,6 +60,7 @@ impl GateLimits {
             addresses: BTreeMap::new(),
             window: Window { samples: 1, sample_length: Duration::from_secs(1) },
             request_bytes: usize::MAX,
+            reply_bytes: usize::MAX,
         }
     }
 
@@ -106,7 +108,7 @@ pub(crate) struct Pass {
 
 impl Gate {
     pub fn new(limits: GateLimits) -> Self {
-        let budget = Arc::new(Budget::new(limits.request_bytes));
+        let budget = Arc::new(Budget::new(limits.request_bytes, limits.reply_bytes));
         let state = State {
             limits,
             open: BTreeMap::new(),
@@ -139,7 +141,7 @@ impl Gate {
         state.limits.listeners.keys().map(|name| (name.clone(), count(name))).collect()
     }
 
-    pub fn request_memory(&self) -> RequestMemory {
+    pub fn queued_bytes(&self) -> QueuedBytes {
         self.0.budget.usage()
     }
 

@@ -55,12 +55,12 @@ impl Inbox {
     pub fn needs_share(&self) -> bool {
         let end = self.frame_end().ok().flatten().unwrap_or(0);
         // To claim a size costs a client nothing, so it has to send a little first.
-        let has_begun = |account: &Arc<Account>| self.buffer.len() >= account.small().min(READ_AHEAD);
+        let has_begun = |account: &Arc<Account>| self.buffer.len() >= account.small_request().min(READ_AHEAD);
         self.share.is_none() && self.is_large(end) && self.account.as_ref().is_some_and(has_begun)
     }
 
     fn is_large(&self, end: usize) -> bool {
-        self.account.as_ref().is_some_and(|account| end > account.small())
+        self.account.as_ref().is_some_and(|account| end > account.small_request())
     }
 
     /// The first frame without its size, once all of it is here.

@@ -18,7 +18,7 @@ mod peer;
 mod service;
 mod stream;
 
-pub use budget::RequestMemory;
+pub use budget::QueuedBytes;
 pub use client::{Client, ClientError};
 pub use connection::ConnectionSettings;
 pub use dialer::Dialer;

@@ -62,21 +62,16 @@ impl Listener {
                         continue;
                     }
                 };
-                let (account, address) = (gate.open_account(), peer.address);
-                let evicted = account.evicted.clone();
+                let account = gate.open_account();
                 let accepted =
                     Accepted::new(Arc::clone(&service), stream, peer, admission, account, settings);
                 let served = threads.clone().host(accepted);
-                let (closed, gate) = (signal.clone(), gate.clone());
+                let closed = signal.clone();
                 // This task sleeps while the connection works, so requests pay nothing for what it watches.
                 let keeper = task::spawn(async move {
                     select! {
                         () = closed.wait() => {}
                         () = pass.revoked() => {}
-                        () = evicted.wait() => gate.warn(format_args!(
-                            "closed the connection from {address}: it has stalled in a large request, and others \
-                             wait for the memory that klamm.queued.max.request.bytes allows"
-                        )),
                         () = served => {}
                     }
                 });

@@ -1,12 +1,14 @@
 //! Writes replies: small ones gathered into one call, large runs of records straight from their files.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use klamm_hooks::{buggify, mutant, probe};
 use klamm_runtime::{task, time};
 
+use crate::budget::Account;
 use crate::service::{FileSource, Reply};
 use crate::stream::Stream;
 
@@ -23,23 +25,27 @@ const COPIED_BETWEEN_YIELDS: usize = 8 * COPY_STEP;
 
 pub(crate) struct Outbox<'a> {
     stream: &'a Stream,
+    account: &'a Arc<Account>,
     gathered: Vec<u8>,
+    /// What the latest reply takes in memory. If that is much, it is written before another is pushed.
+    in_hand: usize,
     /// How long a peer may take no byte before its connection closes.
     patience: Duration,
 }
 
 impl<'a> Outbox<'a> {
-    pub fn new(stream: &'a Stream, patience: Duration) -> Self {
-        Self { stream, gathered: Vec::new(), patience }
+    pub fn new(stream: &'a Stream, account: &'a Arc<Account>, patience: Duration) -> Self {
+        Self { stream, account, gathered: Vec::new(), in_hand: 0, patience }
     }
 
     /// Queues a reply behind the earlier ones, and writes it at once if it is large or has file ranges.
     pub async fn push<S: FileSource>(&mut self, Reply { frame, sources }: Reply<S>) -> io::Result<()> {
+        self.in_hand = frame.bytes.len();
         if frame.splices.is_empty() {
             if self.gathered.is_empty() {
                 self.gathered = frame.bytes;
             } else {
-                self.gathered.extend_from_slice(&frame.bytes);
+                self.gathered.extend(frame.bytes);
             }
             return self.flush_if_full().await;
         }
@@ -150,6 +156,7 @@ impl<'a> Outbox<'a> {
         if error.kind() != io::ErrorKind::WouldBlock {
             return Err(error);
         }
+        let _debt = self.account.owe(self.in_hand);
         time::timeout(self.patience, self.stream.tcp.writable()).await?
     }
 }

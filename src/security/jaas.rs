@@ -92,7 +92,13 @@ pub fn section(text: &str, wanted: &[String]) -> Result<Vec<Module>, String> {
     let mut scanner = Scanner { rest: text, line: 1 };
     let mut sections = scanner.sections().map_err(|why| format!("line {}: {why}", scanner.line))?;
     let found = wanted.iter().find_map(|name| sections.remove(name));
-    found.ok_or_else(|| format!("it has no section named {}", wanted.join(" or ")))
+    found.ok_or_else(|| {
+        let is_near = |name: &&String| {
+            wanted.iter().any(|it| strsim::osa_distance(&name.to_lowercase(), &it.to_lowercase()) <= 2)
+        };
+        let hint = sections.keys().find(is_near).map(|name| format!("; is {name:?} misspelt?"));
+        format!("it has no section named {}{}", wanted.join(" or "), hint.unwrap_or_default())
+    })
 }
 
 enum Token {
@@ -189,6 +195,8 @@ impl Scanner<'_> {
                 self.advance(self.rest.find(['\n', '\r']).unwrap_or(self.rest.len()));
             } else if let Some(comment) = self.rest.strip_prefix("/*") {
                 self.advance(comment.find("*/").ok_or("a comment has no end")? + 4);
+            } else if self.rest.strip_prefix('\\').is_some_and(|rest| rest.starts_with(char::is_whitespace)) {
+                return Err("a line of JAAS goes on without a \\ at its end, so remove that".to_owned());
             } else if self.rest.starts_with('#') {
                 return Err(
                     "a comment starts with // and not with #, and a value with # needs quotes".to_owned()

@@ -109,3 +109,15 @@ fn no_other_spelling_gets_past_a_rule() {
     let refusal = policy.check_values(Broker, [(&"num.io.threads".into(), &"${env:N}".into())].into_iter());
     assert!(refusal.unwrap_err().message.starts_with("A variable cannot"));
 }
+
+#[test]
+fn a_slip_in_a_subject_or_a_continued_line_is_named() {
+    for (text, advice) in [
+        ("topic.partitons = 1", r#"Did you mean "topic.partitions"?"#),
+        ("Topic.Retention.Ms = 1", r#"Did you mean "topic.retention.ms"?"#),
+        ("topic.compression.type = lz4, \\", "cannot go on in the next line"),
+    ] {
+        let refusal = Policy::parse("f", text.as_bytes()).err().unwrap().to_string();
+        assert!(refusal.contains(advice), "{refusal}");
+    }
+}

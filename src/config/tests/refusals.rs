@@ -216,3 +216,13 @@ fn a_value_with_the_habits_of_a_shell_is_taken_literally_and_gets_a_warning() {
     assert_eq!(node("log.dirs=~/kdata").storage.log_dirs[0].to_str(), Some("~/kdata"));
     assert_eq!(node("log.dirs=/disk#1/it's here,/a~b").warnings(), [""; 0]);
 }
+
+#[test]
+fn a_required_key_that_is_misspelt_is_named_in_the_refusal() {
+    let file = StaticConfig::parse("f", b"proces.roles=broker\nnode.id=1\n").unwrap();
+    let refusal = NodeConfig::new(file).err().unwrap().to_string();
+    assert!(
+        refusal.contains(r#"line 1: unknown setting "proces.roles" is ignored; did you mean process.roles?"#),
+        "{refusal}"
+    );
+}

@@ -48,6 +48,9 @@ fn other_values(setting: &Setting) -> Vec<String> {
 
 /// A compression level counts only under its codec, and the cleaner's settings only where it compacts.
 fn context(name: &str) -> Option<(&'static str, &str)> {
+    if name == "queued.max.request.bytes" {
+        return Some(("socket.request.max.bytes", "1"));
+    }
     if ["delete.retention", "compaction.lag", "cleanable"].iter().any(|part| name.contains(part)) {
         return Some((
             if name.starts_with("log.") { "log.cleanup.policy" } else { "cleanup.policy" },

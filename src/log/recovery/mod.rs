@@ -292,7 +292,8 @@ impl Recovery {
         if segment.end < next && !self.gaps_expected {
             let path = segment.log.path();
             error!(
-                "{} ends at offset {}, but the next segment begins at {next}",
+                "{} ends at offset {}, but the next segment begins at {next}. Consumers skip the offsets between. \
+                 Stop the node and restore the segment, or if another replica is in sync, move the folder away",
                 path.display(),
                 segment.end
             );

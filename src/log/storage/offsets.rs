@@ -72,7 +72,13 @@ impl Offsets {
                 continue;
             }
             let Some(entries) = checkpoint::parse(&found, parse_entry) else {
-                warn!("{} is malformed, and is ignored", path.display());
+                let cost = match file.name {
+                    LOG_STARTS => {
+                        ". Records that DeleteRecords has hidden are served again, until it is repeated"
+                    }
+                    _ => "",
+                };
+                warn!("{} is malformed, and is ignored{cost}", path.display());
                 continue;
             };
             for (partition, offset) in entries {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use klamm_net::{
-    ConnectionSettings, FileSource, Gate, GateLimits, Limit, Listener, Outcome, Peer, Reply, RequestMemory,
+    ConnectionSettings, FileSource, Gate, GateLimits, Limit, Listener, Outcome, Peer, QueuedBytes, Reply,
     Service,
 };
 use klamm_protocol::codec::Splice;
@@ -346,11 +346,11 @@ const LARGE: usize = 300_000;
 
 /// A server with memory for one large request at a time.
 fn cramped() -> Server {
-    behind("TOY", Gate::new(GateLimits { request_bytes: 2 * LARGE, ..GateLimits::only(100) }), Duration::MAX)
+    behind("TOY", Gate::new(GateLimits { request_bytes: LARGE + 4, ..GateLimits::only(100) }), Duration::MAX)
 }
 
-fn until_memory(server: &Server, holds: impl Fn(RequestMemory) -> bool) {
-    while !holds(server.gate.request_memory()) {
+fn until_memory(server: &Server, holds: impl Fn(QueuedBytes) -> bool) {
+    while !holds(server.gate.queued_bytes()) {
         std::thread::yield_now();
     }
 }
@@ -361,18 +361,17 @@ fn a_stalled_request_keeps_its_memory_until_another_needs_it() {
     let (mut claims, mut stalls) = (server.connect(), server.connect());
     claims.write_all(&large[..100]).unwrap();
     stalls.write_all(&large[..20_000]).unwrap();
-    until_memory(&server, |memory| memory.bytes == large.len());
+    until_memory(&server, |memory| memory.requests == large.len());
 
-    // Small requests need no memory, and huge ones have their own.
-    assert!(ask(&mut server.connect(), &[b'e'; 100_000]).is_some());
-    assert!(ask(&mut server.connect(), &vec![b'e'; MAX_REQUEST]).is_some());
-    assert_eq!(server.gate.request_memory().evictions, 0);
+    // A small request needs no share.
+    assert!(ask(&mut server.connect(), &[b'e'; 60_000]).is_some());
+    assert_eq!(server.gate.queued_bytes().evictions, 0);
 
     assert_eq!(reply(&mut server.send(&[&large[4..]])).unwrap(), large[4..]);
     assert_eq!(reply(&mut stalls), None);
     claims.write_all(&large[100..]).unwrap();
     assert_eq!(reply(&mut claims).unwrap(), large[4..]);
-    assert_eq!(server.gate.request_memory(), RequestMemory { bytes: 0, waiting: 0, evictions: 1 });
+    assert_eq!(server.gate.queued_bytes(), QueuedBytes { evictions: 1, ..QueuedBytes::default() });
 }
 
 #[test]
@@ -380,7 +379,7 @@ fn large_requests_take_turns_and_a_closed_one_gives_its_memory_back() {
     let (server, large) = (cramped(), vec![b'e'; LARGE]);
     let mut leaves = server.connect();
     leaves.write_all(&framed(&large)[..20_000]).unwrap();
-    until_memory(&server, |memory| memory.bytes > 0);
+    until_memory(&server, |memory| memory.requests > 0);
     drop(leaves);
     std::thread::scope(|scope| {
         for mut stream in [(); 8].map(|()| server.connect()) {
@@ -390,7 +389,7 @@ fn large_requests_take_turns_and_a_closed_one_gives_its_memory_back() {
             });
         }
     });
-    assert_eq!(server.gate.request_memory().bytes, 0);
+    assert_eq!(server.gate.queued_bytes().requests, 0);
 }
 
 #[test]
@@ -400,5 +399,17 @@ fn a_muted_connection_takes_no_memory_for_its_next_request() {
     muted.write_all(&[&framed(b"m")[..], &large[..20_000]].concat()).unwrap();
     assert_eq!(reply(&mut muted).unwrap(), b"m");
     assert!(reply(&mut server.send(&[&large[4..]])).is_some());
-    assert_eq!(server.gate.request_memory(), RequestMemory::default());
+    assert_eq!(server.gate.queued_bytes(), QueuedBytes::default());
+}
+
+#[test]
+fn a_huge_request_that_stalls_leaves_room_for_ordinary_ones() {
+    let limits = GateLimits { request_bytes: MAX_REQUEST + 2 * LARGE, ..GateLimits::only(100) };
+    let (server, huge) = (behind("TOY", Gate::new(limits), Duration::MAX), framed(&vec![b'e'; MAX_REQUEST]));
+    let mut stalls = server.connect();
+    stalls.write_all(&huge[..20_000]).unwrap();
+    until_memory(&server, |memory| memory.requests == huge.len());
+    assert!(ask(&mut server.connect(), &[b'e'; LARGE]).is_some());
+    stalls.write_all(&huge[20_000..]).unwrap();
+    assert_eq!(reply(&mut stalls).unwrap().len(), MAX_REQUEST);
 }

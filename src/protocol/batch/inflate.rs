@@ -26,6 +26,8 @@ pub const MAX_INFLATED_BYTES: usize = 100 << 20;
 const MAX_ZSTD_HISTORY: usize = 16 << 20;
 /// The densest snappy element makes 64 bytes of 3.
 const MAX_SNAPPY_RATIO: usize = 22;
+const MODEST_RATIO: usize = 16;
+const MODEST_BYTES: usize = 4 << 20;
 const CHUNK_SIZE: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
@@ -34,21 +36,31 @@ pub(super) struct Limits {
     inflated: usize,
     /// The most of them that the decompressor may keep.
     history: usize,
+    /// The same for snappy, which keeps a whole block.
+    block: usize,
 }
 
 impl Limits {
     /// For what a log has accepted, if the records are skipped and not kept.
-    pub(super) const SKIMMED: Self = Self { inflated: i32::MAX as usize, history: usize::MAX };
+    pub(super) const SKIMMED: Self =
+        Self { inflated: i32::MAX as usize, history: usize::MAX, block: usize::MAX };
+
+    /// What nearly every producer's batch stays within.
+    pub(super) fn modest(batch_size: usize) -> Self {
+        let inflated = batch_size.saturating_mul(MODEST_RATIO).clamp(MODEST_BYTES / 4, MAX_INFLATED_BYTES);
+        Self { inflated, history: MODEST_BYTES, block: MODEST_BYTES }
+    }
 
     pub(super) fn produced(max_batch_bytes: usize) -> Self {
         Self {
             inflated: MAX_INFLATED_BYTES.max(max_batch_bytes),
             history: MAX_ZSTD_HISTORY.max(max_batch_bytes),
+            block: usize::MAX,
         }
     }
 
     pub(super) fn stored(batch_size: usize) -> Self {
-        Self { inflated: MAX_INFLATED_BYTES.max(batch_size), history: usize::MAX }
+        Self { inflated: MAX_INFLATED_BYTES.max(batch_size), history: usize::MAX, block: usize::MAX }
     }
 }
 
@@ -101,7 +113,7 @@ impl Inflater {
             Decoder::Snappy { rest, framed } => loop {
                 let Some(block) = next_snappy_block(rest, *framed)? else { break 0 };
                 let size = snappy_block_size(&block)?;
-                if size > room {
+                if size > room.min(self.limits.block) {
                     return Err(too_large);
                 }
                 self.buffer.resize(size.max(self.buffer.len()), 0);

@@ -29,5 +29,5 @@ pub use inflate::MAX_INFLATED_BYTES;
 pub use record::{Record, RecordHeader, Records};
 pub use sift::Keyed;
 pub use valid::ValidBatch;
-pub use validate::{MAX_RECORD_ERRORS, Rules, check_framing, is_heavy, validate};
+pub use validate::{MAX_RECORD_ERRORS, Rules, check_framing, is_heavy, validate, validate_if_modest};
 pub use view::{Batches, RecordBatch, batches};

@@ -84,6 +84,23 @@ pub fn check_framing(records: &[u8], allow_zstd: bool) -> Result<(), Invalid> {
 /// The result carries the topic's timestamp type and a largest timestamp computed here, since some clients
 /// leave it unset. Under log-append time that is `now_ms`.
 pub fn validate(records: Bytes, rules: &Rules, now_ms: i64) -> Result<ValidBatch, Invalid> {
+    validate_within(Limits::produced(rules.max_batch_bytes), records, rules, now_ms)
+}
+
+/// The same in little time and memory. `None` if the batch may need more of either, and so [`validate`].
+pub fn validate_if_modest(records: Bytes, rules: &Rules, now_ms: i64) -> Option<Result<ValidBatch, Invalid>> {
+    let fits = records.len() <= rules.max_batch_bytes;
+    let outcome = validate_within(Limits::modest(records.len()), records, rules, now_ms);
+    let is_open = fits && outcome.as_ref().is_err_and(|invalid| invalid.code == ErrorCode::MESSAGE_TOO_LARGE);
+    (!is_open).then_some(outcome)
+}
+
+fn validate_within(
+    limits: Limits,
+    records: Bytes,
+    rules: &Rules,
+    now_ms: i64,
+) -> Result<ValidBatch, Invalid> {
     check_framing(&records, rules.allow_zstd)?;
     let batch = RecordBatch::parse(records).map_err(|_| {
         Invalid::new(ErrorCode::CORRUPT_MESSAGE, "the batch's length is too little for its own header")
@@ -101,7 +118,6 @@ pub fn validate(records: Bytes, rules: &Rules, now_ms: i64) -> Result<ValidBatch
     check_header(sent)?;
 
     let mut body = batch.body();
-    let limits = Limits::produced(rules.max_batch_bytes);
     let survey = match compression {
         Compression::None => {
             survey(&mut Plain::new(&body), sent, rules, now_ms).map_err(|error| match error {

@@ -84,3 +84,15 @@ proptest! {
         prop_assert_eq!(module.option("password"), Some(&*password));
     }
 }
+
+#[test]
+fn habits_of_other_files_are_named_in_a_jaas_file() {
+    for (text, advice) in [
+        ("kafkaserver { a.B required; };", r#"is "kafkaserver" misspelt?"#),
+        ("# users\nKafkaServer { a.B required; };", "line 1: a comment starts with //"),
+        ("KafkaServer {\n a.B required \\\n user=a; };", "line 2: a line of JAAS goes on without a \\"),
+    ] {
+        let refusal = crate::jaas::section(text, &["KafkaServer".to_owned()]).err().unwrap();
+        assert!(refusal.contains(advice), "{refusal}");
+    }
+}

@@ -18,7 +18,7 @@ pub(super) async fn handle(
     let mut visits = Vec::new();
     for shard in broker.groups.shards() {
         let request = Arc::clone(&request);
-        visits.push(shard.ask(move |rules, _| Ok(rules.list(&request))));
+        visits.push(shard.look(move |rules| rules.list(&request)));
     }
     let mut response = ListGroupsResponse::default();
     for listed in join_all(visits).await {

@@ -224,11 +224,7 @@ impl<'a> Writer<'a> {
         now: Now,
     ) -> Result<(ValidBatch, Option<Pass>), Invalid> {
         let rules = Rules { allow_zstd: self.allows_zstd(), ..partition.rules() };
-        let batch = if batch::is_heavy(&records, &rules) {
-            self.broker.pool.run(move || batch::validate(records, &rules, now.wall_ms)).await?
-        } else {
-            batch::validate(records, &rules, now.wall_ms)?
-        };
+        let batch = self.broker.inflation.validate(records, rules, now.wall_ms).await?;
         if !batch.header().is_transactional() {
             return Ok((batch, None));
         }

@@ -8,6 +8,7 @@ mod disks;
 mod fetch;
 mod housekeeping;
 mod ignored_settings;
+mod inflation;
 mod isr;
 mod moves;
 mod partition;
@@ -59,6 +60,7 @@ pub(crate) struct Broker {
     pub pool: Pool,
     /// For retention, which must not hold up the work of clients.
     background: Pool,
+    pub inflation: inflation::Inflation,
     pub quotas: Quotas,
     pub channel: ControllerChannel,
     pub producer_ids: ProducerIds,
@@ -97,6 +99,7 @@ impl Broker {
             proposals: Arc::default(),
             throttles: Throttles::new(&settings),
             quotas: Quotas::new(quotas::window(config.quotas.window)),
+            inflation: inflation::Inflation::new(pool.clone()),
             background,
             counters,
             lifecycle,

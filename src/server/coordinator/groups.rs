@@ -87,6 +87,14 @@ impl Mailbox<Groups> {
         self.decide(|groups, step| groups.turn(step, act)).await
     }
 
+    /// A question that changes nothing, and may have a long answer.
+    pub async fn look<T: Send + 'static>(
+        self,
+        look: impl FnOnce(&Coordinator) -> T + Send + 'static,
+    ) -> Result<T, ErrorCode> {
+        self.describe(|groups, step| groups.turn(step, |rules, _| Ok(look(rules)))).await
+    }
+
     /// A request that the rules answer by its ticket, when the other members are ready.
     pub async fn park(
         self,

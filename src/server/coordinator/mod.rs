@@ -200,7 +200,13 @@ impl<M: Machine> Host<M> {
                 let decide_all = move |machine: &mut M, step: &mut Step| {
                     Ok(asked.iter().map(|&place| decide(machine, step, &items[place])).collect::<Vec<_>>())
                 };
-                async move { (places, async { shard?.decide(decide_all).await }.await) }
+                let visit = async move {
+                    match intent {
+                        Intent::Read => shard?.describe(decide_all).await,
+                        Intent::Write => shard?.decide(decide_all).await,
+                    }
+                };
+                async move { (places, visit.await) }
             })
             .collect();
         let mut outcomes = Vec::with_capacity(items.len());

@@ -10,7 +10,7 @@ use klamm_hooks::{buggify, probe};
 use klamm_metadata::{Delta, Image};
 use klamm_protocol::{ErrorCode, LeaderEpoch, TopicPartition};
 use klamm_runtime::select;
-use klamm_runtime::sync::{Mutex, Notify, Watch, mpsc, oneshot};
+use klamm_runtime::sync::{Mutex, Notify, Semaphore, Watch, mpsc, oneshot};
 use klamm_runtime::task::{self, Pool, Task};
 use klamm_runtime::time::{self, Instant};
 use tracing::{debug, error, warn};
@@ -25,6 +25,8 @@ use crate::broker::{Acks, Broker, Partition, Pass, Source, View};
 
 /// Requests queued for one shard. More wait for a place, up to the commit timeout.
 const MAILBOX_SIZE: usize = 1024;
+/// Descriptions can be large, and no budget counts one until its connection has taken it. So only this many are under way.
+const DESCRIPTIONS_AT_ONCE: usize = 16;
 /// How long a request waits for a load. Not every client retries COORDINATOR_LOAD_IN_PROGRESS.
 const LOAD_PATIENCE: Duration = Duration::from_secs(2);
 /// The pause before loading again. It doubles while loads fail.
@@ -75,6 +77,7 @@ struct Shared {
     status: Watch<Status>,
     news: Mutex<News>,
     has_news: Notify,
+    describing: Semaphore,
     settings: HostSettings,
 }
 
@@ -97,6 +100,7 @@ impl<M: Machine> Shard<M> {
                 writable: false,
             }),
             has_news: Notify::new(),
+            describing: Semaphore::new(DESCRIPTIONS_AT_ONCE),
             settings: M::settings(&view.config),
         });
         let (sender, jobs) = mpsc::channel(MAILBOX_SIZE);
@@ -169,6 +173,17 @@ impl<M: Machine> Mailbox<M> {
             step.reply(replier, answer);
         })
         .await
+    }
+
+    /// The same, for an answer that may be far larger than its request.
+    pub async fn describe<T: Send + 'static>(
+        self,
+        describe: impl FnOnce(&mut M, &mut Step) -> Result<T, ErrorCode> + Send + 'static,
+    ) -> Result<T, ErrorCode> {
+        let shared = Arc::clone(&self.shared);
+        let turn = time::timeout(shared.settings.commit_timeout, shared.describing.acquire()).await;
+        let _turn = turn.map_err(|_| ErrorCode::COORDINATOR_NOT_AVAILABLE)?;
+        self.decide(describe).await
     }
 
     /// For a request that the machine may keep, and answer in a later step.

@@ -219,7 +219,7 @@ impl Mailbox<Transactions> {
         self,
         look: impl FnOnce(&Coordinator, i64) -> Result<T, ErrorCode> + Send + 'static,
     ) -> Result<T, ErrorCode> {
-        self.decide(|machine, step| look(&machine.rules, step.now.wall_ms)).await
+        self.describe(|machine, step| look(&machine.rules, step.now.wall_ms)).await
     }
 }
 

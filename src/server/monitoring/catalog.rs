@@ -88,9 +88,10 @@ metrics! {
     QUOTA_PAUSES: Counter "klamm_quota_paused_requests", "throttle-time", "Requests that have earned their client a pause";
     CONNECTIONS: Gauge "klamm_connections" [listener], "connection-count", "Open connections";
     REQUEST_MEMORY: Gauge "klamm_request_memory_bytes", "MemoryPoolUsed", "Memory that large requests hold";
+    REPLY_MEMORY: Gauge "klamm_response_memory_bytes", "", "Memory of large replies that wait for their clients to read";
     WAITING_REQUESTS: Gauge "klamm_requests_waiting_for_memory", "", "Large requests that are not read for want of memory";
     EVICTIONS: Counter "klamm_stalled_connections_closed", "",
-        "Connections closed because they held memory that others waited for, and sent nothing";
+        "Connections closed because they held memory that others needed, and made no progress";
 
     LOGINS: Counter "klamm_authentications" [result], "successful-authentication-total, failed-authentication-total",
         "Logins by certificate or SASL, and repeated ones, with the result success or failure";

@@ -51,8 +51,9 @@ impl Monitor {
         for (listener, count) in gates.iter().flat_map(|gate| gate.connections()) {
             samples.add(&CONNECTIONS, &[&listener], count as f64);
         }
-        let memory = Vec::from_iter(gates.iter().map(|gate| gate.request_memory()));
-        samples.count(&REQUEST_MEMORY, memory.iter().map(|it| it.bytes).sum());
+        let memory = Vec::from_iter(gates.iter().map(|gate| gate.queued_bytes()));
+        samples.count(&REQUEST_MEMORY, memory.iter().map(|it| it.requests).sum());
+        samples.count(&REPLY_MEMORY, memory.iter().map(|it| it.replies).sum());
         samples.count(&WAITING_REQUESTS, memory.iter().map(|it| it.waiting).sum());
         samples.add(&EVICTIONS, &[], memory.iter().map(|it| it.evictions as f64).sum());
         for (listener, expires_ms, is_stale) in settings.iter().flat_map(|it| it.security().survey()) {

@@ -65,6 +65,7 @@ fn own_limits(config: &NodeConfig, listeners: &[Listener], descriptors: usize) -
         listeners: listeners.iter().map(|listener| (listener.name.clone(), limit(listener))).collect(),
         window: quotas::window(config.quotas.window),
         request_bytes: config.network.queued_request_bytes,
+        reply_bytes: config.network.queued_response_bytes,
         ..GateLimits::only(descriptors)
     }
 }

@@ -29,8 +29,10 @@ pub async fn format_on_first_use_as(
     for dir in config.storage.all_dirs() {
         if let Some(found) = MetaProperties::read(disk, &dir).await? {
             if let Some(given) = given.filter(|given| *given != found.cluster_id) {
-                let problem =
-                    format!("belongs to the cluster {:?}, but CLUSTER_ID is {given:?}", found.cluster_id);
+                let problem = format!(
+                    "belongs to the cluster {:?}, but CLUSTER_ID is {given:?}, or is not set and has that default",
+                    found.cluster_id
+                );
                 return Err(FormatError::refused(&dir, problem));
             }
             formatted.push(dir);
@@ -64,7 +66,11 @@ pub async fn format_on_first_use_as(
         FirstVoters::Unstated
     };
     let options = FormatOptions { cluster_id, voters, ignore_formatted: true, ..FormatOptions::default() };
-    for dir in format(disk, config, &options).await?.dirs {
+    let formatted = format(disk, config, &options).await.map_err(|error| match error {
+        FormatError::Usage(why) => FormatError::usage(format!("run `klamm storage format` first: {why}")),
+        other => other,
+    });
+    for dir in formatted?.dirs {
         tracing::info!("formatted {} for cluster {}", dir.display(), options.cluster_id);
     }
     Ok(())

@@ -1,9 +1,5 @@
 //! What happens at the limits of `docs/limits.md`: the newcomer is refused, and the others go on.
 
-use std::io::Write;
-use std::net::TcpStream;
-use std::time::Duration;
-
 use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::*;
 
@@ -91,26 +87,4 @@ fn a_coordinator_with_its_most_transactional_ids_refuses_a_new_one() {
     until("the coordinator has loaded", || init("old").is_ok());
     assert_eq!([init("new"), init("old")], [REFUSED, ErrorCode::NONE]);
     assert!(node.output().contains("refused the new transactional id \"new\""));
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn hundreds_of_connections_that_stall_in_large_requests_hold_little_and_stop_nobody() {
-    let node = Node::started(&[]);
-    let mut connection = node.connect();
-    let topic = connection.create("busy", 1, &[]);
-    let stall = |(size, sent): (u32, usize)| {
-        let mut stream = TcpStream::connect(node.address()).unwrap();
-        // The node may have stopped reading before all is written.
-        stream.set_write_timeout(Some(Duration::from_millis(5))).unwrap();
-        let _ = stream.write_all(&[&size.to_be_bytes()[..], &vec![0; sent]].concat());
-        stream
-    };
-    let kinds = [(1 << 20, 1_000_000), (100 << 20, 2_000_000), (120_000, 119_000)];
-    let _crowd = Vec::from_iter(kinds.into_iter().cycle().take(600).map(stall));
-
-    connection.append(&topic, batch(&["small"]));
-    connection.append(&topic, batch(&[&"large".repeat(100_000)]));
-    until("some are closed", || node.output().contains("it has stalled in a large request"));
-    assert!(node.peak_memory() < 200 << 20, "{} MiB", node.peak_memory() >> 20);
 }

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod consumers;
+mod crowds;
 mod every_version;
 mod fetch;
 mod framing;
