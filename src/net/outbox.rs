@@ -88,8 +88,15 @@ impl<'a> Outbox<'a> {
     }
 
     pub async fn flush(&mut self) -> io::Result<()> {
-        let bytes = std::mem::take(&mut self.gathered);
-        self.write(&bytes, false).await
+        let (mut bytes, mut sent) = (std::mem::take(&mut self.gathered), 0);
+        while sent < bytes.len() {
+            match self.stream.try_write(&bytes[sent..], false) {
+                Ok(written) => sent += written,
+                Err(error) => bytes = self.wait_for_room_with(error, bytes).await?,
+            }
+        }
+        drop(bytes);
+        self.write(&[], false).await
     }
 
     /// Writes what the socket takes without waiting. The next flush meets any error again.
@@ -153,11 +160,23 @@ impl<'a> Outbox<'a> {
     }
 
     async fn wait_for_room(&self, error: io::Error) -> io::Result<()> {
+        self.wait_for_room_with(error, Vec::new()).await.map(drop)
+    }
+
+    /// The budget has `unsent` meanwhile, if the reply is a large one.
+    async fn wait_for_room_with(&self, error: io::Error, unsent: Vec<u8>) -> io::Result<Vec<u8>> {
         if error.kind() != io::ErrorKind::WouldBlock {
             return Err(error);
         }
-        let _debt = self.account.owe(self.in_hand);
-        time::timeout(self.patience, self.stream.tcp.writable()).await?
+        let room = time::timeout(self.patience, self.stream.tcp.writable());
+        let Some(debt) = self.account.owe(self.in_hand) else { return room.await?.map(|()| unsent) };
+        debt.pledge(unsent);
+        room.await??;
+        match debt.redeem() {
+            Some(unsent) => Ok(unsent),
+            // Its account is about to close the connection, and to say why.
+            None => std::future::pending().await,
+        }
     }
 }
 

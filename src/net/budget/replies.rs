@@ -12,8 +12,16 @@ pub(super) struct Replies {
     limit: usize,
     total: usize,
     /// By when each last got further.
-    unread: BTreeMap<u64, (usize, Arc<Account>)>,
+    unread: BTreeMap<u64, Unread>,
     counted: u64,
+}
+
+struct Unread {
+    size: usize,
+    account: Arc<Account>,
+    /// Its bytes, if they have been handed over. They are then freed the moment that it is displaced, and not when
+    /// its connection next gets a turn.
+    pledged: Vec<u8>,
 }
 
 /// One wait for a client to read. Dropping it ends the wait.
@@ -31,32 +39,43 @@ impl Replies {
         self.total
     }
 
-    fn remove(&mut self, number: u64) -> Option<Arc<Account>> {
-        let (bytes, account) = self.unread.remove(&number)?;
-        self.total -= bytes;
-        Some(account)
+    fn remove(&mut self, number: u64) -> Option<Unread> {
+        self.unread.remove(&number).inspect(|unread| self.total -= unread.size)
     }
 }
 
 impl Account {
     /// Counts a reply of this size for as long as its socket takes nothing.
-    pub fn owe(self: &Arc<Self>, bytes: usize) -> Option<Debt<'_>> {
-        if bytes <= SMALL_REPLY {
+    pub fn owe(self: &Arc<Self>, size: usize) -> Option<Debt<'_>> {
+        if size <= SMALL_REPLY {
             return None;
         }
         let mut replies = self.budget.replies.lock();
-        while replies.total + bytes > replies.limit
+        while replies.total + size > replies.limit
             && let Some(&stalest) = replies.unread.keys().next()
-            && let Some(account) = replies.remove(stalest)
+            && let Some(Unread { account, .. }) = replies.remove(stalest)
         {
             *account.standing.lock() = Standing::Displaced;
             account.summoned.notify_one();
         }
         replies.counted += 1;
-        replies.total += bytes;
+        replies.total += size;
         let number = replies.counted;
-        replies.unread.insert(number, (bytes, Arc::clone(self)));
+        replies.unread.insert(number, Unread { size, account: Arc::clone(self), pledged: Vec::new() });
         Some(Debt { account: self, number })
+    }
+}
+
+impl Debt<'_> {
+    pub fn pledge(&self, bytes: Vec<u8>) {
+        if let Some(unread) = self.account.budget.replies.lock().unread.get_mut(&self.number) {
+            unread.pledged = bytes;
+        }
+    }
+
+    /// Gives the bytes back, unless the reply has been displaced.
+    pub fn redeem(self) -> Option<Vec<u8>> {
+        self.account.budget.replies.lock().remove(self.number).map(|unread| unread.pledged)
     }
 }
 

@@ -19,7 +19,7 @@ use super::envelope::{Enclosed, Opened};
 use super::forward::{deadline_after, forward, wait_to_see};
 use super::rights::{Operation, Resource, denied};
 use super::{Call, ControllerApis};
-use crate::broker::Broker;
+use crate::broker::{Broker, View};
 use crate::settings::{Settings, loggers};
 
 /// Another client may overwrite a change before this broker has seen it, and then the wait is in vain.
@@ -125,35 +125,46 @@ async fn on_broker(broker: &Broker, call: &Call, asked: Alteration) -> Results {
     };
     let results = join(&asked, local, decided);
     if !asked.validate_only {
-        let outcomes = by_resource(&results);
-        let mut made = Vec::from_iter(rest.changes().into_iter().flatten().flatten());
-        made.retain(|change| {
-            outcomes.get(&(change.kind as i8, change.name)).is_some_and(|it| it.error_code.is_ok())
-        });
-        let shows = |image: &Image, change: &Change<'_>| {
-            let stored = image.config(change.kind as i8, change.name);
-            // A value that is set again gets a record too, at which its providers are asked again.
-            let sets = change.kind == ResourceKind::Broker
-                && change.edits.values().any(|it| matches!(it, Edit::Set(_)));
-            let edition = |image: &Image| image.broker_config_edition(change.node());
-            change.applied_to(stored).is_ok_and(|after| after == *stored)
-                && !(sets && edition(image) == edition(&before.image))
-        };
-        let deadline = time::instant() + MAX_WAIT_TO_SEE;
-        wait_to_see(broker, deadline, |image| made.iter().all(|change| shows(image, change))).await;
-        let bind = |config: &NodeConfig| {
-            let mut listeners = config.listeners.broker.iter();
-            listeners.find(|it| *it.name == *call.peer.listener).map(|it| it.bind.clone())
-        };
-        // If the change closes this very connection, the reply has to be ahead of that.
-        if made.iter().any(|change| change.kind == ResourceKind::Broker)
-            && bind(&before.config) == bind(&broker.settings.current())
-        {
-            let _ = time::timeout_at(deadline, broker.settings.carried_out()).await;
-            wait_to_see(broker, deadline, |image| broker.lifecycle.is_advertised_in(image)).await;
-        }
+        await_effect(broker, call, &before, &rest, &results).await;
     }
     results
+}
+
+/// Waits until this broker runs with those of the `forwarded` changes that were made.
+async fn await_effect(
+    broker: &Broker,
+    call: &Call,
+    before: &View,
+    forwarded: &Alteration,
+    results: &Results,
+) {
+    let outcomes = by_resource(results);
+    let mut made = Vec::from_iter(forwarded.changes().into_iter().flatten().flatten());
+    made.retain(|change| {
+        outcomes.get(&(change.kind as i8, change.name)).is_some_and(|it| it.error_code.is_ok())
+    });
+    let shows = |image: &Image, change: &Change<'_>| {
+        let stored = image.config(change.kind as i8, change.name);
+        // A value that is set again gets a record too, at which its providers are asked again.
+        let sets =
+            change.kind == ResourceKind::Broker && change.edits.values().any(|it| matches!(it, Edit::Set(_)));
+        let edition = |image: &Image| image.broker_config_edition(change.node());
+        change.applied_to(stored).is_ok_and(|after| after == *stored)
+            && !(sets && edition(image) == edition(&before.image))
+    };
+    let deadline = time::instant() + MAX_WAIT_TO_SEE;
+    wait_to_see(broker, deadline, |image| made.iter().all(|change| shows(image, change))).await;
+    let bind = |config: &NodeConfig| {
+        let mut listeners = config.listeners.broker.iter();
+        listeners.find(|it| *it.name == *call.peer.listener).map(|it| it.bind.clone())
+    };
+    // If the change closes this very connection, the reply has to be ahead of that.
+    if made.iter().any(|change| change.kind == ResourceKind::Broker)
+        && bind(&before.config) == bind(&broker.settings.current())
+    {
+        let _ = time::timeout_at(deadline, broker.settings.carried_out()).await;
+        wait_to_see(broker, deadline, |image| broker.lifecycle.is_advertised_in(image)).await;
+    }
 }
 
 /// A controller takes changes for any node, but cannot encrypt for a broker, whose secret may be another.
@@ -168,11 +179,11 @@ async fn on_controller(node: &ControllerApis, call: &Call, asked: Alteration) ->
         return decide(node, call, &asked).await.unwrap_or_else(|refusal| asked.refuse(&refusal));
     }
     let (image, encrypts) = (node.images.get(), node.settings.file().secrets.encrypt);
-    let stands_in = |id, change: &Change<'_>| {
+    let takes_for = |id, change: &Change<'_>| {
         let mut set = change.edits.iter().filter(|(_, edit)| matches!(edit, Edit::Set(_)));
         !(encrypts && image.broker(id).is_some() && set.any(|(key, _)| SecretsConfig::is_password(key)))
     };
-    match sift(&node.settings, call, &asked, stands_in).await {
+    match sift(&node.settings, call, &asked, takes_for).await {
         Ok((local, rest)) if rest.resources.is_empty() => join(&asked, local, Ok(Vec::new())),
         Ok((local, rest)) => {
             let decided =
@@ -183,13 +194,13 @@ async fn on_controller(node: &ControllerApis, call: &Call, asked: Alteration) ->
     }
 }
 
-/// Gives the outcome for each resource that this node settles, and the request for the others. `stands_in` says
+/// Gives the outcome for each resource that this node settles, and the request for the others. `takes_for` says
 /// whether this node takes a change that is meant for another.
 async fn sift(
     settings: &Settings,
     call: &Call,
     asked: &Alteration,
-    stands_in: impl Fn(NodeId, &Change<'_>) -> bool,
+    takes_for: impl Fn(NodeId, &Change<'_>) -> bool,
 ) -> Result<(Vec<Option<Result<(), Refusal>>>, Alteration), Refusal> {
     let (mut local, mut resources, own) = (Vec::new(), Vec::new(), settings.file().node_id);
     for (resource, change) in asked.resources.iter().zip(asked.changes()?) {
@@ -201,7 +212,7 @@ async fn sift(
                     return loggers::alter(&change, asked.validate_only).map(|()| None);
                 }
                 (ResourceKind::Broker, None) => settings.vet(&change).await?,
-                (ResourceKind::Broker, Some(id)) if stands_in(id, &change) => {}
+                (ResourceKind::Broker, Some(id)) if takes_for(id, &change) => {}
                 (_, Some(id)) => {
                     let message = format!("This is node {own}; send this change to node {id} itself.");
                     return Err(Refusal::new(ErrorCode::INVALID_REQUEST, message));

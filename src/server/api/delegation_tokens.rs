@@ -16,8 +16,8 @@ use klamm_security::{Principal, TokenKey};
 use super::dispatch::Node;
 use super::envelope::{Enclosed, Opened};
 use super::forward::{deadline_after, forward, wait_to_see};
+use super::guards::Guarded;
 use super::rights::{Operation, Resource};
-use super::rules::Guarded;
 use super::{Broker, Call, ControllerApis};
 
 /// A request that changes a token.

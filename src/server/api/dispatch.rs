@@ -19,8 +19,8 @@ use klamm_runtime::time::{self, Instant};
 
 use super::call::{LogSource, Responder};
 use super::envelope::Opener;
-use super::rules::Guarded;
-use super::tab::Tab;
+use super::guards::Guarded;
+use super::quota_tab::Tab;
 use super::{Broker, Call, Outcome, TABLE, api_versions};
 use crate::control::{ControllerHandle, Liveness};
 use crate::monitoring::Counters;

@@ -13,7 +13,7 @@ use klamm_protocol::{ErrorCode, frame};
 use super::decisions::{self, ForController};
 use super::dispatch::Api;
 use super::forward::PRINCIPAL_VERSION;
-use super::rules::Guarded;
+use super::guards::Guarded;
 use super::{Call, ControllerApis};
 
 /// Answers the request inside an envelope.

@@ -16,8 +16,8 @@ use klamm_runtime::{random, time};
 
 use super::call::LogSource;
 use super::leader_hints::LeaderHints;
+use super::quota_tab::{Tab, timed};
 use super::rights::{Operation, Resource};
-use super::tab::{Tab, timed};
 use super::topology::Topology;
 use super::{Arc, Broker, Call, Outcome};
 use crate::broker::{Fetcher, Poll, Read, Reader, View};

@@ -11,7 +11,7 @@ use klamm_quota::Kind;
 use super::call::throttle_time_ms;
 use super::decisions;
 use super::envelope::{Enclosed, Opened};
-use super::rules::Guarded;
+use super::guards::Guarded;
 use super::topic_rights::AboutTopics;
 use super::{Call, ControllerApis};
 

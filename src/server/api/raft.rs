@@ -11,7 +11,7 @@ use klamm_raft::{Body, Response};
 
 use super::envelope::{Enclosed, Opened};
 use super::forward::{ask, deadline_after};
-use super::rules::Guarded;
+use super::guards::Guarded;
 use super::{Call, ControllerApis};
 use crate::broker::Broker;
 

@@ -1,24 +1,23 @@
-//! Where batches are validated. One that inflates to much takes its turn among the likes of it, so it holds up no other
-//! job of the pool, and only a few such are in memory at once.
+//! Where batches are validated. One that inflates to much goes to threads of its own. So it holds up no other job, and
+//! only those threads' heaps grow by what it takes.
 
-use std::sync::Arc;
+use std::io;
 
 use bytes::Bytes;
 use klamm_protocol::batch::{self, Invalid, Rules, ValidBatch};
-use klamm_runtime::sync::Semaphore;
 use klamm_runtime::task::Pool;
 
 /// Each may hold 22 times the size of its batch.
-const AT_ONCE: usize = 2;
+const THREADS: usize = 2;
 
 pub(crate) struct Inflation {
-    pool: Pool,
-    turns: Arc<Semaphore>,
+    for_modest: Pool,
+    for_others: Pool,
 }
 
 impl Inflation {
-    pub(super) fn new(pool: Pool) -> Self {
-        Self { pool, turns: Arc::new(Semaphore::new(AT_ONCE)) }
+    pub fn start(io: Pool) -> io::Result<Self> {
+        Ok(Self { for_modest: io, for_others: Pool::start("inflate", THREADS)? })
     }
 
     pub async fn validate(&self, records: Bytes, rules: Rules, now_ms: i64) -> Result<ValidBatch, Invalid> {
@@ -26,11 +25,9 @@ impl Inflation {
             return batch::validate(records, &rules, now_ms);
         }
         let first = records.clone();
-        if let Some(outcome) = self.pool.run(move || batch::validate_if_modest(first, &rules, now_ms)).await {
-            return outcome;
+        match self.for_modest.run(move || batch::validate_if_modest(first, &rules, now_ms)).await {
+            Some(outcome) => outcome,
+            None => self.for_others.run(move || batch::validate(records, &rules, now_ms)).await,
         }
-        let turn = Arc::clone(&self.turns).acquire_owned().await;
-        // The job outlives a request whose connection ends, so it is the job that has the turn.
-        self.pool.run(move || (batch::validate(records, &rules, now_ms), turn)).await.0
     }
 }

@@ -27,6 +27,7 @@ pub(crate) use fetch::Fetchers;
 pub use fetch::Fetching;
 pub(crate) use housekeeping::keep_house;
 pub(crate) use ignored_settings::ignored_topic_settings;
+use inflation::Inflation;
 pub use isr::ISR_CHANGE_TIMEOUT;
 use isr::Proposals;
 pub(crate) use isr::keep_isrs;
@@ -60,7 +61,7 @@ pub(crate) struct Broker {
     pub pool: Pool,
     /// For retention, which must not hold up the work of clients.
     background: Pool,
-    pub inflation: inflation::Inflation,
+    pub inflation: Inflation,
     pub quotas: Quotas,
     pub channel: ControllerChannel,
     pub producer_ids: ProducerIds,
@@ -88,9 +89,9 @@ impl Broker {
         channel: ControllerChannel,
         lifecycle: Lifecycle,
         counters: Arc<Counters>,
-    ) -> Self {
+    ) -> std::io::Result<Self> {
         let config = settings.current();
-        Self {
+        Ok(Self {
             sessions: Mutex::new(FetchSessions::new(config.limits.fetch_session_slots)),
             producer_ids: ProducerIds::new(channel.clone(), lifecycle.clone()),
             moves: Moves::default(),
@@ -99,7 +100,7 @@ impl Broker {
             proposals: Arc::default(),
             throttles: Throttles::new(&settings),
             quotas: Quotas::new(quotas::window(config.quotas.window)),
-            inflation: inflation::Inflation::new(pool.clone()),
+            inflation: Inflation::start(pool.clone())?,
             background,
             counters,
             lifecycle,
@@ -112,7 +113,7 @@ impl Broker {
             storage,
             pool,
             channel,
-        }
+        })
     }
 
     pub fn view(&self) -> Arc<View> {

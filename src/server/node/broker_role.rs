@@ -47,7 +47,8 @@ pub(super) async fn run(node: &Node, control: &Control, channel: ControllerChann
         channel,
         lifecycle.clone(),
         Arc::clone(&node.monitor.counters),
-    );
+    )
+    .map_err(Error::Threads)?;
     let broker = Arc::new(broker);
     let _lag = node.monitor.watch_broker(&broker);
     let fetchers = Fetchers::new(&broker, control.images(), threads.clone());
