@@ -116,7 +116,7 @@ impl Directory {
     /// Lists the partitions, loads their offsets and takes the marker away, after which writing may begin.
     pub(super) async fn begin(&self) -> Result<Survey> {
         let (disk, root) = (self.disk(), self.path());
-        let mut partitions = Vec::new();
+        let (mut partitions, mut copies) = (Vec::new(), Vec::new());
         for entry in disk.list(root).await?.into_iter().filter(|entry| entry.is_dir) {
             let path = root.join(&entry.name);
             match Role::parse(&entry.name) {
@@ -124,11 +124,14 @@ impl Directory {
                 Some(Role::Live(partition)) => partitions.push(partition),
                 Some(Role::Deleted) => self.volume.trash.add(Instant::ORIGIN, Litter::Folder(path)),
                 Some(Role::Stray) => warn!("{} was set aside earlier, and can be removed", path.display()),
-                Some(Role::Future(_)) => warn!("{} is a copy of a replica that is offline", path.display()),
+                Some(Role::Future(partition)) => {
+                    warn!("{} is a copy of a replica that is offline", path.display());
+                    copies.push(partition);
+                }
                 None => warn!("ignoring {path:?}, which is not a partition's folder"),
             }
         }
-        let has_recovery_points = self.offsets.load(disk, root, partitions.clone()).await?;
+        let has_recovery_points = self.offsets.load(disk, root, &partitions, &copies).await?;
         let was_marked = if_present(disk.remove(&root.join(CLEAN_MARKER)).await)?.is_some();
         // Also without a marker: a killed process may have removed it, or made folders, without a sync.
         disk.sync_dir(root).await?;

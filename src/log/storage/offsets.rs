@@ -48,6 +48,8 @@ pub(super) struct Offsets {
 #[derive(Default)]
 struct Register {
     partitions: BTreeMap<TopicPartition, Arc<Marks>>,
+    /// Of copies that are not in use, and that a later start may go on with.
+    copies: BTreeMap<TopicPartition, Arc<Marks>>,
     removals: u64,
 }
 
@@ -59,10 +61,18 @@ struct OnDisk {
 
 impl Offsets {
     /// Registers `partitions` with their checkpointed offsets. Says whether the recovery points were legible.
-    pub async fn load(&self, disk: &Disk, dir: &Path, partitions: Vec<TopicPartition>) -> Result<bool> {
+    /// Those of `copies` are only kept.
+    pub async fn load(
+        &self,
+        disk: &Disk,
+        dir: &Path,
+        partitions: &[TopicPartition],
+        copies: &[TopicPartition],
+    ) -> Result<bool> {
         let mut on_disk = self.on_disk.lock().await;
-        let partitions: BTreeMap<_, Arc<Marks>> =
-            partitions.into_iter().map(|name| (name, Arc::default())).collect();
+        let [partitions, mut copies]: [BTreeMap<_, Arc<Marks>>; 2] = [partitions, copies]
+            .map(|names| names.iter().map(|name| (name.clone(), Arc::default())).collect());
+        copies.retain(|name, _| !partitions.contains_key(name));
         let mut has_recovery_points = false;
         for (file, contents) in FILES.iter().zip(&mut on_disk.contents) {
             let path = dir.join(file.name);
@@ -82,7 +92,7 @@ impl Offsets {
                 continue;
             };
             for (partition, offset) in entries {
-                if let Some(marks) = partitions.get(&partition) {
+                if let Some(marks) = partitions.get(&partition).or(copies.get(&partition)) {
                     (file.mark)(marks).set(offset);
                 }
             }
@@ -90,7 +100,7 @@ impl Offsets {
             *contents = found;
         }
         // The files may name partitions that are gone.
-        *self.register.lock() = Register { partitions, removals: 1 };
+        *self.register.lock() = Register { partitions, copies, removals: 1 };
         Ok(has_recovery_points)
     }
 
@@ -103,7 +113,16 @@ impl Offsets {
     }
 
     pub fn add(&self, partition: TopicPartition) -> Arc<Marks> {
-        Arc::clone(self.register.lock().partitions.entry(partition).or_default())
+        let mut register = self.register.lock();
+        register.removals += u64::from(register.copies.remove(&partition).is_some());
+        Arc::clone(register.partitions.entry(partition).or_default())
+    }
+
+    /// For a complete copy that does not get the partition's name.
+    pub fn keep_for_copy(&self, partition: &TopicPartition) {
+        let mut register = self.register.lock();
+        let entry = register.partitions.remove_entry(partition);
+        register.copies.extend(entry);
     }
 
     /// For a partition whose folder has just been renamed.
@@ -136,12 +155,8 @@ impl Offsets {
         // Copied, so that creating a partition never waits for the rendering.
         let (partitions, removals) = {
             let register = self.register.lock();
-            (
-                Vec::from_iter(
-                    register.partitions.iter().map(|(name, marks)| (name.clone(), Arc::clone(marks))),
-                ),
-                register.removals,
-            )
+            let all = register.partitions.iter().chain(&register.copies);
+            (Vec::from_iter(all.map(|(name, marks)| (name.clone(), Arc::clone(marks)))), register.removals)
         };
         if on_disk.removals != removals {
             // A folder that came back after a power loss would need its entries.

@@ -7,7 +7,8 @@
 //! 2. The old folder is renamed for deletion.
 //! 3. The copy takes the partition's name.
 //!
-//! So a start finds the old folder, and begins the move again, or else a complete copy, and does the third step.
+//! So a start finds the old folder, and begins the move again, or else a complete copy, and does the third step. If the
+//! second cannot be made durable, the replica is offline until that start, which may find either.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::Path;
@@ -158,12 +159,14 @@ impl Transfer {
         Ok((len, is_whole))
     }
 
-    /// Makes the log go on in the copy. After an error the log is where it was, and the copy is gone.
+    /// Makes the log go on in the copy. After an error the log is where it was, and the copy is gone unless the log's
+    /// directory has failed.
     pub async fn finish(mut self, log: &mut Log, storage: &Storage) -> Result<()> {
         let (old, config, disk) = (log.home().clone(), Arc::clone(log.config()), self.folder.disk().clone());
         let (source, delay) = (storage.directory(old.directory_id), config.file_delete_delay);
         let holdings = log.seal().await.and_then(|()| log.holdings());
         let bounds = (log.start_offset(), log.high_watermark(), log.end_offset());
+        let storage = storage.clone();
         let switch = async move {
             let prepared = async {
                 self.complete(holdings?, &old.folder).await?;
@@ -182,7 +185,15 @@ impl Transfer {
             };
             match prepared.await {
                 Ok((copy, retired)) => {
-                    if self.take_name(&source).await {
+                    if !mutant!("moved-before-old-name-is-gone")
+                        && let Err(error) = source.disk().sync_dir(source.path()).await
+                    {
+                        source.volume.fail(&error);
+                        self.directory.offsets.keep_for_copy(&self.partition);
+                        storage.strand((old.topic_id, self.partition.partition));
+                        return Err(error.into());
+                    }
+                    if self.take_name().await {
                         source.volume.trash.add(time::instant() + delay, Litter::Folder(retired));
                     }
                     Ok(copy)
@@ -231,12 +242,7 @@ impl Transfer {
     }
 
     /// There is no way back by now, so a directory that cannot do its part has failed.
-    async fn take_name(&self, source: &Directory) -> bool {
-        if !mutant!("moved-before-old-name-is-gone")
-            && let Err(error) = source.disk().sync_dir(source.path()).await
-        {
-            source.volume.fail(error);
-        }
+    async fn take_name(&self) -> bool {
         let rename = async {
             self.folder.move_to(self.directory.folder_of(&self.partition)).await?;
             self.directory.disk().sync_dir(self.directory.path()).await

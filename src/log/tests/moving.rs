@@ -88,3 +88,23 @@ fn a_directory_that_has_gone_fails_and_gets_no_new_replica() {
         assert_eq!(created.directory_id(), node.log.directory_id());
     });
 }
+
+#[test]
+fn a_copy_whose_replica_is_offline_keeps_its_log_start_for_the_start_that_finishes_the_move() {
+    block_on(async {
+        let site = two_disks().await;
+        let mut node = site.start().await;
+        node.fill(25).await;
+        node.log.delete_records(Offset(3)).unwrap();
+        node.begin_move().await.finish(&mut node.log, &node.storage).await.unwrap();
+        node.kill();
+        let target = &site.settings.log_dirs[1];
+        fs::rename(target.join("t-0"), target.join(format!("t-0.{:032x}-future", 7))).unwrap();
+
+        let (storage, replica) = (site.lock().await.unwrap(), site.replica("t", 0, 1000));
+        storage.strand(replica.id());
+        assert!(storage.recover(&[replica], 1, &Latch::new()).await.unwrap().unwrap().is_empty());
+        drop(storage);
+        assert_eq!(site.start().await.consume().await, span(3..25));
+    });
+}
