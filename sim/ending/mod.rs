@@ -56,6 +56,7 @@ impl Simulation {
         let healed = self.ghost().now();
         self.eventually(|| self.check_voter_is_replaced()).await?;
         self.check_core(&Outcasts::default()).await?;
+        self.eventually(|| self.check_topics_are_made()).await?;
         self.eventually(|| self.ghost().check_writes_resumed(healed)).await?;
         self.eventually(|| self.ghost().txns.check_resumed(healed)).await?;
         self.eventually(|| self.ghost().groups.check_settled(healed)).await?;
@@ -78,6 +79,19 @@ impl Simulation {
         self.eventually(|| self.check_replicas_agree()).await?;
         self.stop_nodes(|node| !node.is_controller).await?;
         self.stop_nodes(|node| node.is_controller).await
+    }
+
+    /// L2: faults may have kept the founder from its work until now.
+    fn check_topics_are_made(&self) -> Verdict {
+        for name in self.plan.topics.iter().map(|topic| &*topic.name) {
+            let is_made = self.oversight.borrow().image().topic(name).is_some();
+            require!(
+                "L2",
+                is_made || !self.ghost().topics.is_kept(name),
+                "the topic {name} is never created"
+            );
+        }
+        Ok(())
     }
 
     /// Strikes with the frozen faults that leave a majority of the voters, and a broker, unharmed.

@@ -224,6 +224,7 @@ impl Author<'_> {
             "session_timeout_ms" | "rebalance_timeout_ms" | "transaction_timeout_ms" => &[LONG_MS],
             "max_bytes" | "partition_max_bytes" | "response_partition_limit" => &[1 << 20],
             "acks" => &[-1, 1],
+            "end_offset" | "epoch" => &[1],
             "partitions" if parent == "forgotten_topics_data" => &[1],
             "fetch_offset" if self.is_of_quorum => &[0],
             "fetch_offset" | "offset" | "committed_offset" => &[0, 1, 2],

@@ -187,3 +187,13 @@ fn other_folders_are_left_alone_and_deleted_ones_go() {
         assert!(names(&site.path("")).iter().any(is_kept), "an unfinished copy may be all that is left");
     });
 }
+
+#[test]
+fn the_entry_that_only_allows_gaps_does_not_explain_a_lost_first_record() {
+    block_on(async {
+        let site = compacted(&[(0, "log", &[]), (1, "log", &[1, 2])]).await;
+        fs::remove_file(site.file(1, "index")).unwrap();
+        fs::write(site.path("cleaner-offset-checkpoint"), "0\n1\nt 0 1\n").unwrap();
+        assert_eq!(site.start().await.log.end_offset(), Offset(0));
+    });
+}

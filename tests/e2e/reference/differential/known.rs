@@ -31,8 +31,17 @@ pub fn find(case: &Case) -> Option<&'static Known> {
     KNOWN.iter().find(|known| (known.applies)(case))
 }
 
-/// Each answer of these has a known difference.
-pub const NEVER_ALIKE: [K; 1] = [K::API_VERSIONS];
+/// Whether each answer to this API has a known difference.
+pub fn is_never_alike(listener: Listener, key: K) -> bool {
+    match key {
+        K::API_VERSIONS | K::SASL_HANDSHAKE => true,
+        // Kafka fails on each that it should refuse, and no snapshot is the same on both.
+        K::FETCH_SNAPSHOT => true,
+        // Kafka's controller lists them, and has no handler.
+        K::DESCRIBE_DELEGATION_TOKEN | K::DESCRIBE_USER_SCRAM_CREDENTIALS => listener == Listener::Controller,
+        _ => false,
+    }
+}
 
 const SETTERS: [K; 2] = [K::ALTER_CONFIGS, K::INCREMENTAL_ALTER_CONFIGS];
 const UNSEEN: &str = "A fenced producer that asks for a new epoch";

@@ -66,7 +66,7 @@ fn every_version_answers_as_kafka_does() {
                 }
                 // Or the known differences could hide a whole API.
                 if !pair.agreed.contains(&(listener, api.api_key))
-                    && !known::NEVER_ALIKE.contains(&api.api_key)
+                    && !known::is_never_alike(listener, api.api_key)
                 {
                     differences.insert(format!("no answer to {} on the {listener:?} is alike", api.api_key));
                 }
