@@ -43,6 +43,8 @@ impl Simulation {
     fn replicas_of(&self, name: &TopicPartition) -> Option<(LogId, Vec<&Node>)> {
         let oversight = self.oversight.borrow();
         let ((topic_id, _), partition) = oversight.partitions().find(|(_, it)| it.name == *name)?;
+        // The offsets will count as committed, which nothing is that fewer than min ISR replicas vouch for.
+        (partition.isr.len() >= partition.min_isr).then_some(())?;
         let replicas = partition.replicas.iter().filter_map(|&id| self.node(id));
         Some((LogId { partition: name.clone(), topic_id }, replicas.collect()))
     }
