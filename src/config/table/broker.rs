@@ -168,7 +168,7 @@ settings! {
         one_of(&["prometheus", "log"]), cluster_wide();
     KLAMM_POLICY_FILE "klamm.policy.file": Text, non_empty();
     KLAMM_QUEUED_MAX_REQUEST_BYTES "klamm.queued.max.request.bytes": Long = "134217728", at_least(1);
-    KLAMM_QUEUED_MAX_RESPONSE_BYTES "klamm.queued.max.response.bytes": Long = "83886080", at_least(1);
+    KLAMM_QUEUED_MAX_RESPONSE_BYTES "klamm.queued.max.response.bytes": Long = "50331648", at_least(1);
     LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS "leader.imbalance.check.interval.seconds": Long = "300", at_least(1);
     LEADER_REPLICATION_THROTTLED_RATE "leader.replication.throttled.rate": Long,
         at_least(0), cluster_wide(), dynamic_only();
