@@ -1,5 +1,7 @@
 //! Reading a partition's folder off the simulated disk, with none of the `log` crate's code.
 
+use std::ffi::OsString;
+use std::fmt::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -57,7 +59,12 @@ impl Folder {
     }
 
     pub fn file(&self, offset: Offset, extension: &str) -> PathBuf {
-        self.path.join(format!("{:020}.{extension}", offset.0))
+        const NAME_BYTES: usize = 48;
+
+        let mut path = OsString::with_capacity(self.path.as_os_str().len() + NAME_BYTES);
+        path.push(&self.path);
+        write!(path, "/{:020}.{extension}", offset.0).expect("a string takes any text");
+        path.into()
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -118,9 +125,9 @@ impl Folder {
 
     fn entry_in(&self, file: &str) -> Offset {
         let TopicPartition { topic, partition } = &self.log.partition;
-        let entries = checkpoint(self.host, &self.path.with_file_name(file));
-        let own = entries.iter().find(|entry| entry.starts_with(&[topic.to_string(), partition.to_string()]));
-        Offset(own.and_then(|entry| entry.get(2)?.parse().ok()).unwrap_or(0))
+        let (text, start) =
+            (text(self.host, &self.path.with_file_name(file)), format!("\n{topic} {partition} "));
+        Offset(text.and_then(|text| text.split_once(&start)?.1.lines().next()?.parse().ok()).unwrap_or(0))
     }
 
     pub fn segments(&self) -> Vec<Segment> {
@@ -153,8 +160,8 @@ impl Segment {
 
 /// The offset in a name such as `00000000000000000042.log`.
 pub fn offset_in(path: &Path, extension: &str) -> Option<Offset> {
-    has_suffix(path, extension).then(|| path.extension())?.filter(|found| *found == extension)?;
-    path.file_stem()?.to_str()?.parse().ok().map(Offset)
+    let stem = path.as_os_str().as_encoded_bytes().strip_suffix(extension.as_bytes())?.strip_suffix(b".")?;
+    str::from_utf8(stem.rsplit(|&byte| byte == b'/').next()?).ok()?.parse().ok().map(Offset)
 }
 
 /// Far quicker than taking the path apart, and each change of a disk is asked several such questions.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::BufMut;
 
 use super::fs::File;
-use super::tcp::{Delivery, Ending, Port, SocketId, Source};
+use super::tcp::{Bell, Delivery, Ending, Port, SocketId, Source};
 use super::time::pause;
 use super::world::{ProcessId, World};
 use super::{Host, elapsed};
@@ -73,9 +73,9 @@ impl Listener {
             let accepted = World::with(|world| {
                 let port = world.network.ports.get_mut(&self.key).filter(|port| port.owner == self.owner)?;
                 let id = port.backlog.pop_front()?;
-                let peer = world.network.socket(id.peer());
-                let (peer, changed) = (address(peer.host, id.ephemeral_port()), Arc::clone(&peer.changed));
-                Some(Stream { id, local: self.local_addr(), peer, changed })
+                let peer = address(world.network.socket(id.peer()).host, id.ephemeral_port());
+                let bell = Arc::clone(&world.network.socket(id).bell);
+                Some(Stream { id, local: self.local_addr(), peer, bell })
             });
             match accepted {
                 Some(stream) => return Ok(stream),
@@ -105,7 +105,7 @@ pub(crate) struct Stream {
     id: SocketId,
     local: SocketAddr,
     peer: SocketAddr,
-    changed: Arc<Notify>,
+    bell: Arc<Bell>,
 }
 
 impl Stream {
@@ -120,9 +120,9 @@ impl Stream {
                 let answer = World::with(|world| {
                     let caller = world.caller();
                     let id = world.network.connect(caller, to, port)?;
-                    let changed = Arc::clone(&world.network.socket(id).changed);
+                    let bell = Arc::clone(&world.network.socket(id).bell);
                     let local = address(caller.1, id.ephemeral_port());
-                    Some(Self { id, local, peer: address(to, port), changed })
+                    Some(Self { id, local, peer: address(to, port), bell })
                 });
                 pause(network_delay()).await;
                 return answer.ok_or_else(|| ErrorKind::ConnectionRefused.into());
@@ -162,10 +162,10 @@ impl Stream {
             match World::with(&ready_at).map(|time| time.saturating_sub(elapsed())) {
                 Some(Duration::ZERO) => return Ok(()),
                 Some(span) => crate::select! {
-                    () = self.changed.notified() => {}
+                    () = self.bell.heard() => {}
                     () = pause(span) => {}
                 },
-                None => self.changed.notified().await,
+                None => self.bell.heard().await,
             }
         }
     }
@@ -195,7 +195,10 @@ impl Stream {
                     None => return Err(ErrorKind::WouldBlock.into()),
                 }
             }
-            self.changed.notify_waiters();
+            let (limit, socket) = (world.conditions.socket_buffer, world.network.socket(self.id));
+            if socket.inbound.unread() + read >= limit {
+                socket.ring_both_ends();
+            }
             Ok(read)
         })
     }
@@ -240,11 +243,15 @@ impl Stream {
             match world.network.socket(self.id.peer()) {
                 _ if sent == 0 => {}
                 // No reset can come back for bytes that never get there.
-                peer if peer.inbound.is_blocked() => peer.inbound.send(bytes.into(), source, delay),
-                peer if peer.takes_bytes() => peer.inbound.send(bytes.into(), source, delay),
-                _ => world.network.socket(self.id).inbound.end(Ending::Reset, delay),
+                peer if peer.inbound.is_blocked() || peer.takes_bytes() => {
+                    peer.inbound.send(bytes.into(), source, delay);
+                    peer.bell.ring_after(delay);
+                }
+                _ => {
+                    world.network.socket(self.id).inbound.end(Ending::Reset, delay);
+                    self.bell.ring();
+                }
             }
-            self.changed.notify_waiters();
             Ok(sent)
         })
     }

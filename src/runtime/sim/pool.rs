@@ -12,6 +12,9 @@ use super::time::pause;
 use super::world::World;
 use crate::sync::{Mutex, oneshot};
 
+/// Madsim frees what it knows of ended tasks only when it is asked to count them.
+const STARTS_BETWEEN_SWEEPS: usize = 256;
+
 type Job = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 #[derive(Clone)]
@@ -22,6 +25,7 @@ struct Queue {
     jobs: VecDeque<Job>,
     size: usize,
     busy_threads: usize,
+    started_threads: usize,
 }
 
 /// Work takes no simulated time.
@@ -88,6 +92,10 @@ impl Pool {
     fn wake_one(&self, queue: &mut Queue) {
         if queue.busy_threads < queue.size {
             queue.busy_threads += 1;
+            queue.started_threads += 1;
+            if queue.started_threads.is_multiple_of(STARTS_BETWEEN_SWEEPS) {
+                madsim::runtime::Handle::current().metrics().num_tasks();
+            }
             let pool = self.clone();
             madsim::task::spawn(async move {
                 while let Some(job) = pool.take() {

@@ -1,14 +1,16 @@
 //! A monotonic clock for each process, and a wall clock for each host.
 
 use std::future::poll_fn;
-use std::pin::Pin;
-use std::task::{Poll, Waker};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use klamm_clock::Instant;
 
 use super::elapsed;
 use super::world::World;
+use crate::sync::Mutex;
 
 /// The first second of 2026.
 const FIRST_WALL_MS: i64 = 1_767_225_600_000;
@@ -56,15 +58,39 @@ pub(super) async fn pause(span: Duration) {
     if span.is_zero() {
         return madsim::task::yield_now().await;
     }
-    let mut sleep = madsim::time::sleep(span);
-    // Madsim adds a timer at every poll, and never cancels one.
-    let mut registered: Option<Waker> = None;
-    poll_fn(|context| {
-        if !sleep.is_elapsed() && registered.as_ref().is_some_and(|waker| waker.will_wake(context.waker())) {
-            return Poll::Pending;
+    let sleeper = Sleeper(Arc::new(Alarm(Mutex::new(Some(Waker::noop().clone())))));
+    wake_after(span, &Arc::clone(&sleeper.0).into());
+    poll_fn(|context| match &mut *sleeper.0.0.lock() {
+        Some(waker) => {
+            waker.clone_from(context.waker());
+            Poll::Pending
         }
-        registered = Some(context.waker().clone());
-        Pin::new(&mut sleep).poll(context)
+        None => Poll::Ready(()),
     })
     .await;
+}
+
+/// Wakes `waker` after `span`, or after a millisecond if that is longer. Madsim cannot take a timer back.
+pub(super) fn wake_after(span: Duration, waker: &Waker) {
+    let set = pin!(madsim::time::sleep(span)).poll(&mut Context::from_waker(waker));
+    assert!(set.is_pending(), "no timer is due at once");
+}
+
+/// Holds a waker until it has rung.
+struct Alarm(Mutex<Option<Waker>>);
+
+/// Silences its alarm when it is dropped. Most timeouts are, and each would otherwise cost its task a poll.
+struct Sleeper(Arc<Alarm>);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        let waker = self.0.lock().take();
+        waker.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl Drop for Sleeper {
+    fn drop(&mut self) {
+        self.0.0.lock().take();
+    }
 }

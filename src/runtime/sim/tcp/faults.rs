@@ -116,7 +116,7 @@ impl Network {
             let Some(socket) = self.sockets.get_mut(&id).filter(|_| !is_still_deaf) else { continue };
             let delay = rng.millis(0..=RETRANSMISSION_MS);
             socket.inbound.unblock(delay);
-            socket.changed.notify_waiters();
+            socket.ring_both_ends();
             // One that is forgotten but still open keeps its pipe, which holds the reset that it has yet to see.
             if socket.life == Life::Closed && socket.inbound.discard_arrived() {
                 self.socket(id.peer()).inbound.end(Ending::Reset, delay);
@@ -129,7 +129,7 @@ impl Network {
             let socket = self.socket(id);
             socket.inbound.cut_anywhere(rng);
             socket.inbound.end(Ending::Reset, delay.draw(rng));
-            socket.changed.notify_waiters();
+            socket.ring_both_ends();
         }
     }
 
@@ -154,7 +154,7 @@ impl Network {
                 socket.is_forgotten = true;
                 socket.inbound.cut_anywhere(rng);
                 socket.inbound.end(Ending::Reset, Duration::ZERO);
-                socket.changed.notify_waiters();
+                socket.ring_both_ends();
             }
         }
         victims.len()

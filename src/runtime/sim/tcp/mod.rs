@@ -9,11 +9,13 @@ mod pipe;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::task::Wake;
 use std::time::Duration;
 
 pub use faults::{Blockage, Obstacle, Route};
 pub(super) use pipe::{Delivery, Ending, Pipe, Source};
 
+use super::time::wake_after;
 use super::world::ProcessId;
 use super::{Delay, Host, Rng};
 use crate::sync::Notify;
@@ -54,11 +56,40 @@ pub(super) struct Socket {
     /// Its kernel has dropped it and told nobody, so the other end is half open.
     is_forgotten: bool,
     pub inbound: Pipe,
-    /// Shared by both ends, and signalled whenever either may be able to go on.
-    pub changed: Arc<Notify>,
+    pub bell: Arc<Bell>,
+    peers_bell: Arc<Bell>,
+}
+
+/// Rung whenever the owner of a socket may be able to go on.
+#[derive(Default)]
+pub(super) struct Bell(Notify);
+
+impl Bell {
+    pub async fn heard(&self) {
+        self.0.notified().await;
+    }
+
+    pub fn ring(&self) {
+        self.0.notify_waiters();
+    }
+
+    pub fn ring_after(self: &Arc<Self>, delay: Duration) {
+        if delay.is_zero() { self.ring() } else { wake_after(delay, &Arc::clone(self).into()) }
+    }
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.ring();
+    }
 }
 
 impl Socket {
+    pub fn ring_both_ends(&self) {
+        self.bell.ring();
+        self.peers_bell.ring();
+    }
+
     /// Whether bytes sent to it go without a reset in return.
     pub fn takes_bytes(&self) -> bool {
         self.life == Life::Vanished || (self.life == Life::Open && !self.is_forgotten)
@@ -112,11 +143,20 @@ impl Network {
         let port = self.ports.get_mut(&(to, port)).filter(|port| !port.loopback_only || from == to)?;
         let id = SocketId(self.connections_made * 2);
         self.connections_made += 1;
-        let changed = Arc::default();
-        for (id, host, owner) in [(id, from, process), (id.peer(), to, port.owner)] {
-            let (inbound, changed) = (Pipe::default(), Arc::clone(&changed));
-            let socket =
-                Socket { host, owner, life: Life::Open, service, is_forgotten: false, inbound, changed };
+        let bells: [Arc<Bell>; 2] = Default::default();
+        for (end, id, host, owner) in [(0, id, from, process), (1, id.peer(), to, port.owner)] {
+            let (inbound, [bell, peers_bell]) =
+                (Pipe::default(), [end, 1 - end].map(|it| Arc::clone(&bells[it])));
+            let socket = Socket {
+                host,
+                owner,
+                life: Life::Open,
+                service,
+                is_forgotten: false,
+                inbound,
+                bell,
+                peers_bell,
+            };
             self.sockets.insert(id, socket);
         }
         port.backlog.push_back(id.peer());
@@ -127,7 +167,7 @@ impl Network {
     pub fn close(&mut self, id: SocketId, delay: Delay, rng: &mut Rng) {
         let Some(socket) = self.open_socket(id) else { return };
         socket.life = Life::Closed;
-        socket.changed.notify_waiters();
+        socket.ring_both_ends();
         // As in Linux, closing with bytes unread is a reset, which may overtake the last replies.
         let is_abrupt = socket.inbound.discard_arrived();
         if !socket.is_forgotten {
@@ -165,7 +205,7 @@ impl Network {
             let socket = self.socket(id);
             if socket.life == Life::Vanished {
                 socket.life = Life::Closed;
-                socket.changed.notify_waiters();
+                socket.ring_both_ends();
                 if std::mem::take(&mut socket.inbound).unread() > 0 {
                     self.socket(id.peer()).inbound.end(Ending::Reset, Duration::ZERO);
                 }
