@@ -13,11 +13,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use klamm_config::{NodeConfig, StaticConfig};
 use klamm_fuzz::damage::scratch_directory;
-use klamm_protocol::codec::{Reader, Request, Tree};
+use klamm_protocol::codec::{Reader, Request};
 use klamm_protocol::frame::{decode_response, encode_request};
-use klamm_protocol::messages::{ApiVersion, ApiVersionsRequest, UnregisterBrokerRequest};
-use klamm_protocol::{ApiKey, NodeId};
-use klamm_requests::{CLUSTER_ID, Episode, Listener, NODE_ID, Scene, field};
+use klamm_protocol::messages::{ApiVersion, ApiVersionsRequest};
+use klamm_requests::{CLUSTER_ID, Episode, Listener, NODE_ID, Scene, is_stored};
 use klamm_runtime::fs::Disk;
 use klamm_runtime::sync::Latch;
 use klamm_server::storage::format_on_first_use_as;
@@ -36,7 +35,8 @@ struct Node {
 
 static NODE: LazyLock<Node> = LazyLock::new(Node::start);
 static SERVED: LazyLock<[Vec<ApiVersion>; 2]> = LazyLock::new(|| {
-    LISTENERS.map(|listener| NODE.call(listener, &ApiVersionsRequest::default(), 0).api_keys)
+    let advertised = |listener| NODE.call(listener, &ApiVersionsRequest::default(), 0).api_keys;
+    LISTENERS.map(|listener| advertised(listener).into_iter().map(klamm_requests::served).collect())
 });
 static EPISODES: AtomicU32 = AtomicU32::new(0);
 
@@ -44,14 +44,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [api, version, bytes @ ..] = input else { return };
     let (listener, version) = (LISTENERS[usize::from(version >> 7)], i16::from(version & 0x7f));
     let served = &SERVED[listener as usize];
-    // It lists versions of Produce that it does not serve.
-    let served = Vec::from_iter(served.iter().map(|api| match api.api_key {
-        ApiKey::PRODUCE => ApiVersion { min_version: 3, ..api.clone() },
-        _ => api.clone(),
-    }));
     let api = &served[usize::from(*api) % served.len()];
     let version = api.min_version + version % (api.max_version - api.min_version + 1);
-    let episode = Episode::draw((api.api_key, version), (listener, &served), 3, bytes);
+    let episode = Episode::draw((api.api_key, version), (listener, served), 3, bytes);
 
     let number = EPISODES.fetch_add(1, Ordering::Relaxed);
     let mut scene = Scene::new(number, NODE.log_dir.clone(), klamm_runtime::time::wall_ms());
@@ -63,16 +58,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert!(index != 1 || answer.as_ref().is_ok_and(is_stored), "a plain write gets {answer:?}");
         answer.iter().for_each(|answer| scene.learn(step.api.key, answer));
     }
-    NODE.call(Listener::Broker, &scene.sweep(), 5);
-    NODE.call(Listener::Controller, &UnregisterBrokerRequest { broker_id: NodeId(scene.guest() as i32) }, 0);
+    let (topics, guest) = scene.sweep();
+    NODE.call(Listener::Broker, &topics, 5);
+    NODE.call(Listener::Controller, &guest, 0);
 });
-
-fn is_stored(answer: &Tree) -> bool {
-    let first =
-        |tree, name| if let Tree::List(entries) = field(tree, name)? { entries.first() } else { None };
-    let partition = first(answer, "responses").and_then(|topic| first(topic, "partition_responses"));
-    partition.and_then(|it| field(it, "error_code")) == Some(&Tree::Whole(0))
-}
 
 impl Node {
     fn start() -> Self {

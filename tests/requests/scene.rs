@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use klamm_protocol::codec::Tree;
-use klamm_protocol::messages::DeleteTopicsRequest;
-use klamm_protocol::{ApiKey, ErrorCode, Uuid};
+use klamm_protocol::messages::{DeleteTopicsRequest, UnregisterBrokerRequest};
+use klamm_protocol::{ApiKey, ErrorCode, NodeId, Uuid};
 
 #[derive(Clone, Debug)]
 pub struct Scene {
@@ -35,6 +35,12 @@ pub fn field<'a>(tree: &'a Tree, name: &str) -> Option<&'a Tree> {
 
 fn first<'a>(tree: &'a Tree, name: &str) -> Option<&'a Tree> {
     if let Tree::List(entries) = field(tree, name)? { entries.first() } else { None }
+}
+
+/// Whether the first partition of a Produce response has taken its batch.
+pub fn is_stored(response: &Tree) -> bool {
+    let answer = first(response, "responses").and_then(|it| first(it, "partition_responses"));
+    answer.and_then(|it| field(it, "error_code")) == Some(&Tree::Whole(0))
 }
 
 impl Scene {
@@ -69,10 +75,11 @@ impl Scene {
         self.name("txn")
     }
 
-    /// What removes every topic that the episode may have made.
-    pub fn sweep(&self) -> DeleteTopicsRequest {
+    /// What removes every topic that the episode may have made, and its guest.
+    pub fn sweep(&self) -> (DeleteTopicsRequest, UnregisterBrokerRequest) {
         let topic_names = ["topic", "second", "unknown"].map(|what| self.name(what)).into();
-        DeleteTopicsRequest { topic_names, timeout_ms: 30_000, ..Default::default() }
+        let topics = DeleteTopicsRequest { topic_names, timeout_ms: 30_000, ..Default::default() };
+        (topics, UnregisterBrokerRequest { broker_id: NodeId(self.guest() as i32) })
     }
 
     /// A broker that the episode registers, and that does not exist.
@@ -108,11 +115,7 @@ impl Scene {
         }
         match key {
             ApiKey::CREATE_TOPICS | ApiKey::METADATA => self.learn_topic(response),
-            ApiKey::PRODUCE => {
-                let answer = first(response, "responses").and_then(|it| first(it, "partition_responses"));
-                let is_taken = answer.and_then(|it| field(it, "error_code")) == Some(&Tree::Whole(0));
-                self.sequence += i32::from(is_taken && self.producer_id >= 0);
-            }
+            ApiKey::PRODUCE => self.sequence += i32::from(is_stored(response) && self.producer_id >= 0),
             _ => {}
         }
     }

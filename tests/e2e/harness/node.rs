@@ -10,12 +10,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use klamm_protocol::messages::{ApiVersionsRequest, MetadataRequest};
 use klamm_protocol::{DirectoryId, NodeId};
+pub use klamm_requests::CLUSTER_ID;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use tempfile::TempDir;
 
 use super::{Connection, kafka, run, until};
-
-pub const CLUSTER_ID: &str = "S2xhbW0gZW5kIHRvIGVuZA";
 
 /// The program that serves a node's directory. It may change between starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

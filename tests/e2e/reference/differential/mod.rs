@@ -85,9 +85,7 @@ impl Pair {
             let theirs = theirs.iter().find(|other| other.api_key == api.api_key);
             let theirs = theirs.unwrap_or_else(|| panic!("Kafka's {listener:?} has no {}", api.api_key));
             assert!(api.max_version <= theirs.max_version, "{api:?} is newer than Kafka's");
-            let oldest =
-                if api.api_key == ApiKey::PRODUCE { 3 } else { api.min_version.max(theirs.min_version) };
-            ApiVersion { min_version: oldest, ..api }
+            klamm_requests::served(ApiVersion { min_version: api.min_version.max(theirs.min_version), ..api })
         });
         shared.collect()
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use klamm_protocol::codec::Tree;
 use klamm_protocol::messages::*;
-use klamm_protocol::{ApiKey as K, ErrorCode, NodeId};
+use klamm_protocol::{ApiKey as K, ErrorCode};
 use klamm_requests::{Asked, Listener, NODE_ID, Scene, Step};
 
 use super::answer::{self, mentions};
@@ -70,8 +70,9 @@ impl Side {
     /// Leaves no topic but the barrier and the coordinators'.
     pub fn end(&mut self) {
         self.parked.clear();
-        self.errands.call_at(&self.scene.sweep(), 5);
-        self.errands.call(&UnregisterBrokerRequest { broker_id: NodeId(self.scene.guest() as i32) });
+        let (topics, guest) = self.scene.sweep();
+        self.errands.call_at(&topics, 5);
+        self.errands.call(&guest);
     }
 
     fn line(&mut self, listener: Listener) -> &mut (Connection, TcpStream) {

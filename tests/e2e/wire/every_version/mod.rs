@@ -20,8 +20,6 @@ use crate::harness::security::{ADMINS, CLIENTS};
 use crate::harness::*;
 
 const OK: ErrorCode = ErrorCode::NONE;
-/// The versions below this are advertised only because librdkafka would not compress otherwise.
-const OLDEST_PRODUCE: i16 = 3;
 /// A broker, and the quorum's one voter.
 const LEADER: NodeId = NodeId(1);
 /// A controller that follows the quorum without voting.
@@ -41,10 +39,8 @@ fn stage() -> Cluster {
 
 fn advertised(connection: &mut Connection) -> impl Iterator<Item = (ApiKey, i16)> + use<> {
     let apis = connection.call_at(&ApiVersionsRequest::default(), 0).api_keys.into_iter();
-    let all = apis.flat_map(|api| {
-        let oldest = if api.api_key == ApiKey::PRODUCE { OLDEST_PRODUCE } else { api.min_version };
-        (oldest..=api.max_version).map(move |version| (api.api_key, version))
-    });
+    let all = (apis.map(klamm_requests::served))
+        .flat_map(|api| (api.min_version..=api.max_version).map(move |version| (api.api_key, version)));
     all.inspect(|(key, version)| println!("{key} v{version}"))
 }
 
