@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use klamm_hooks::mutant;
+use klamm_protocol::batch::BatchHeader;
 use klamm_protocol::{LeaderEpoch, Offset};
 
 use crate::formats::checkpoint;
@@ -62,6 +63,15 @@ impl Epochs {
 
     pub fn at(&self, offset: Offset) -> Option<LeaderEpoch> {
         self.before(offset + 1).last().map(|entry| entry.epoch)
+    }
+
+    /// Whether a batch's epoch, which no checksum covers, has been damaged. This history has no checksum either, so
+    /// a neighbour of the same epoch outweighs it.
+    pub fn disputes(&self, batch: &BatchHeader, neighbours: [Option<BatchHeader>; 2]) -> bool {
+        let epoch = batch.leader_epoch;
+        epoch != LeaderEpoch::NONE
+            && self.at(batch.last_offset()).is_some_and(|known| known != epoch)
+            && neighbours.iter().flatten().all(|neighbour| neighbour.leader_epoch != epoch)
     }
 
     /// The largest epoch that is not above `asked`, and the offset after its last record.

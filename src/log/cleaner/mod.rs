@@ -115,8 +115,8 @@ impl Plan {
         round.groups.retain(|group| !group.is_empty());
         discard_all(&round.home.folder).await?;
         // Until a round has been booked, the checkpoint may not know that this log can have gaps.
-        if round.home.marks.cleaned.get() <= Offset(1) {
-            round.home.allow_gaps();
+        if round.home.marks.cleaned_until().is_none() {
+            round.home.marks.allow_gaps();
             round.home.checkpoint.save().await?;
         }
         Ok(round)

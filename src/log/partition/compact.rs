@@ -13,7 +13,7 @@ use klamm_protocol::Offset;
 use klamm_runtime::fs::Room;
 use klamm_runtime::time;
 
-use super::{Home, Log};
+use super::Log;
 use crate::cleaner::{Cleaned, LastBatch, Plan, Round, Swap, Terms};
 use crate::segment::{MAX_SPAN, Outline, Segment};
 use crate::{Error, Result};
@@ -229,17 +229,5 @@ impl Log {
             }
         }
         groups
-    }
-}
-
-impl Home {
-    /// Notes that the log may have gaps, whatever its topic's policy becomes. The checkpoint is then owed.
-    ///
-    /// The entry in `cleaner-offset-checkpoint` says so. It claims only that the first offset is clean.
-    pub(crate) fn allow_gaps(&self) {
-        if self.marks.cleaned.get() == Offset(0) {
-            self.marks.cleaned.set(Offset(1));
-            self.marks.owe_checkpoint();
-        }
     }
 }

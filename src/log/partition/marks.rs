@@ -4,6 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use klamm_protocol::Offset;
 
+/// The least entry in `cleaner-offset-checkpoint`. It is no cleaner's word, and says only that the log may have gaps.
+const ONLY_GAPS: Offset = Offset(1);
+
 /// Each value stands alone: recovery clamps whatever mix of old and new it finds.
 #[derive(Default)]
 pub(crate) struct Marks {
@@ -26,6 +29,35 @@ impl Marks {
         if mark(self).get() > offset {
             mark(self).set(offset);
             self.owe_checkpoint();
+        }
+    }
+
+    pub fn may_have_gaps(&self) -> bool {
+        self.cleaned.get() >= ONLY_GAPS
+    }
+
+    /// Notes that the log may have gaps, whatever its topic's policy becomes. The checkpoint is then owed.
+    pub fn allow_gaps(&self) {
+        if !self.may_have_gaps() {
+            self.cleaned.set(ONLY_GAPS);
+            self.owe_checkpoint();
+        }
+    }
+
+    /// How far a cleaner has been, if one has.
+    pub fn cleaned_until(&self) -> Option<Offset> {
+        Some(self.cleaned.get()).filter(|&cleaned| cleaned > ONLY_GAPS)
+    }
+
+    /// Takes back what a cleaner has claimed beyond `end`, and keeps the word that there may be gaps.
+    pub fn lower_cleaned(&self, end: Offset) {
+        self.lower(|marks| &marks.cleaned, end.max(ONLY_GAPS));
+    }
+
+    /// The same, but of all that a cleaner has claimed.
+    pub fn forget_cleaning_if_beyond(&self, end: Offset) {
+        if self.cleaned_until().is_some_and(|cleaned| cleaned > end) {
+            self.cleaned.set(ONLY_GAPS);
         }
     }
 

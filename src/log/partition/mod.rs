@@ -16,6 +16,7 @@ mod retention;
 mod search;
 mod transactions;
 mod truncate;
+mod vouch;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -41,6 +42,7 @@ pub use relocate::Holdings;
 pub use retention::SegmentFacts;
 pub use search::{TimeSearch, TimestampOffset};
 pub use transactions::TransactionState;
+pub use vouch::borne_out;
 
 use crate::epochs::Epochs;
 use crate::files::Folder;

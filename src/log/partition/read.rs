@@ -122,7 +122,7 @@ impl Log {
     }
 
     /// The first batch that holds `offset` or a later one, and the index of its segment.
-    async fn locate(&self, offset: Offset) -> Result<Option<(usize, Extent)>> {
+    pub(super) async fn locate(&self, offset: Offset) -> Result<Option<(usize, Extent)>> {
         if offset >= self.end_offset() {
             return Ok(None);
         }

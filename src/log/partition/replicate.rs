@@ -87,7 +87,7 @@ impl Log {
     async fn allow_gap(&mut self, next: &BatchHeader, now: Now) -> Result<()> {
         let home = self.home.clone();
         // Recovery takes a gap for a lost write, unless it knows of a cleaner.
-        home.allow_gaps();
+        home.marks.allow_gaps();
         if home.marks.owes_checkpoint() {
             self.home.folder.disk().drive(async move { home.settle_checkpoint().await }).await?;
         }

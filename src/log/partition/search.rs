@@ -51,7 +51,7 @@ impl Log {
     }
 
     fn outlines_if_cleaned<'a>(&self, segments: impl Iterator<Item = &'a Segment>) -> Vec<Outline> {
-        let may_be_cleaned = self.config.compaction.is_some() || self.home.marks.cleaned.get() > Offset(0);
+        let may_be_cleaned = self.config.compaction.is_some() || self.home.marks.may_have_gaps();
         if may_be_cleaned { segments.map(Segment::outline).collect() } else { Vec::new() }
     }
 

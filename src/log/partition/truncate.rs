@@ -179,7 +179,7 @@ impl Log {
         let home = self.home.clone();
         home.marks.lower(|marks| &marks.recovery_point, recovery_point);
         home.marks.lower(|marks| &marks.high_watermark, end);
-        home.marks.lower(|marks| &marks.cleaned, end.max(Offset(1)));
+        home.marks.lower_cleaned(end);
         // If this fails, the next flush writes the whole history again before it claims anything.
         self.saved.epochs = Epochs::default();
         let disclaim = async move {

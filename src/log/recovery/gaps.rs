@@ -26,9 +26,8 @@ const DEFAULT_INDEX_BYTES: u64 = 10 << 20;
 impl Recovery {
     /// Whether `segment` may end before the one at `next` begins, for a reason that will last.
     pub(super) fn explains_gap(&self, segment: &Segment, next: Offset) -> bool {
-        let cleaned = self.home.marks.cleaned.get();
-        // An entry of 1 is no cleaner's word: it says only that the log may have gaps.
-        (next <= cleaned && cleaned > Offset(1)) || next - segment.base > i64::from(MAX_SPAN) + 1
+        self.home.marks.cleaned_until().is_some_and(|cleaned| next <= cleaned)
+            || next - segment.base > i64::from(MAX_SPAN) + 1
     }
 
     /// Whether the index of the last segment, at `base`, is as Kafka leaves it when it is killed.

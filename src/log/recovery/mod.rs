@@ -36,6 +36,7 @@ pub(crate) use replay::Replay;
 use retrace::Retrace;
 use scan::{BadTail, refuse_legacy, step_over};
 
+use crate::epochs::Epochs;
 use crate::formats::names::{EPOCH_CHECKPOINT, Kind, TEMPORARY};
 use crate::partition::{Contents, Home, Log};
 use crate::segment::cursor::{Cursor, LOOKUP_BYTES, OUT_OF_PLACE};
@@ -71,7 +72,7 @@ impl Recovery {
     pub fn new(home: Home, config: Arc<LogConfig>, last_stop: LastStop, stop: Latch) -> Self {
         let short_segments_expected = last_stop == LastStop::Unknown;
         let gaps_expected =
-            short_segments_expected || home.marks.cleaned.get() > Offset(0) || config.rules.require_keys;
+            short_segments_expected || home.marks.may_have_gaps() || config.rules.require_keys;
         let durable = if last_stop == LastStop::Clean { NO_LIMIT } else { home.marks.recovery_point.get() };
         Self { home, config, durable, gaps_expected, short_segments_expected, stop }
     }
@@ -157,7 +158,7 @@ impl Recovery {
             aborts_any |= marker.is_some_and(|marker| !marker.committed);
             None
         };
-        match self.scan(&mut segment, next, note).await? {
+        match self.scan(&mut segment, next, &Epochs::default(), note).await? {
             // Only padding and junk are cut, never batches that another file has the offsets of.
             Some(tail) if segment.end < next || tail.flaw == OUT_OF_PLACE => {
                 step_over(&mut segment, tail.file_size, next, tail.flaw)
@@ -216,8 +217,9 @@ impl Recovery {
             let mut segment = Segment::new(folder, base);
             replay.enter_segment(base);
             let limit = next.unwrap_or(NO_LIMIT);
-            let mut tail =
-                self.scan(&mut segment, limit, |header, marker| replay.apply(header, marker)).await?;
+            let mut tail = self
+                .scan(&mut segment, limit, &Epochs::default(), |header, marker| replay.apply(header, marker))
+                .await?;
 
             let mut ends_the_log = next.is_none();
             if let Some(next) = next.filter(|&next| segment.end < next) {
@@ -359,12 +361,10 @@ impl Recovery {
         }
 
         // What is written at those offsets next will not be clean.
-        if marks.cleaned.get() > end.max(Offset(1)) {
-            marks.cleaned.set(Offset(1));
-        }
+        marks.forget_cleaning_if_beyond(end);
         // Gaps from Kafka, which need not have noted them, stay when the topic's policy changes.
         if self.short_segments_expected && self.config.rules.require_keys {
-            self.home.allow_gaps();
+            self.home.marks.allow_gaps();
         }
 
         let start = marks.start.get().max(first);

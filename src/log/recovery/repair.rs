@@ -11,7 +11,9 @@ use klamm_runtime::fs::File;
 
 use super::scan::step_over;
 use super::{NO_LIMIT, Recovery, leftovers};
-use crate::formats::names::{DAMAGED, Kind, TEMPORARY};
+use crate::epochs::Epochs;
+use crate::error::if_present;
+use crate::formats::names::{DAMAGED, EPOCH_CHECKPOINT, Kind, TEMPORARY};
 use crate::segment::cursor::SCAN_BYTES;
 use crate::segment::{Damage, Segment};
 use crate::{Error, Result};
@@ -32,6 +34,9 @@ impl Recovery {
     pub async fn find_damage(&self) -> Result<Vec<(Offset, Vec<Damage>)>> {
         let folder = &self.home.folder;
         let bases = leftovers::tidy(folder).await?.offsets(Kind::Log);
+        // After a clean stop it is complete.
+        let history = if_present(folder.disk().read(&folder.path_of(EPOCH_CHECKPOINT)).await)?;
+        let history = history.and_then(|contents| Epochs::parse(&contents)).unwrap_or_default();
         let mut found = Vec::new();
         for (index, &base) in bases.iter().enumerate() {
             let next = bases.get(index + 1).copied().unwrap_or(NO_LIMIT);
@@ -39,7 +44,7 @@ impl Recovery {
             // A scan writes indexes, and these are not wanted.
             segment.offsets.file.start_with_suffix(TEMPORARY);
             segment.times.file.start_with_suffix(TEMPORARY);
-            let tail = self.scan(&mut segment, next, |_, _| None).await?;
+            let tail = self.scan(&mut segment, next, &history, |_, _| None).await?;
             for kind in [Kind::OffsetIndex, Kind::TimeIndex] {
                 folder.remove(&(kind.file_name(base) + TEMPORARY)).await?;
             }

@@ -8,7 +8,8 @@ use klamm_protocol::batch::{BatchHeader, EndMarker};
 use tracing::error;
 
 use super::{Recovery, segment_size};
-use crate::segment::cursor::{BAD_CHECKSUM, Cursor, Flaw, OUT_OF_PLACE, SCAN_BYTES};
+use crate::epochs::Epochs;
+use crate::segment::cursor::{BAD_CHECKSUM, Cursor, Flaw, OUT_OF_EPOCH, OUT_OF_PLACE, SCAN_BYTES};
 use crate::segment::{AbortedTransaction, Damage, Segment};
 use crate::{Error, Result};
 
@@ -33,23 +34,35 @@ enum Search {
 }
 
 impl Recovery {
-    /// Fills an empty `segment` from its file. Its batches must end at or before `limit`.
+    /// Fills an empty `segment` from its file. Its batches must end at or before `limit`, and agree with as much
+    /// `history` as is sure.
     pub(super) async fn scan(
         &self,
         segment: &mut Segment,
         limit: Offset,
+        history: &Epochs,
         mut visit: impl FnMut(&BatchHeader, Option<EndMarker>) -> Option<AbortedTransaction>,
     ) -> Result<Option<BadTail>> {
         let file = self.home.folder.disk().open_read(&segment.log.path()).await?;
         let file_size = segment_size(&file).await?;
         let mut cursor = Cursor::new(file, file_size, SCAN_BYTES);
         segment.aborted.distrust_file().await?;
+        let mut previous = None;
         while segment.size < file_size {
             self.check_not_stopped()?;
             let is_synced = segment.end < self.durable;
             let may_skip = is_synced || self.gaps_expected;
-            match inspect(&mut cursor, segment, segment.size, limit, may_skip).await? {
+            let mut verdict = inspect(&mut cursor, segment, segment.size, limit, may_skip).await?;
+            if let Ok(header) = verdict
+                && history.disputes(&header, [previous, None])
+                && history
+                    .disputes(&header, [None, cursor.header(segment.size + header.size() as u32).await?.ok()])
+            {
+                verdict = Err(OUT_OF_EPOCH);
+            }
+            match verdict {
                 Ok(header) => {
+                    previous = Some(header);
                     if let Some(aborted) = visit(&header, cursor.marker(segment.size, &header).await?) {
                         segment.aborted.push(aborted);
                     }

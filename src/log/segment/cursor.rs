@@ -23,6 +23,8 @@ pub(crate) type Flaw = &'static str;
 pub(crate) const CUT_SHORT: Flaw = "the file ends inside a batch";
 pub(crate) const BAD_CHECKSUM: Flaw = "the batch does not match its checksum";
 pub(crate) const OUT_OF_PLACE: Flaw = "the batch's offsets do not fit between its neighbours";
+pub(crate) const OUT_OF_EPOCH: Flaw =
+    "the batch's leader epoch is neither that of a neighbour nor the one in leader-epoch-checkpoint";
 const NO_HEADER: Flaw = "no batch starts here";
 
 pub(crate) struct Cursor {

@@ -95,6 +95,75 @@ fn a_range_can_be_asked_whether_its_first_batch_is_sound() {
     });
 }
 
+/// Copies as a follower that is out of sync does, until the leader has no more or refuses.
+async fn catch_up(follower: &mut Node, leader: &Node, max_bytes: u64) -> Result<()> {
+    loop {
+        let from = follower.log.end_offset();
+        let Some(range) = leader.log.read(from, Bound::LogEnd, max_bytes as usize, true).await?.range else {
+            return Ok(());
+        };
+        leader.log.vouch_for(from).await?;
+        let reply = range.read().await?;
+        assert_ne!(follower.copy(reply[..borne_out(&reply)].to_vec()).await?, 0);
+    }
+}
+
+/// Epochs 2, 4 and 6, of which the second has one batch, and a cleaner's gap before offset 14.
+async fn stopped_with_turns() -> Site {
+    let site = Site::new(|config| config.index_interval_bytes = 300).await;
+    let mut node = site.start().await;
+    let batches = [in_epoch(2, 0..8), in_epoch(4, 8..9), in_epoch(6, 9..11), in_epoch(6, 14..15)];
+    node.copy([batches.concat(), in_epoch(6, 15..30)].concat()).await.unwrap();
+    node.stop().await;
+    site
+}
+
+#[test]
+fn true_gaps_and_epochs_are_copied_whatever_the_size_of_the_replies() {
+    block_on(async {
+        let site = stopped_with_turns().await;
+        let leader = site.start().await;
+        for batches in [1, 2, 3, 9, 12, 100] {
+            let copy = Site::new(|_| {}).await;
+            let mut follower = copy.start().await;
+            catch_up(&mut follower, &leader, batches * BATCH).await.unwrap();
+            assert_eq!(fs::read(copy.file(0, "log")).unwrap(), fs::read(site.file(0, "log")).unwrap());
+        }
+    });
+}
+
+#[test]
+fn damage_to_an_offset_or_an_epoch_is_reported_and_never_copied() {
+    const OFFSET: usize = 7;
+    const EPOCH: usize = 15;
+    block_on(async {
+        // Up a little, up a lot and down; to an earlier epoch, to one between, to the next and to one beyond.
+        let changes =
+            [(OFFSET, 1), (OFFSET, 16), (OFFSET, -2), (EPOCH, -1), (EPOCH, 1), (EPOCH, 2), (EPOCH, 64)];
+        // The index points at some of these.
+        for (offset, (byte, change)) in (3..6).flat_map(|offset| changes.map(|change| (offset, change))) {
+            let (site, position) = (stopped_with_turns().await, offset * BATCH as usize);
+            edit(&site.file(0, "log"), |bytes| {
+                bytes[position + byte] = bytes[position + byte].wrapping_add_signed(change);
+            });
+            let leader = site.start().await;
+            for batches in [1, 2, 100] {
+                let copy = Site::new(|_| {}).await;
+                let mut follower = copy.start().await;
+                let error = catch_up(&mut follower, &leader, batches * BATCH).await.unwrap_err().to_string();
+                let place = format!("{} is corrupt at byte {position},", site.file(0, "log").display());
+                assert!(error.starts_with(&place), "byte {byte} of {offset} by {change}: {error}");
+                assert_eq!(follower.log.size(), position as u64);
+            }
+            leader.stop().await;
+            let excisions = site.lock().await.unwrap().repair("t-0").await.unwrap();
+            assert_eq!(Vec::from_iter(excisions.iter().map(|it| it.from)), [Offset(offset as i64)]);
+            let copy = Site::new(|_| {}).await;
+            catch_up(&mut copy.start().await, &site.start().await, 1 << 20).await.unwrap();
+        }
+    });
+}
+
 #[test]
 fn a_lying_index_costs_time_but_never_a_record() {
     block_on(async {

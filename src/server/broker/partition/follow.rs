@@ -129,7 +129,8 @@ impl State {
     }
 
     async fn store(&mut self, position: Position, reply: FetchPartitionData) -> Result<(), Refusal> {
-        let (epoch, records) = (position.epoch, reply.records.unwrap_or_default().into_bytes());
+        let (epoch, mut records) = (position.epoch, reply.records.unwrap_or_default().into_bytes());
+        records.truncate(klamm_log::borne_out(&records));
         if !records.is_empty() {
             let outcome = self.log.append_replicated(records, epoch, time::now()).await;
             if self.log.end_offset() > position.log_end {

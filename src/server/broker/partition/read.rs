@@ -119,7 +119,7 @@ impl Partition {
                     if has_just_arrived {
                         observe!(state.event(Fact::Fetched { claimed: wanted.current_leader_epoch, fetch }));
                         partition.note_fetch(state, fetch)?;
-                        state.check_if_repeated(fetch, range.as_ref()).await?;
+                        state.check_first_batch(fetch, range.as_ref()).await?;
                     }
                     is_urgent = needs_high_watermark && state.tell_high_watermark(fetch.id);
                 }
@@ -256,17 +256,25 @@ impl State {
         })
     }
 
-    /// A follower that asks for a batch again may have found it corrupt, and only we can say in which file.
-    async fn check_if_repeated(
+    /// A follower that asks for a batch again may have found it corrupt, and only we can say in which file. One that
+    /// is out of sync gets batches that have lain on the disk, and cannot check the offset and epoch of the first.
+    async fn check_first_batch(
         &mut self,
         fetch: FollowerFetch,
         range: Option<&FileRange>,
     ) -> Result<(), ErrorCode> {
         let (Role::Leader(leadership), Some(range)) = (&mut self.role, range) else { return Ok(()) };
-        if !leadership.give_records(fetch.id, fetch.log_end) || mutant!("leader-never-looks") {
+        let is_repeated = leadership.give_records(fetch.id, fetch.log_end) && !mutant!("leader-never-looks");
+        if !is_repeated && leadership.depends_on(fetch.id, time::instant()) {
             return Ok(());
         }
-        Box::pin(range.verify_first(fetch.log_end)).await.map_err(|error| self.report(&error).code)
+        let checked = Box::pin(async {
+            if is_repeated {
+                range.verify_first(fetch.log_end).await?;
+            }
+            self.log.vouch_for(fetch.log_end).await
+        });
+        checked.await.map_err(|error| self.report(&error).code)
     }
 
     fn tell_high_watermark(&mut self, follower: NodeId) -> bool {
