@@ -47,6 +47,23 @@ impl Sub for Instant {
     }
 }
 
+/// Lets something happen at most once in a while, such as a warning whose cause goes on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cooldown {
+    until: Instant,
+}
+
+impl Cooldown {
+    /// Says whether it may happen now. If so, it may not again for `interval`.
+    pub fn allows(&mut self, now: Instant, interval: Duration) -> bool {
+        let is_over = now >= self.until;
+        if is_over {
+            self.until = now + interval;
+        }
+        is_over
+    }
+}
+
 /// Both clocks at one moment. Timeouts use `instant`; what is stored uses `wall_ms`, which can jump.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Now {

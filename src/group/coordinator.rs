@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use klamm_clock::{Instant, Now};
+use klamm_clock::{Cooldown, Instant, Now};
 use klamm_protocol::{ErrorCode, ProducerId, Refusal};
 use tracing::warn;
 
@@ -38,8 +38,8 @@ pub struct Coordinator {
     pub(crate) offsets: OffsetStore,
     wakeups: Deadlines<Arc<str>>,
     next_retention_check: Instant,
-    /// Until then a full partition is not logged again.
-    quiet_until: Instant,
+    /// Of a full partition.
+    warnings: Cooldown,
 }
 
 impl Coordinator {
@@ -51,7 +51,7 @@ impl Coordinator {
             offsets: OffsetStore::default(),
             wakeups: Deadlines::default(),
             next_retention_check: Instant::NEVER,
-            quiet_until: Instant::default(),
+            warnings: Cooldown::default(),
         }
     }
 
@@ -123,8 +123,7 @@ impl Coordinator {
             "its partition of __consumer_offsets has as many groups as klamm.max.groups.per.partition={limit} allows"
         );
         // Most replies have no room for a message.
-        if now.instant >= self.quiet_until {
-            self.quiet_until = now.instant + WARNING_INTERVAL;
+        if self.warnings.allows(now.instant, WARNING_INTERVAL) {
             warn!("refused the new group {:?}: {message}", &id[..id.floor_char_boundary(255)]);
         }
         Err(Refusal::new(ErrorCode::POLICY_VIOLATION, format!("The group is new, and {message}.")))

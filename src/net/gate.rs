@@ -11,7 +11,7 @@ use std::time::Duration;
 use klamm_hooks::probe;
 use klamm_quota::{Ledger, Rate, Window};
 use klamm_runtime::sync::{Mutex, Notify, oneshot};
-use klamm_runtime::time::{self, Instant};
+use klamm_runtime::time::{self, Cooldown};
 use tracing::warn;
 
 use crate::budget::{Account, Budget};
@@ -80,7 +80,7 @@ struct Shared {
     state: Mutex<State>,
     /// A connection has closed, or the limits have changed.
     changed: Notify,
-    quiet_until: Mutex<Instant>,
+    warnings: Mutex<Cooldown>,
     budget: Arc<Budget>,
 }
 
@@ -121,7 +121,7 @@ impl Gate {
         Self(Arc::new(Shared {
             state: Mutex::new(state),
             changed: Notify::new(),
-            quiet_until: Mutex::default(),
+            warnings: Mutex::default(),
             budget,
         }))
     }
@@ -218,9 +218,7 @@ impl Gate {
     }
 
     pub(crate) fn warn(&self, message: std::fmt::Arguments<'_>) {
-        let (now, mut quiet_until) = (time::instant(), self.0.quiet_until.lock());
-        if now >= *quiet_until {
-            *quiet_until = now + WARNING_INTERVAL;
+        if self.0.warnings.lock().allows(time::instant(), WARNING_INTERVAL) {
             warn!("{message}");
         }
     }

@@ -93,11 +93,13 @@ impl Inbox {
                 self.await_share(end).await;
             }
             stream.tcp.readable().await?;
-            let (trusted, ahead) = match is_large {
-                true => (if self.share.is_some() { missing } else { 0 }, READ_AHEAD),
-                false if end >= BULKY_FRAME && missing > 0 => (held.max(TRUSTED_SIZE), BULK_READ_AHEAD),
-                false => (missing, READ_AHEAD),
+            let trusted = match (&self.share, is_large) {
+                (Some(_), _) => missing,
+                (None, true) => 0,
+                (None, false) => held.max(TRUSTED_SIZE),
             };
+            let ahead =
+                if !is_large && end >= BULKY_FRAME && missing > 0 { BULK_READ_AHEAD } else { READ_AHEAD };
             let wanted = missing.min(trusted) + ahead;
             if self.buffer.capacity() - held < missing.clamp(1, READ_AHEAD) || held < ahead * 2 {
                 self.buffer.reserve(wanted + stream.overshoot());

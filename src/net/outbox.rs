@@ -164,13 +164,14 @@ impl<'a> Outbox<'a> {
     }
 
     /// The budget has `unsent` meanwhile, if the reply is a large one.
-    async fn wait_for_room_with(&self, error: io::Error, unsent: Vec<u8>) -> io::Result<Vec<u8>> {
+    async fn wait_for_room_with(&self, error: io::Error, mut unsent: Vec<u8>) -> io::Result<Vec<u8>> {
         if error.kind() != io::ErrorKind::WouldBlock {
             return Err(error);
         }
         let room = time::timeout(self.patience, self.stream.tcp.writable());
-        let Some(debt) = self.account.owe(self.in_hand) else { return room.await?.map(|()| unsent) };
-        debt.pledge(unsent);
+        let Some(debt) = self.account.owe(self.in_hand, &mut unsent) else {
+            return room.await?.map(|()| unsent);
+        };
         room.await??;
         match debt.redeem() {
             Some(unsent) => Ok(unsent),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 use std::{fmt, io};
 
-pub use klamm_clock::{Instant, Now};
+pub use klamm_clock::{Cooldown, Instant, Now};
 
 use crate::host;
 

@@ -1,6 +1,7 @@
 //! Signed JSON web tokens (RFC 7519), and the key sets that they are checked against (RFC 7517).
 //!
-//! Only public-key signatures count, and a token's own header never supplies a key.
+//! Only public-key signatures count, and a token's own header never supplies a key. The crates for this read the
+//! system's clock or bring a second library of cryptography, so the signatures are checked with `ring` directly.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;

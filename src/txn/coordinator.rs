@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use klamm_clock::{Instant, millis};
+use klamm_clock::{Cooldown, Instant, millis};
 use klamm_hooks::{observe, probe};
 use klamm_protocol::ErrorCode;
 use klamm_protocol::records::transaction::TransactionRecord;
@@ -40,8 +40,8 @@ pub struct Coordinator {
     deadlines: BTreeSet<(Instant, Arc<str>)>,
     /// When to look for expired ids, and from which on.
     next_sweep: (Instant, Arc<str>),
-    /// Until then a full partition is not logged again.
-    pub(crate) quiet_until: Instant,
+    /// Of a full partition.
+    pub(crate) warnings: Cooldown,
 }
 
 /// An id must fit the key of its record.
@@ -57,7 +57,7 @@ impl Coordinator {
             transactions: BTreeMap::new(),
             deadlines: BTreeSet::new(),
             next_sweep,
-            quiet_until: Instant::default(),
+            warnings: Cooldown::default(),
         }
     }
 

@@ -83,8 +83,7 @@ impl Coordinator {
             return Ok(());
         }
         // The reply has no room for a message.
-        if turn.now.instant >= self.quiet_until {
-            self.quiet_until = turn.now.instant + WARNING_INTERVAL;
+        if self.warnings.allows(turn.now.instant, WARNING_INTERVAL) {
             warn!(
                 "refused the new transactional id {:?}: its partition of __transaction_state has as many as \
                  klamm.max.transactional.ids.per.partition={limit} allows",

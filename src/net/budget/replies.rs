@@ -45,8 +45,8 @@ impl Replies {
 }
 
 impl Account {
-    /// Counts a reply of this size for as long as its socket takes nothing.
-    pub fn owe(self: &Arc<Self>, size: usize) -> Option<Debt<'_>> {
+    /// Counts a large reply of this size for as long as its socket takes nothing, and takes `unsent` as a pledge.
+    pub fn owe(self: &Arc<Self>, size: usize, unsent: &mut Vec<u8>) -> Option<Debt<'_>> {
         if size <= SMALL_REPLY {
             return None;
         }
@@ -61,18 +61,14 @@ impl Account {
         replies.counted += 1;
         replies.total += size;
         let number = replies.counted;
-        replies.unread.insert(number, Unread { size, account: Arc::clone(self), pledged: Vec::new() });
+        replies
+            .unread
+            .insert(number, Unread { size, account: Arc::clone(self), pledged: std::mem::take(unsent) });
         Some(Debt { account: self, number })
     }
 }
 
 impl Debt<'_> {
-    pub fn pledge(&self, bytes: Vec<u8>) {
-        if let Some(unread) = self.account.budget.replies.lock().unread.get_mut(&self.number) {
-            unread.pledged = bytes;
-        }
-    }
-
     /// Gives the bytes back, unless the reply has been displaced.
     pub fn redeem(self) -> Option<Vec<u8>> {
         self.account.budget.replies.lock().remove(self.number).map(|unread| unread.pledged)

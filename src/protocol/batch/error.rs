@@ -60,6 +60,18 @@ impl Invalid {
     }
 }
 
+impl From<ErrorCode> for Invalid {
+    fn from(code: ErrorCode) -> Self {
+        Self::new(code, "")
+    }
+}
+
+impl From<Refusal> for Invalid {
+    fn from(Refusal { code, message }: Refusal) -> Self {
+        Self::new(code, message)
+    }
+}
+
 impl From<BatchError> for Invalid {
     fn from(error: BatchError) -> Self {
         Self::new(error.code(), error.to_string())

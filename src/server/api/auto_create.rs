@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use klamm_clock::Instant;
+use klamm_clock::Cooldown;
 use klamm_config::NodeConfig;
 use klamm_metadata::is_internal_topic;
 use klamm_protocol::messages::{
@@ -24,8 +24,8 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 /// When a failure may next be logged. Internal topics have their own turn, so that others cannot drown them.
 #[derive(Default)]
 pub(crate) struct CreationWarnings {
-    internal: Mutex<Instant>,
-    other: Mutex<Instant>,
+    internal: Mutex<Cooldown>,
+    other: Mutex<Cooldown>,
 }
 
 /// Returns once this broker's view has the topic, which is created if need be.
@@ -77,11 +77,10 @@ impl CreationWarnings {
     /// The client is told only to try again, so the log is where an operator learns the cause.
     fn report(&self, failure: &CreatableTopicResult, config: &NodeConfig) {
         let name = &failure.name;
-        let mut quiet_until = if is_internal_topic(name) { &self.internal } else { &self.other }.lock();
-        if time::instant() < *quiet_until {
+        let warnings = if is_internal_topic(name) { &self.internal } else { &self.other };
+        if !warnings.lock().allows(time::instant(), WARNING_INTERVAL) {
             return;
         }
-        *quiet_until = time::instant() + WARNING_INTERVAL;
         let cause = failure.error_message.clone().unwrap_or_else(|| failure.error_code.to_string());
         if failure.error_code == ErrorCode::INVALID_REPLICATION_FACTOR {
             let key = config

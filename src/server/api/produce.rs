@@ -177,7 +177,7 @@ impl<'a> Writer<'a> {
     ) -> Result<Write<'a>, PartitionProduceResponse> {
         let (topic, partition, acks) = self
             .admit(topic, index, &records)
-            .map_err(|refusal| refused(index, refusal, self.call.version))?;
+            .map_err(|refusal| answer_of(index, refusal, self.call.version))?;
         let now = time::now();
         match self.validate(partition, records, now).await {
             Ok((batch, pass)) => Ok(Write { topic, index, partition, acks, batch, pass, now }),
@@ -185,10 +185,15 @@ impl<'a> Writer<'a> {
         }
     }
 
-    async fn refuse(&self, partition: &Partition, index: i32, refusal: Invalid) -> PartitionProduceResponse {
+    async fn refuse(
+        &self,
+        partition: &Partition,
+        index: i32,
+        refusal: impl Into<Invalid>,
+    ) -> PartitionProduceResponse {
         // Tells an idempotent producer whether retention explains its error (KIP-360).
         let log_start_offset = partition.log_start().await;
-        PartitionProduceResponse { log_start_offset, ..refused(index, refusal, self.call.version) }
+        PartitionProduceResponse { log_start_offset, ..answer_of(index, refusal.into(), self.call.version) }
     }
 
     /// The checks that need no look at the records, in Kafka's order.
@@ -198,20 +203,20 @@ impl<'a> Writer<'a> {
         index: i32,
         records: &[u8],
     ) -> Result<(&'a Topic, &'a Arc<Partition>, Acks), Invalid> {
-        let topic = topic.map_err(bare)?;
-        let partition = self.view.partition_of(topic, index).map_err(bare)?;
+        let topic = topic?;
+        let partition = self.view.partition_of(topic, index)?;
         batch::check_framing(records, self.allows_zstd())?;
         let acks = match self.acks {
             0 | 1 => Acks::Leader,
             -1 => Acks::All,
-            _ => return Err(bare(ErrorCode::INVALID_REQUIRED_ACKS)),
+            _ => return Err(ErrorCode::INVALID_REQUIRED_ACKS.into()),
         };
         if topic.is_internal() && self.call.client_id != ADMIN_CLIENT_ID {
             let message = format!("{} is an internal topic, which only brokers write to", topic.name);
-            return Err(explained(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, message)));
+            return Err(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, message).into());
         }
         if topic.partition(index).and_then(|partition| partition.leader) != Some(self.view.config.node_id) {
-            return Err(bare(ErrorCode::NOT_LEADER_OR_FOLLOWER));
+            return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
         }
         Ok((topic, partition, acks))
     }
@@ -230,12 +235,11 @@ impl<'a> Writer<'a> {
         }
         if self.transactional_id.is_none() {
             let message = "a transactional batch needs a transactional id";
-            return Err(explained(Refusal::new(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, message)));
+            return Err(Refusal::new(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, message).into());
         }
         // With an epoch for each transaction, each begins at sequence 0.
         let first_sequence = if self.joins_transactions() { 0 } else { batch.header().base_sequence };
-        let pass =
-            partition.issue_pass(producer_of(&batch), Some(first_sequence)).await.map_err(explained)?;
+        let pass = partition.issue_pass(producer_of(&batch), Some(first_sequence)).await?;
         Ok((batch, Some(pass)))
     }
 
@@ -264,9 +268,7 @@ impl<'a> Writer<'a> {
                 Some(Refusal::new(ErrorCode::INVALID_PRODUCER_ID_MAPPING, message))
             };
             written.push(match refusal {
-                Some(refusal) => {
-                    (place, (self.refuse(write.partition, write.index, explained(refusal)).await, None))
-                }
+                Some(refusal) => (place, (self.refuse(write.partition, write.index, refusal).await, None)),
                 None => (place, self.append(write).await),
             });
         }
@@ -278,7 +280,7 @@ impl<'a> Writer<'a> {
         let Receipt { appended, log_start, commit } =
             match partition.append(Source::Producer(pass), batch, acks, None, now).await {
                 Ok(receipt) => receipt,
-                Err(refusal) => return (self.refuse(partition, index, explained(refusal)).await, None),
+                Err(refusal) => return (self.refuse(partition, index, refusal).await, None),
             };
         let answer = PartitionProduceResponse {
             index,
@@ -303,15 +305,7 @@ fn producer_of(batch: &ValidBatch) -> Producer {
     Producer { id: batch.header().producer_id, epoch: batch.header().producer_epoch }
 }
 
-fn bare(code: ErrorCode) -> Invalid {
-    explained(Refusal::new(code, ""))
-}
-
-fn explained(Refusal { code, message }: Refusal) -> Invalid {
-    Invalid { code, message, record_errors: Vec::new() }
-}
-
-fn refused(index: i32, refusal: Invalid, version: i16) -> PartitionProduceResponse {
+fn answer_of(index: i32, refusal: Invalid, version: i16) -> PartitionProduceResponse {
     let record_errors = refusal.record_errors.into_iter().map(|error| BatchIndexAndErrorMessage {
         batch_index: error.index,
         batch_index_error_message: Some(error.message),

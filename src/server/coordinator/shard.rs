@@ -12,7 +12,7 @@ use klamm_protocol::{ErrorCode, LeaderEpoch, TopicPartition};
 use klamm_runtime::select;
 use klamm_runtime::sync::{Mutex, Notify, Semaphore, Watch, mpsc, oneshot};
 use klamm_runtime::task::{self, Pool, Task};
-use klamm_runtime::time::{self, Instant};
+use klamm_runtime::time::{self, Cooldown, Instant};
 use tracing::{debug, error, warn};
 
 use super::commits::Commits;
@@ -105,7 +105,7 @@ impl<M: Machine> Shard<M> {
         });
         let (sender, jobs) = mpsc::channel(MAILBOX_SIZE);
         let mailbox = Mailbox { jobs: sender, shared: Arc::clone(&shared), pass: None };
-        let driver = Driver { seat, shared, jobs, quiet_until: Instant::ORIGIN };
+        let driver = Driver { seat, shared, jobs, warnings: Cooldown::default() };
         Self { mailbox, _task: task::spawn(driver.run(Arc::clone(&view.config), pool)) }
     }
 
@@ -229,7 +229,7 @@ struct Driver<M> {
     seat: Arc<Seat>,
     shared: Arc<Shared>,
     jobs: mpsc::Receiver<Letter<M>>,
-    quiet_until: Instant,
+    warnings: Cooldown,
 }
 
 impl<M: Machine> Driver<M> {
@@ -380,8 +380,7 @@ impl<M: Machine> Driver<M> {
     }
 
     fn report_overflow(&mut self, writes: &Writes, now: Instant) {
-        if writes.overflowed && now >= self.quiet_until {
-            self.quiet_until = now + OVERFLOW_LOG_INTERVAL;
+        if writes.overflowed && self.warnings.allows(now, OVERFLOW_LOG_INTERVAL) {
             let (name, limit) = (&self.seat.name, writes.max_batch_bytes());
             warn!(
                 "a write does not fit the {limit} bytes of a batch in {name}: raise the topic's max.message.bytes"

@@ -34,7 +34,7 @@ use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
 use klamm_replication::{Event, Fact, Leadership, PartitionId};
 use klamm_runtime::sync::{AsyncMutex, oneshot};
 use klamm_runtime::task::{self, Task};
-use klamm_runtime::time::{self, Instant};
+use klamm_runtime::time::{self, Cooldown, Instant};
 pub(crate) use read::{OffsetQuery, Read, Reader};
 use tracing::error;
 pub(crate) use transactions::Pass;
@@ -71,7 +71,7 @@ struct State {
     waiters: Waiters,
     /// When the next sync starts, and the task that will start it.
     next_sync: Option<(Instant, Task<()>)>,
-    quiet_until: Instant,
+    warnings: Cooldown,
     roll: Roll,
     /// Each coordinator that is loading the log has a clone.
     replays: Arc<()>,
@@ -101,7 +101,7 @@ impl Partition {
                 leader_marks: None,
                 waiters: Waiters::default(),
                 next_sync: None,
-                quiet_until: Instant::ORIGIN,
+                warnings: Cooldown::default(),
                 roll: Roll::default(),
                 replays: Arc::default(),
             }),
@@ -167,13 +167,11 @@ impl State {
 
     /// What to tell a client of an error from the log. The operator hears of those that are not the client's.
     fn report(&mut self, error: &klamm_log::Error) -> Refusal {
-        let now = time::instant();
         self.log.note_error(error);
         // A full disk is logged once for its directory.
         if !matches!(error, klamm_log::Error::Refused(_) | klamm_log::Error::Full(_))
-            && now >= self.quiet_until
+            && self.warnings.allows(time::instant(), FAULT_LOG_INTERVAL)
         {
-            self.quiet_until = now + FAULT_LOG_INTERVAL;
             error!("partition {}: {error}", self.log.partition());
         }
         error.refusal()

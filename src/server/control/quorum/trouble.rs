@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use klamm_clock::Instant;
+use klamm_clock::{Cooldown, Instant};
 use klamm_config::NodeConfig;
 use klamm_protocol::ErrorCode;
 use klamm_raft::{Endpoint, Notice, Peer, Raft, Response, RoleName};
@@ -38,7 +38,7 @@ pub(super) struct Trouble {
     complain_at: Instant,
     /// Of the peers that gave no sound answer, and of all while there is no leader.
     findings: BTreeMap<Peer, Finding>,
-    quiet_until: Instant,
+    warnings: Cooldown,
     /// The first and the last of a run of signs that another process has this node's id.
     duplicate: Option<(Instant, Instant)>,
 }
@@ -52,7 +52,7 @@ impl Trouble {
             has_joined: false,
             complain_at: Instant::NEVER,
             findings: BTreeMap::new(),
-            quiet_until: Instant::ORIGIN,
+            warnings: Cooldown::default(),
             duplicate: None,
         }
     }
@@ -157,9 +157,7 @@ impl Trouble {
     }
 
     fn complain(&mut self, problem: impl std::fmt::Display) {
-        let now = time::instant();
-        if now >= self.quiet_until {
-            self.quiet_until = now + COMPLAINT_INTERVAL;
+        if self.warnings.allows(time::instant(), COMPLAINT_INTERVAL) {
             warn!("{problem}");
         }
     }
