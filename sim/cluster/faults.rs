@@ -46,16 +46,15 @@ impl Simulation {
                 time::sleep(step.at).await;
                 simulation.cues.wait(step.cue?, timeouts.session + timeouts.replica_lag).await
             };
+            let excuse = |why| timeline::remark(None, format_args!("\"{step}\" does nothing, as {why}"));
             let cued = select! {
-                () = simulation.healed.wait() => {
-                    return step.cue.iter().for_each(|_| timeline::remark("a step does nothing, as its moment has not come"));
-                }
+                () = simulation.healed.wait() => return step.cue.iter().for_each(|_| excuse("its moment has not come")),
                 cued = due => cued,
             };
             let term = Term { longest: step.lasting, end: simulation.healed.clone() };
             let victims = simulation.resolve(&step.fault.target, cued).into_iter().map(Node::id);
             if victims.len() == 0 {
-                timeline::remark("a step does nothing, as no node has the role that it names");
+                excuse("no node has that role");
             }
             victims.for_each(|id| simulation.strike(id, &step.fault.action, &term).detach());
         })
@@ -70,9 +69,30 @@ impl Simulation {
             if term.end.is_set() {
                 return;
             } else if !simulation.may_strike(node, &action) || !simulation.applies(node, &action) {
-                return timeline::remark("a step spares a node, as it does not apply to that node now");
+                return timeline::remark(
+                    Some(id),
+                    format_args!("is spared \"{action}\", which does not apply to it now"),
+                );
             }
             trace::event(format_args!("node {id}: {action}"));
+            if node.process().is_none() {
+                match action {
+                    Action::Kill | Action::KillInWrite | Action::Pause => {
+                        return timeline::remark(
+                            Some(id),
+                            format_args!("is spared \"{action}\", as it is down"),
+                        );
+                    }
+                    Action::Stop => {
+                        timeline::remark(
+                            Some(id),
+                            "is down already, and is kept so for the length of \"stop\"",
+                        );
+                        return simulation.judge(simulation.act(node, &action, &term).await);
+                    }
+                    _ => {}
+                }
+            }
             let undone = timeline::fault(id, &action, &term);
             simulation.judge(simulation.act(node, &action, &term).await);
             undone();

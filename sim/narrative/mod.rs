@@ -66,7 +66,7 @@ impl Narrator<'_> {
                 let sentence = phrases::loss(&mut self.voice, loss);
                 self.say(*at, sentence);
             }
-            (&What::Remark(remark), ..) => self.say(*at, remark.to_owned()),
+            (What::Remark(remark), _, None) => self.say(*at, remark.clone()),
             (What::Voters(voters), ..) if self.has_begun => {
                 let voters = self.voice.nodes(voters);
                 self.say(*at, format!("the voters are {voters}"));
@@ -98,6 +98,7 @@ impl Narrator<'_> {
                 Some(deed) => deed.to_owned(),
                 None => return,
             },
+            What::Remark(remark) => remark.clone(),
             What::Activated => "becomes the controller".to_owned(),
             What::Life(Life::Started) => "starts".to_owned(),
             What::Life(life @ (Life::Stopped | Life::GaveUp(_))) => life.to_string(),
@@ -114,12 +115,7 @@ impl Narrator<'_> {
         let deed = match (what, *node) {
             (What::Assigned { before, now, election }, _) => {
                 self.partitions.insert(name.clone(), (**now).clone());
-                if self
-                    .plan
-                    .clients
-                    .iter()
-                    .any(|it| matches!(&it.kind, ClientKind::Writer { topic } if **topic == *name.topic))
-                {
+                if self.has_writer(name) {
                     self.writes.entry(name.clone()).or_insert_with(|| Writes::since(*at));
                 }
                 let before = before.as_deref();
@@ -139,6 +135,17 @@ impl Narrator<'_> {
             _ => None,
         };
         deed.into_iter().for_each(|deed| self.say(*at, format!("{name} {deed}")));
+    }
+
+    /// A writer leaves out the partitions that are added to its topic.
+    fn has_writer(&self, name: &TopicPartition) -> bool {
+        let mut kinds = self.plan.clients.iter().map(|client| &client.kind);
+        kinds.any(|kind| matches!(kind, ClientKind::Writer { topic } if **topic == *name.topic))
+            && self
+                .plan
+                .topics
+                .iter()
+                .any(|topic| *topic.name == *name.topic && name.partition < topic.partitions)
     }
 
     fn is_writer(&self, name: &str) -> bool {

@@ -10,8 +10,12 @@ use super::voice::Voice;
 /// A gap between two acknowledgements that is worth a line of its own.
 const STALL: Duration = Duration::from_secs(1);
 
+/// A cluster that is left alone has made its topics well before this.
+const LATE_CREATION: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
 pub struct Writes {
+    created: Duration,
     acknowledged: i64,
     last_acknowledged: Duration,
     longest_gap: Duration,
@@ -23,7 +27,7 @@ pub struct Writes {
 
 impl Writes {
     pub fn since(creation: Duration) -> Self {
-        Self { last_acknowledged: creation, ..Self::default() }
+        Self { created: creation, last_acknowledged: creation, ..Self::default() }
     }
 
     /// Takes the answer to one write, and says what is news in it.
@@ -59,6 +63,8 @@ impl Writes {
             voice.amount(self.acknowledged, "writes")
         };
         let failed = if errors.is_empty() { String::new() } else { format!("; it failed {errors}") };
-        format!("acknowledged {writes}, and the longest gap was {gap}{failed}")
+        let late = (self.created >= LATE_CREATION)
+            .then(|| format!("; it was created only after {}", voice.span(self.created)));
+        format!("acknowledged {writes}, and the longest gap was {gap}{}{failed}", late.unwrap_or_default())
     }
 }

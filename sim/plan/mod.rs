@@ -73,7 +73,7 @@ pub enum Scenario {
     Operations,
     /// Logins and ACLs that change, and nodes that log in to each other.
     Security,
-    /// All of those at once.
+    /// Failovers, fencing, ISRs and storage at once, with each of the others in a quarter of the runs.
     Mix,
 }
 

@@ -49,7 +49,11 @@ impl Tuning {
                 (Some(kind), _) => kind,
                 _ if key == "broker.rack" => "identity",
                 (_, Known::Secret) => "security",
-                (_, Known::No { .. }) => "unknown to Klamm",
+                (_, Known::No { nearest }) => {
+                    let advice = nearest.map(|name| format!(" (did you mean {name}?)")).unwrap_or_default();
+                    tuning.leave_out("unknown to Klamm", format!("{key}{advice}"));
+                    continue;
+                }
                 (_, Known::Ignored) => "not acted on by Klamm",
                 _ if settings::unmet_need(key, &value).is_some() => "the simulated clients need other values",
                 (_, Known::Read | Known::Refused) => {

@@ -209,3 +209,23 @@ fn a_story_tells_of_steps_that_do_nothing() {
     }
     assert!(!out.contains("takes writes again"), "{out}");
 }
+
+#[test]
+fn a_story_says_which_steps_did_nothing() {
+    let plan = "at 2s node:1 kill for 6s\nat 3s node:1 pause for 1s\nat 4s node:1 kill for 1s\n\
+                at 5s on snapshot node:2 kill\nlength 10s";
+    let Outcome { code, out, .. } = Desk::with(&[("plan", plan)]).sim("run --plan plan");
+    assert_eq!(code, Some(0), "{out}");
+    assert_eq!(out.matches("is killed").count(), 1, "{out}");
+    assert!(!out.contains("is paused") && out.contains("node 1 is spared \"pause\", as it is down"), "{out}");
+    assert!(out.contains("on snapshot") && out.contains("does nothing, as its moment has not come"), "{out}");
+}
+
+#[test]
+fn a_story_tells_of_a_topic_that_came_late_and_of_a_misspelt_key() {
+    let files = [("plan", "at 0s all pause for 8s\nlength 12s"), ("own", "min.insync.replica=2")];
+    let Outcome { code, out, err } = Desk::with(&files).sim("run --plan plan --properties own");
+    assert_eq!(code, Some(0), "{out}");
+    assert!(out.contains("; it was created only after"), "{out}");
+    assert!((out + &err).contains("min.insync.replica (did you mean min.insync.replicas?)"));
+}

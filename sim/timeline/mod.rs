@@ -88,8 +88,8 @@ pub enum What {
     Probe(&'static str),
     /// The run enters its next part.
     Stage(&'static str),
-    /// A step of the plan has not done what it says, and why.
-    Remark(&'static str),
+    /// A step of the plan has not done what it says, and why. It follows the node's name, if it concerns one.
+    Remark(String),
     /// At most one, and the one that the report names.
     Violation(Violation),
 }

@@ -95,8 +95,8 @@ pub fn stage(name: &'static str) {
     with(|recorder| recorder.push((None, None, What::Stage(name))));
 }
 
-pub fn remark(text: &'static str) {
-    with(|recorder| recorder.push((None, None, What::Remark(text))));
+pub fn remark(node: Option<NodeId>, text: impl ToString) {
+    with(|recorder| recorder.push((node, None, What::Remark(text.to_string()))));
 }
 
 pub fn on(node: NodeId, what: What) {

@@ -47,7 +47,8 @@ impl Display for What {
             Self::Loss(loss) => write!(f, "certified: {loss}"),
             Self::Logged(_, line) => f.write_str(line),
             Self::Probe(name) => write!(f, "passes probe {name}"),
-            Self::Stage(text) | Self::Remark(text) => f.write_str(text),
+            Self::Stage(text) => f.write_str(text),
+            Self::Remark(text) => f.write_str(text),
             Self::Violation(violation) => violation.fmt(f),
         }
     }

@@ -97,7 +97,7 @@ async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt {
 /// M5: if the change is acknowledged, the voters have been as it asks at some time `since` it was sent.
 fn check_voter(client: &Client, code: E, (id, votes): (NodeId, bool), since: Offset) -> Verdict {
     if code.is_error() && code != E::REQUEST_TIMED_OUT {
-        timeline::remark("the change of the voters is refused");
+        timeline::remark(None, "the change of the voters is refused");
     }
     let oversight = client.simulation.oversight.borrow();
     let has_place =

@@ -66,7 +66,12 @@ pub fn elapsed() -> Duration {
 }
 
 pub fn set_conditions(conditions: Conditions) {
-    World::with(|world| world.conditions = conditions);
+    World::with(|world| {
+        if conditions.socket_buffer > world.conditions.socket_buffer {
+            world.network.ring_all();
+        }
+        world.conditions = conditions;
+    });
 }
 
 /// A hash of every byte that was sent or stored so far, and of when.

@@ -403,3 +403,32 @@ fn awkward_hardware_keeps_bytes_in_order_and_replays_from_its_seed() {
     assert_eq!(fingerprints.len(), 300);
     assert_eq!(fingerprints, over_seeds(story));
 }
+
+#[test]
+fn a_writer_that_waits_for_room_gets_it_from_a_larger_buffer() {
+    sim::run(0, async {
+        let listener = TcpListener::bind("localhost", 7).await.unwrap();
+        let stream = TcpStream::connect("localhost", 7).await.unwrap();
+        let _unread = listener.accept().await.unwrap();
+        sim::set_conditions(Conditions { socket_buffer: 10, ..Conditions::default() });
+        let mut writer = task::spawn(async move { stream.write_all(&[0; 100]).await.unwrap() });
+        assert!(time::timeout(SECOND, &mut writer).await.is_err());
+        sim::set_conditions(Conditions::default());
+        time::timeout(SECOND, writer).await.unwrap();
+    });
+}
+
+/// A stray poll would hide a wake-up that the code under test has lost.
+#[test]
+fn an_abandoned_timer_wakes_nobody() {
+    sim::run(0, async {
+        assert!(time::timeout(SECOND, time::sleep(SECOND / 2)).await.is_ok());
+        let (mut sleep, mut polls) = (std::pin::pin!(time::sleep(5 * SECOND)), 0);
+        std::future::poll_fn(|context| {
+            polls += 1;
+            sleep.as_mut().poll(context)
+        })
+        .await;
+        assert_eq!(polls, 2);
+    });
+}

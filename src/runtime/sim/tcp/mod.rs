@@ -122,6 +122,10 @@ impl Network {
         self.sockets.get_mut(&id).expect("the other end is open")
     }
 
+    pub fn ring_all(&self) {
+        self.sockets.values().for_each(|socket| socket.bell.ring());
+    }
+
     /// The hosts at the other end of a process's connections. One that is half open has none.
     pub fn peers(&self, process: ProcessId) -> Vec<Option<Host>> {
         let open = self.open_sockets(|socket| socket.owner == process);
