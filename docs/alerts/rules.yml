@@ -57,6 +57,10 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.dir }} on {{ $labels.instance }} has less than 15% left"}
+      - alert: KlammDamagedPartitions
+        expr: klamm_damaged_partitions > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} holds damaged batches, whose files its log names"}
       - alert: KlammUncleanablePartitions
         expr: klamm_uncleanable_partitions > 0
         labels: {severity: warning}

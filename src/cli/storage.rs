@@ -186,6 +186,8 @@ fn hides_first_setting(file: &[u8]) -> bool {
 impl Repair {
     async fn run(self) -> Result<(), Failure> {
         let config = NodeConfig::new(settings::of_node(self.config.as_deref(), &self.overrides).await?)?;
+        // It tells of each batch that is put right.
+        output::start_logging(tracing::Level::ERROR, output::LogFormat::Text);
         let excisions = storage::repair(&config, &self.partition).await.map_err(Failure::failed)?;
         if excisions.is_empty() {
             return print(format_args!("{} has no damaged batch.\n", self.partition));

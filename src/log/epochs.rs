@@ -65,13 +65,23 @@ impl Epochs {
         self.before(offset + 1).last().map(|entry| entry.epoch)
     }
 
-    /// Whether a batch's epoch, which no checksum covers, has been damaged. This history has no checksum either, so
-    /// a neighbour of the same epoch outweighs it.
-    pub fn disputes(&self, batch: &BatchHeader, neighbours: [Option<BatchHeader>; 2]) -> bool {
-        let epoch = batch.leader_epoch;
-        epoch != LeaderEpoch::NONE
-            && self.at(batch.last_offset()).is_some_and(|known| known != epoch)
-            && neighbours.iter().flatten().all(|neighbour| neighbour.leader_epoch != epoch)
+    /// The epoch that a batch should have, if its own, which no checksum covers, is out of order between those of the
+    /// batches around it. This history has no checksum either, so it never speaks against a batch by itself.
+    pub fn correction(
+        &self,
+        batch: &BatchHeader,
+        previous: Option<LeaderEpoch>,
+        next: Option<LeaderEpoch>,
+    ) -> Option<LeaderEpoch> {
+        let (epoch, known) = (batch.leader_epoch, self.at(batch.last_offset()));
+        let least = previous.or(next.and(self.at(batch.base_offset - 1)));
+        let order = least.unwrap_or(LeaderEpoch::NONE)..=next.unwrap_or(LeaderEpoch(i32::MAX));
+        // If the history agrees with this batch and not with the next, that is the one out of order.
+        let is_backed = known == Some(epoch) && self.at(batch.next_offset()) != next;
+        if order.is_empty() || order.contains(&epoch) || is_backed {
+            return None;
+        }
+        known.filter(|known| order.contains(known)).or(least).or(next)
     }
 
     /// The largest epoch that is not above `asked`, and the offset after its last record.

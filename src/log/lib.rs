@@ -31,7 +31,7 @@ pub use formats::meta_properties::{MetaProperties, random_directory_id};
 pub use formats::names::{METADATA_FOLDER, fits_a_future};
 pub use partition::{
     Appended, Bound, Fetched, Flush, Flushed, Holdings, Log, Origin, SegmentFacts, TimeSearch,
-    TimestampOffset, TransactionState, Urgency, borne_out,
+    TimestampOffset, TransactionState, Urgency,
 };
 pub use recovery::Excision;
 pub use segment::{AbortedTransaction, FileRange};

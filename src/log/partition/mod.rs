@@ -42,7 +42,6 @@ pub use relocate::Holdings;
 pub use retention::SegmentFacts;
 pub use search::{TimeSearch, TimestampOffset};
 pub use transactions::TransactionState;
-pub use vouch::borne_out;
 
 use crate::epochs::Epochs;
 use crate::files::Folder;

@@ -1,58 +1,91 @@
 //! Keeping damage to a batch's offset and leader epoch, which no checksum covers, from spreading.
 //!
-//! Such damage looks like a turn in the log: a cleaner's gap, or a new epoch. A follower believes a turn if the next
-//! batch bears it out. Otherwise it stops there and asks again, and the leader checks the first batch of that reply
-//! against its neighbours and its epoch history.
+//! Such damage looks like a turn in the log: a cleaner's gap, or another epoch. A follower believes a turn if the next
+//! batch bears it out. Otherwise it stops there and asks again, and the leader checks the first batch of each reply.
 
 use klamm_hooks::probe;
-use klamm_protocol::Offset;
 use klamm_protocol::batch::BatchHeader;
+use klamm_protocol::{ErrorCode, LeaderEpoch, Offset};
 
 use super::Log;
-use crate::Result;
-use crate::segment::cursor::{LOOKUP_BYTES, OUT_OF_EPOCH, OUT_OF_PLACE};
+use crate::segment::FileRange;
+use crate::segment::cursor::{LOOKUP_BYTES, OUT_OF_PLACE};
+use crate::{Error, Result};
 
-/// How many of the bytes of a leader's reply come before a turn that nothing bears out.
-pub fn borne_out(records: &[u8]) -> usize {
-    let header_at = |position| BatchHeader::parse(records.get(position..)?).ok();
-    let Some(mut previous) = header_at(0) else { return records.len() };
-    let mut position = previous.size();
-    while let Some(batch) = header_at(position) {
-        let next = || header_at(position + batch.size());
-        let is_placed = batch.base_offset <= previous.next_offset()
-            || next().is_some_and(|next| next.base_offset >= batch.next_offset());
-        let is_dated = batch.leader_epoch == previous.leader_epoch
-            || next().is_some_and(|next| next.leader_epoch == batch.leader_epoch);
-        if !(is_placed && is_dated) {
-            probe!("log.turn_left_to_leader");
-            return position;
-        }
-        (previous, position) = (batch, position + batch.size());
-    }
-    records.len()
-}
+const OUT_OF_ORDER: &str = "the batch's leader epoch does not fit between its neighbours";
+const DISPUTED: &str = "the batch's leader epoch is not the one in leader-epoch-checkpoint. To have that file \
+                        rebuilt, remove it while the node is stopped";
 
 impl Log {
-    /// Checks the offsets and the epoch of the first batch that a reader of `offset` gets.
-    pub async fn vouch_for(&self, offset: Offset) -> Result<()> {
+    /// How many of the bytes of a reply from the leader of `epoch` come before a turn that nothing bears out.
+    pub fn borne_out(&self, records: &[u8], epoch: LeaderEpoch) -> Result<usize> {
+        let header_at = |position| BatchHeader::parse(records.get(position..)?).ok();
+        let Some(mut previous) = header_at(0) else { return Ok(records.len()) };
+        let mut position = previous.size();
+        // It would undo the epochs before it, and with them the proof that their records are the leader's. Epochs do
+        // fall in a log that has outlived its cluster's metadata.
+        let (first, end) = (previous.leader_epoch, self.end_offset());
+        if let Some(last) = self.last_record_epoch().filter(|&last| first < last && first != epoch)
+            && header_at(position).is_none_or(|next| next.leader_epoch != first)
+        {
+            let message =
+                format!("The leader's batch for offset {end} has the epoch {first}, after one of {last}.");
+            return Err(Error::refused(ErrorCode::CORRUPT_MESSAGE, message));
+        }
+        while let Some(batch) = header_at(position) {
+            let next = || header_at(position + batch.size());
+            let is_placed = batch.base_offset <= previous.next_offset()
+                || next().is_some_and(|next| next.base_offset >= batch.next_offset());
+            let is_dated = batch.leader_epoch == previous.leader_epoch
+                || next().is_some_and(|next| next.leader_epoch == batch.leader_epoch);
+            if !(is_placed && is_dated) {
+                probe!("log.turn_left_to_leader");
+                return Ok(position);
+            }
+            (previous, position) = (batch, position + batch.size());
+        }
+        Ok(records.len())
+    }
+
+    /// Checks the offsets and the epoch of the first batch of `range`, which was read from `offset`. A follower that
+    /// `is_stuck` there may have been told to cut it off again, so then the epoch history has to agree as well.
+    pub async fn vouch_for(&self, range: &FileRange, offset: Offset, is_stuck: bool) -> Result<()> {
+        let is_dated = |batch: &BatchHeader| {
+            self.epochs.at(batch.last_offset()).is_none_or(|known| known == batch.leader_epoch)
+        };
+        let first = range.first_header().await?;
+        if first.is_some_and(|first| first.base_offset == offset && is_dated(&first)) {
+            return Ok(());
+        }
         let Some((index, _)) = self.locate(offset).await? else { return Ok(()) };
         // From the batch before, or one whose offset has fallen would be passed over.
-        let segment = &self.segments[index];
-        let (mut walk, mut previous) =
-            (segment.walk((offset - 1).max(segment.base), LOOKUP_BYTES).await?, None);
+        let (segment, mut previous) = (&self.segments[index], None);
+        let mut walk = segment.walk((offset - 1).max(segment.base), LOOKUP_BYTES).await?;
         while let Some((position, batch)) = walk.next().await? {
             if batch.last_offset() < offset {
-                previous = Some(batch);
+                previous = Some(batch.leader_epoch);
                 continue;
             }
             let next = walk.cursor.header(position + batch.size() as u32).await?.ok();
-            if batch.base_offset > offset && next.is_some_and(|next| next.base_offset < batch.next_offset()) {
-                return Err(walk.range.damaged(position, offset, OUT_OF_PLACE));
-            } else if self.epochs.disputes(&batch, [previous, next]) {
-                return Err(walk.range.damaged(position, offset, OUT_OF_EPOCH));
-            }
-            break;
+            let next_epoch = next.map(|next| next.leader_epoch).or(self.epochs.latest());
+            let flaw = if batch.base_offset > offset
+                && next.is_some_and(|it| it.base_offset < batch.next_offset())
+            {
+                OUT_OF_PLACE
+            } else if self.epochs.correction(&batch, previous, next_epoch).is_some() {
+                OUT_OF_ORDER
+            } else if is_stuck && !is_dated(&batch) && batch.leader_epoch != LeaderEpoch::NONE {
+                DISPUTED
+            } else {
+                break;
+            };
+            return Err(walk.range.damaged(position, offset, flaw));
         }
         Ok(())
+    }
+
+    /// Whether its recovery has stepped over damage that it still holds.
+    pub fn has_damage(&self) -> bool {
+        self.segments.iter().any(|segment| !segment.damage.is_empty())
     }
 }

@@ -11,6 +11,7 @@
 mod gaps;
 mod leftovers;
 mod load;
+mod mend;
 mod repair;
 mod replay;
 mod retrace;
@@ -34,9 +35,8 @@ use load::load_sealed;
 pub use repair::Excision;
 pub(crate) use replay::Replay;
 use retrace::Retrace;
-use scan::{BadTail, refuse_legacy, step_over};
+use scan::{BadTail, refuse_legacy};
 
-use crate::epochs::Epochs;
 use crate::formats::names::{EPOCH_CHECKPOINT, Kind, TEMPORARY};
 use crate::partition::{Contents, Home, Log};
 use crate::segment::cursor::{Cursor, LOOKUP_BYTES, OUT_OF_PLACE};
@@ -55,6 +55,8 @@ pub(crate) struct Recovery {
     gaps_expected: bool,
     /// The same for any that are missing from a segment's end, which is just what a power loss leaves.
     short_segments_expected: bool,
+    /// Whether it reports the damage that it steps over. A repair has a report of its own.
+    reports_damage: bool,
     stop: Latch,
 }
 
@@ -74,7 +76,7 @@ impl Recovery {
         let gaps_expected =
             short_segments_expected || home.marks.may_have_gaps() || config.rules.require_keys;
         let durable = if last_stop == LastStop::Clean { NO_LIMIT } else { home.marks.recovery_point.get() };
-        Self { home, config, durable, gaps_expected, short_segments_expected, stop }
+        Self { home, config, durable, gaps_expected, short_segments_expected, reports_damage: true, stop }
     }
 
     pub async fn run(mut self) -> Result<Log> {
@@ -128,6 +130,8 @@ impl Recovery {
             && last <= self.durable
             && let Some(segment) = load_sealed(folder, last, self.durable, interval, true).await?
             && (self.durable == NO_LIMIT || segment.end == self.durable)
+            // No checksum covers the last batch's offset.
+            && !(last + 1..segment.end).contains(&self.home.marks.recovery_point.get())
         {
             segments.push_back(segment);
         }
@@ -158,10 +162,10 @@ impl Recovery {
             aborts_any |= marker.is_some_and(|marker| !marker.committed);
             None
         };
-        match self.scan(&mut segment, next, &Epochs::default(), note).await? {
+        match self.scan(&mut segment, next, note).await? {
             // Only padding and junk are cut, never batches that another file has the offsets of.
             Some(tail) if segment.end < next || tail.flaw == OUT_OF_PLACE => {
-                step_over(&mut segment, tail.file_size, next, tail.flaw)
+                self.step_over(&mut segment, tail.file_size, next, tail.flaw)
             }
             Some(tail) => self.cut(&segment, &tail).await?,
             None => {}
@@ -217,9 +221,8 @@ impl Recovery {
             let mut segment = Segment::new(folder, base);
             replay.enter_segment(base);
             let limit = next.unwrap_or(NO_LIMIT);
-            let mut tail = self
-                .scan(&mut segment, limit, &Epochs::default(), |header, marker| replay.apply(header, marker))
-                .await?;
+            let mut tail =
+                self.scan(&mut segment, limit, |header, marker| replay.apply(header, marker)).await?;
 
             let mut ends_the_log = next.is_none();
             if let Some(next) = next.filter(|&next| segment.end < next) {
@@ -230,7 +233,7 @@ impl Recovery {
                         is_explained || self.short_segments_expected || mutant!("gap-survives-recovery");
                     ends_the_log = tail.is_some() || !may_be_short;
                 } else if let Some(tail) = tail.take() {
-                    step_over(&mut segment, tail.file_size, next, tail.flaw);
+                    self.step_over(&mut segment, tail.file_size, next, tail.flaw);
                 } else {
                     self.report_gap(&segment, next);
                 }

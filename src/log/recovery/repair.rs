@@ -9,11 +9,8 @@ use std::path::PathBuf;
 use klamm_protocol::Offset;
 use klamm_runtime::fs::File;
 
-use super::scan::step_over;
 use super::{NO_LIMIT, Recovery, leftovers};
-use crate::epochs::Epochs;
-use crate::error::if_present;
-use crate::formats::names::{DAMAGED, EPOCH_CHECKPOINT, Kind, TEMPORARY};
+use crate::formats::names::{DAMAGED, Kind, TEMPORARY};
 use crate::segment::cursor::SCAN_BYTES;
 use crate::segment::{Damage, Segment};
 use crate::{Error, Result};
@@ -31,12 +28,10 @@ pub struct Excision {
 
 impl Recovery {
     /// The damage in each segment that has any. Every batch is verified.
-    pub async fn find_damage(&self) -> Result<Vec<(Offset, Vec<Damage>)>> {
+    pub async fn find_damage(&mut self) -> Result<Vec<(Offset, Vec<Damage>)>> {
+        self.reports_damage = false;
         let folder = &self.home.folder;
         let bases = leftovers::tidy(folder).await?.offsets(Kind::Log);
-        // After a clean stop it is complete.
-        let history = if_present(folder.disk().read(&folder.path_of(EPOCH_CHECKPOINT)).await)?;
-        let history = history.and_then(|contents| Epochs::parse(&contents)).unwrap_or_default();
         let mut found = Vec::new();
         for (index, &base) in bases.iter().enumerate() {
             let next = bases.get(index + 1).copied().unwrap_or(NO_LIMIT);
@@ -44,7 +39,7 @@ impl Recovery {
             // A scan writes indexes, and these are not wanted.
             segment.offsets.file.start_with_suffix(TEMPORARY);
             segment.times.file.start_with_suffix(TEMPORARY);
-            let tail = self.scan(&mut segment, next, &history, |_, _| None).await?;
+            let tail = self.scan(&mut segment, next, |_, _| None).await?;
             for kind in [Kind::OffsetIndex, Kind::TimeIndex] {
                 folder.remove(&(kind.file_name(base) + TEMPORARY)).await?;
             }
@@ -54,7 +49,7 @@ impl Recovery {
                     let cause = "there is too much damage to search the rest of the file";
                     return Err(Error::Damaged { path, position, offset: segment.end, cause });
                 }
-                Some(tail) => step_over(&mut segment, tail.file_size, next, tail.flaw),
+                Some(tail) => self.step_over(&mut segment, tail.file_size, next, tail.flaw),
                 None => {}
             }
             found.extend((!segment.damage.is_empty()).then(|| (base, segment.damage.to_vec())));

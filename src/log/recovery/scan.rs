@@ -8,8 +8,7 @@ use klamm_protocol::batch::{BatchHeader, EndMarker};
 use tracing::error;
 
 use super::{Recovery, segment_size};
-use crate::epochs::Epochs;
-use crate::segment::cursor::{BAD_CHECKSUM, Cursor, Flaw, OUT_OF_EPOCH, OUT_OF_PLACE, SCAN_BYTES};
+use crate::segment::cursor::{BAD_CHECKSUM, Cursor, Flaw, OUT_OF_PLACE, SCAN_BYTES};
 use crate::segment::{AbortedTransaction, Damage, Segment};
 use crate::{Error, Result};
 
@@ -34,13 +33,11 @@ enum Search {
 }
 
 impl Recovery {
-    /// Fills an empty `segment` from its file. Its batches must end at or before `limit`, and agree with as much
-    /// `history` as is sure.
+    /// Fills an empty `segment` from its file. Its batches must end at or before `limit`.
     pub(super) async fn scan(
         &self,
         segment: &mut Segment,
         limit: Offset,
-        history: &Epochs,
         mut visit: impl FnMut(&BatchHeader, Option<EndMarker>) -> Option<AbortedTransaction>,
     ) -> Result<Option<BadTail>> {
         let file = self.home.folder.disk().open_read(&segment.log.path()).await?;
@@ -50,19 +47,12 @@ impl Recovery {
         let mut previous = None;
         while segment.size < file_size {
             self.check_not_stopped()?;
+            self.mend(&mut cursor, segment, limit, previous).await?;
             let is_synced = segment.end < self.durable;
             let may_skip = is_synced || self.gaps_expected;
-            let mut verdict = inspect(&mut cursor, segment, segment.size, limit, may_skip).await?;
-            if let Ok(header) = verdict
-                && history.disputes(&header, [previous, None])
-                && history
-                    .disputes(&header, [None, cursor.header(segment.size + header.size() as u32).await?.ok()])
-            {
-                verdict = Err(OUT_OF_EPOCH);
-            }
-            match verdict {
+            match inspect(&mut cursor, segment, segment.size, limit, may_skip).await? {
                 Ok(header) => {
-                    previous = Some(header);
+                    previous = Some(header.leader_epoch);
                     if let Some(aborted) = visit(&header, cursor.marker(segment.size, &header).await?) {
                         segment.aborted.push(aborted);
                     }
@@ -84,11 +74,29 @@ impl Recovery {
                         let may_hold_records = search == Search::GaveUp;
                         return Ok(Some(BadTail { flaw, file_size, may_hold_records }));
                     };
-                    step_over(segment, position, offset, flaw);
+                    self.step_over(segment, position, offset, flaw);
                 }
             }
         }
         Ok(None)
+    }
+
+    /// Reports the bytes from the segment's present end to `position` as damage, and moves its end there.
+    pub(super) fn step_over(&self, segment: &mut Segment, position: u32, offset: Offset, flaw: Flaw) {
+        let damage =
+            Damage { from: segment.size, to: position, first_offset: segment.end, next_offset: offset, flaw };
+        if self.reports_damage {
+            error!(
+                "{} is corrupt at byte {}, offset {}: {flaw}. The records before offset {offset} cannot be read from \
+                 there on, and later ones are kept. Stop the node. If another replica is in sync, move this \
+                 partition's folder away, and it is copied again. If not, restore the file from a backup, or give up \
+                 the damaged batches with `klamm storage repair`",
+                segment.log.path().display(),
+                damage.from,
+                damage.first_offset,
+            );
+        }
+        segment.step_over(damage);
     }
 
     async fn next_good(&self, cursor: &mut Cursor, segment: &Segment, limit: Offset) -> Result<Search> {
@@ -154,22 +162,6 @@ fn fits(header: &BatchHeader, segment: &Segment, limit: Offset, may_skip: bool) 
     (header.base_offset == segment.end || (may_skip && header.base_offset > segment.end))
         && header.last_offset() < limit
         && segment.relative(header.last_offset()).is_some()
-}
-
-/// Reports the bytes from the segment's present end to `position` as damage, and moves its end there.
-pub(super) fn step_over(segment: &mut Segment, position: u32, offset: Offset, flaw: Flaw) {
-    let damage =
-        Damage { from: segment.size, to: position, first_offset: segment.end, next_offset: offset, flaw };
-    error!(
-        "{} is corrupt at byte {}, offset {}: {flaw}. The records before offset {offset} cannot be read from \
-         there on, and later ones are kept. Stop the node. If another replica is in sync, move this \
-         partition's folder away, and it is copied again. If not, restore the file from a backup, or give up \
-         the damaged batches with `klamm storage repair`",
-        segment.log.path().display(),
-        damage.from,
-        damage.first_offset,
-    );
-    segment.step_over(damage);
 }
 
 pub(super) async fn refuse_legacy(cursor: &mut Cursor, segment: &Segment) -> Result<()> {

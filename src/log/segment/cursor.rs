@@ -23,8 +23,6 @@ pub(crate) type Flaw = &'static str;
 pub(crate) const CUT_SHORT: Flaw = "the file ends inside a batch";
 pub(crate) const BAD_CHECKSUM: Flaw = "the batch does not match its checksum";
 pub(crate) const OUT_OF_PLACE: Flaw = "the batch's offsets do not fit between its neighbours";
-pub(crate) const OUT_OF_EPOCH: Flaw =
-    "the batch's leader epoch is neither that of a neighbour nor the one in leader-epoch-checkpoint";
 const NO_HEADER: Flaw = "no batch starts here";
 
 pub(crate) struct Cursor {
@@ -39,6 +37,11 @@ pub(crate) struct Cursor {
 impl Cursor {
     pub fn new(file: File, end: u32, read_bytes: usize) -> Self {
         Self { file, end, read_bytes, buffer: Bytes::new(), buffer_at: 0 }
+    }
+
+    /// Drops what it has read, as the file has changed.
+    pub fn forget(&mut self) {
+        self.buffer = Bytes::new();
     }
 
     fn buffered(&self, position: u32) -> &[u8] {

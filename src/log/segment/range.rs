@@ -71,6 +71,11 @@ impl FileRange {
         }
     }
 
+    pub(crate) async fn first_header(&self) -> Result<Option<BatchHeader>> {
+        let bytes = self.open().await?.read_at(self.position(), BatchHeader::SIZE).await?;
+        Ok(BatchHeader::parse(&bytes).ok())
+    }
+
     /// Checks the first batch, which holds `offset`, against its checksum.
     pub async fn verify_first(&self, offset: Offset) -> Result<()> {
         let mut cursor = Cursor::new(self.open().await?, self.position + self.len, LOOKUP_BYTES);

@@ -30,7 +30,7 @@ impl Storage {
             return Err(Error::unusable(directory.path(), problem));
         }
         let home = directory.home(partition, TopicId::default(), Arc::default());
-        let recovery = Recovery::new(home, Arc::default(), LastStop::Clean, Latch::new());
+        let mut recovery = Recovery::new(home, Arc::default(), LastStop::Clean, Latch::new());
         let mut excisions = Vec::new();
         for (base, damage) in recovery.find_damage().await? {
             // The replica is no longer complete, and the controller must hear of it.

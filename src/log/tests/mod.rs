@@ -18,6 +18,7 @@ mod restarting;
 mod retention;
 mod transactions;
 mod truncating;
+mod unchecksummed;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -121,6 +121,7 @@ metrics! {
     CLEANER_ROUNDS: Counter "klamm_cleaner_rounds", "time-since-last-run-ms", "Rounds of compaction";
     UNCLEANABLE: Gauge "klamm_uncleanable_partitions", "uncleanable-partitions-count",
         "Partitions that the cleaner has set aside";
+    DAMAGED: Gauge "klamm_damaged_partitions", "", "Replicas in which a recovery or a read has met a damaged batch";
 
     THREADS: Gauge "klamm_threads" [pool], "", "Threads, by their name without its number";
     THREAD_CPU: Counter "klamm_thread_cpu_seconds" [pool],

@@ -128,6 +128,7 @@ fn add_replication(samples: &mut Samples, broker: &Broker) {
 async fn add_logs(samples: &mut Samples, broker: &Broker) {
     let (view, topics, deadline) = (broker.view(), broker.counters.topics(), time::instant() + LOCK_PATIENCE);
     let (mut sizes, mut behind, mut unstable, mut set_aside) = (BTreeMap::<&str, u64>::new(), 0, 0, 0);
+    let mut damaged = 0;
     for (topic, _, partition) in Vec::from_iter(view.replicas()) {
         let usage = match partition.usage_if_free() {
             Some(usage) => Ok(usage),
@@ -139,10 +140,12 @@ async fn add_logs(samples: &mut Samples, broker: &Broker) {
         (behind, unstable) =
             (behind.max(usage.behind), unstable.max(usage.high_watermark - usage.last_stable));
         set_aside += usize::from(usage.is_set_aside);
+        damaged += usize::from(usage.is_damaged);
     }
     samples.add(&FOLLOWER_LAG, &[], behind as f64);
     samples.add(&STABLE_LAG, &[], unstable as f64);
     samples.count(&UNCLEANABLE, set_aside);
+    samples.count(&DAMAGED, damaged);
     for (name, traffic) in &topics {
         for (metric, count) in [
             (&BYTES_IN, &traffic.produced_bytes),

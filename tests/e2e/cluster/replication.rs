@@ -220,27 +220,33 @@ fn replicas_span_racks_and_a_consumer_reads_from_its_own() {
 fn a_damaged_offset_or_epoch_is_named_and_not_copied() {
     const LAST_BYTES_OF_OFFSET_AND_EPOCH: [usize; 2] = [7, 15];
 
-    let mut cluster = Cluster::started(&[CONTROLLER, BROKER, BROKER], &[]);
+    let mut cluster =
+        Cluster::new(Voters::Static, &[CONTROLLER, BROKER, BROKER], &[("broker.session.timeout.ms", NEVER)]);
     let (leader, follower) = (NodeId(2), NodeId(3));
+    let port = http::listen(&mut cluster[leader]);
+    cluster.start();
     let topics = ["offset", "epoch"].map(|name| cluster.create(name, &[&[2, 3]], &[]));
-    cluster[follower].stop();
+    topics.iter().for_each(|topic| _ = cluster[leader].connect().append(topic, batch(&["same size"])));
+    // It stays in the ISR.
+    cluster[follower].pause();
     let mut damaged = Vec::new();
     for (topic, byte) in topics.iter().zip(LAST_BYTES_OF_OFFSET_AND_EPOCH) {
-        (0..40).for_each(|_| append_to_leader_alone(&cluster[leader], topic, "same size"));
+        (1..8).for_each(|_| append_to_leader_alone(&cluster[leader], topic, "same size"));
         let folder = format!("{}-0", topic.name);
         let path = only(cluster[leader].files(&folder, "log"));
         let mut bytes = fs::read(&path).unwrap();
-        let position = bytes.len() / 40 * 3;
+        let position = bytes.len() / 8 * 6;
         bytes[position + byte] += 1;
         fs::write(&path, bytes).unwrap();
         damaged.push((folder, path, position));
     }
 
-    cluster[follower].start();
+    cluster[follower].resume();
     for (folder, path, position) in damaged {
-        let report = format!("{} is corrupt at byte {position}, offset 3", path.display());
+        let report = format!("{} is corrupt at byte {position}, offset 6", path.display());
         until("the damage is named", || cluster[leader].output().contains(&report));
         let copy = fs::read(only(cluster[follower].files(&folder, "log"))).unwrap();
         assert_eq!(copy, fs::read(&path).unwrap()[..position]);
     }
+    http::await_sample(port, "klamm_damaged_partitions 2");
 }

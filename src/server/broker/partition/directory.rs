@@ -21,10 +21,11 @@ pub(crate) struct Usage {
     pub behind: i64,
     /// Whether the cleaner has given up on it.
     pub is_set_aside: bool,
+    pub is_damaged: bool,
 }
 
 impl Usage {
-    fn of(State { log, behind, .. }: &State) -> Self {
+    fn of(State { log, behind, damaged_at, .. }: &State) -> Self {
         Self {
             directory: log.directory_id(),
             bytes: log.size(),
@@ -33,6 +34,7 @@ impl Usage {
             end: log.end_offset(),
             behind: *behind,
             is_set_aside: log.is_set_aside(),
+            is_damaged: log.has_damage() || damaged_at.is_some_and(|offset| offset >= log.start_offset()),
         }
     }
 }

@@ -129,10 +129,12 @@ impl State {
     }
 
     async fn store(&mut self, position: Position, reply: FetchPartitionData) -> Result<(), Refusal> {
-        let (epoch, mut records) = (position.epoch, reply.records.unwrap_or_default().into_bytes());
-        records.truncate(klamm_log::borne_out(&records));
+        let (epoch, records) = (position.epoch, reply.records.unwrap_or_default().into_bytes());
         if !records.is_empty() {
-            let outcome = self.log.append_replicated(records, epoch, time::now()).await;
+            let outcome = match self.log.borne_out(&records, epoch) {
+                Ok(size) => self.log.append_replicated(records.slice(..size), epoch, time::now()).await,
+                Err(error) => Err(error),
+            };
             if self.log.end_offset() > position.log_end {
                 observe!(self.event(Fact::Copied {
                     epoch,

@@ -72,6 +72,8 @@ struct State {
     /// When the next sync starts, and the task that will start it.
     next_sync: Option<(Instant, Task<()>)>,
     warnings: Cooldown,
+    /// The highest offset at which a read has met damage.
+    damaged_at: Option<Offset>,
     roll: Roll,
     /// Each coordinator that is loading the log has a clone.
     replays: Arc<()>,
@@ -102,6 +104,7 @@ impl Partition {
                 waiters: Waiters::default(),
                 next_sync: None,
                 warnings: Cooldown::default(),
+                damaged_at: None,
                 roll: Roll::default(),
                 replays: Arc::default(),
             }),
@@ -168,6 +171,9 @@ impl State {
     /// What to tell a client of an error from the log. The operator hears of those that are not the client's.
     fn report(&mut self, error: &klamm_log::Error) -> Refusal {
         self.log.note_error(error);
+        if let klamm_log::Error::Damaged { offset, .. } = *error {
+            self.damaged_at = self.damaged_at.max(Some(offset));
+        }
         // A full disk is logged once for its directory.
         if !matches!(error, klamm_log::Error::Refused(_) | klamm_log::Error::Full(_))
             && self.warnings.allows(time::instant(), FAULT_LOG_INTERVAL)

@@ -256,8 +256,8 @@ impl State {
         })
     }
 
-    /// A follower that asks for a batch again may have found it corrupt, and only we can say in which file. One that
-    /// is out of sync gets batches that have lain on the disk, and cannot check the offset and epoch of the first.
+    /// A follower cannot check the offset and the epoch of a reply's first batch. One that asks for a batch again may
+    /// have found it corrupt, and only we can say in which file.
     async fn check_first_batch(
         &mut self,
         fetch: FollowerFetch,
@@ -265,14 +265,11 @@ impl State {
     ) -> Result<(), ErrorCode> {
         let (Role::Leader(leadership), Some(range)) = (&mut self.role, range) else { return Ok(()) };
         let is_repeated = leadership.give_records(fetch.id, fetch.log_end) && !mutant!("leader-never-looks");
-        if !is_repeated && leadership.depends_on(fetch.id, time::instant()) {
-            return Ok(());
-        }
         let checked = Box::pin(async {
             if is_repeated {
                 range.verify_first(fetch.log_end).await?;
             }
-            self.log.vouch_for(fetch.log_end).await
+            self.log.vouch_for(range, fetch.log_end, is_repeated).await
         });
         checked.await.map_err(|error| self.report(&error).code)
     }
