@@ -213,7 +213,9 @@ impl Simulation {
 /// Each with its segment and its position. To lose a part of a transaction would have effects of its own.
 fn synced_batches(folder: &Folder) -> Vec<(PathBuf, usize, RecordBatch)> {
     let mut synced = Vec::new();
-    for segment in folder.segments() {
+    // That one is still under its `.swap` name, and the file of its own name is gone or about to go.
+    let swapped = folder.swap().map(|covered| covered.start);
+    for segment in folder.segments().into_iter().filter(|segment| Some(segment.base) != swapped) {
         let is_fit = |(position, batch): &(usize, RecordBatch)| {
             position + batch.size() <= segment.durable_len
                 && batch.size() > BatchHeader::SIZE

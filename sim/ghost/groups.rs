@@ -34,6 +34,8 @@ pub struct Groups {
     commits: Vec<Commit>,
     /// The generations whose record may not fit a batch.
     overfilled: BTreeSet<(String, i32)>,
+    /// The clients that each proposal has a part for, until its leader hears what became of it.
+    unanswered: BTreeMap<(String, i32, u64), BTreeSet<String>>,
 }
 
 #[derive(Default)]
@@ -66,6 +68,27 @@ impl Groups {
 
     pub fn is_overfilled(&self, group: &str, generation: i32) -> bool {
         self.overfilled.contains(&(group.to_owned(), generation))
+    }
+
+    pub fn proposed(&mut self, group: &str, parts: &[Assignment]) {
+        for part in parts {
+            let key = (group.to_owned(), part.generation, part.proposal);
+            self.unanswered.entry(key).or_default().insert(part.client.clone());
+        }
+    }
+
+    pub fn proposal_answered(&mut self, group: &str, part: &Assignment) {
+        self.unanswered.remove(&(group.to_owned(), part.generation, part.proposal));
+    }
+
+    /// G1: a member gets no assignment only from a proposal that came late. A rebalance is not stored, so a coordinator
+    /// that loads the group again uses its number again, perhaps for other members, and cannot tell the two apart.
+    pub fn left_out(&self, group: &str, generation: i32, client: &str) -> Verdict {
+        let of = |proposal| (group.to_owned(), generation, proposal);
+        let is_explained =
+            self.unanswered.range(of(0)..=of(u64::MAX)).any(|(_, clients)| !clients.contains(client));
+        require!("G1", is_explained, "{client} is assigned nothing in generation {generation} of {group}");
+        Ok(())
     }
 
     pub(super) fn removed(&mut self, group: &str, now: Moment) {

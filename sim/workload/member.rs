@@ -202,8 +202,14 @@ impl Member {
 
     async fn sync(&mut self, client: &mut Client, joined: &JoinGroupResponse) -> Attempt {
         let (generation_id, is_leader) = (joined.generation_id, joined.leader == joined.member_id);
-        let assignments =
-            if is_leader && !joined.skip_assignment { assign(client, joined) } else { Vec::new() };
+        let parts = if is_leader && !joined.skip_assignment { assign(client, joined) } else { Vec::new() };
+        let assignments = Vec::from_iter(joined.members.iter().zip(&parts).map(|(member, part)| {
+            SyncGroupRequestAssignment {
+                member_id: member.member_id.clone(),
+                assignment: Bytes::from(serde_json::to_vec(part).expect("it is plain data")),
+            }
+        }));
+        client.simulation.ghost().groups.proposed(&self.group, &parts);
         if may_not_fit(joined, &assignments) {
             client.simulation.ghost().groups.overfill(&self.group, generation_id);
         }
@@ -218,9 +224,15 @@ impl Member {
         };
         let (promise, sent_ms) = (coordinator_promise(client, &self.group), now_ms());
         let (synced, asked) = client.call(&request).await?;
+        parts.first().inspect(|part| client.simulation.ghost().groups.proposal_answered(&self.group, part));
         let is_too_large = synced.error_code == TOO_LARGE
             && client.simulation.ghost().groups.is_overfilled(&self.group, generation_id);
         if is_too_large || !self.accepted::<SyncGroupRequest>(client, synced.error_code)? {
+            return Ok(());
+        }
+        if synced.assignment.is_empty() {
+            client.simulation.ghost().groups.left_out(&self.group, generation_id, &client.name)?;
+            client.pause(100).await;
             return Ok(());
         }
         let assignment: Assignment = serde_json::from_slice(&synced.assignment).map_err(|_| {
@@ -238,6 +250,10 @@ impl Member {
             }
         }
         trace::count_work("assignments received", 1);
+        if parts.first().is_some_and(|own| own.proposal != assignment.proposal) {
+            // An earlier one has won, which may leave somebody out. Its next join asks for another generation.
+            return Ok(());
+        }
         // A wait for the leader does not count against a member, and one that has waited long relies on that.
         let has_waited = sent_ms + SAFE_MS < assignment.at;
         let until_ms = sent_ms.max(assignment.at) + SAFE_MS;
@@ -339,16 +355,12 @@ fn now_ms() -> u64 {
     sim::elapsed().as_millis() as u64
 }
 
-fn assign(client: &mut Client, joined: &JoinGroupResponse) -> Vec<SyncGroupRequestAssignment> {
+fn assign(client: &mut Client, joined: &JoinGroupResponse) -> Vec<Assignment> {
     let (generation, members, proposal) = (joined.generation_id, joined.members.len(), client.rng.u64());
     let assign_one = |member: &JoinGroupResponseMember| {
         let client =
             member.metadata.iter().map(|&byte| char::from(byte)).take_while(|it| *it != ' ').collect();
-        let encoded = serde_json::to_vec(&Assignment { generation, client, members, proposal, at: now_ms() });
-        SyncGroupRequestAssignment {
-            member_id: member.member_id.clone(),
-            assignment: Bytes::from(encoded.expect("it is plain data")),
-        }
+        Assignment { generation, client, members, proposal, at: now_ms() }
     };
     joined.members.iter().map(assign_one).collect()
 }

@@ -67,3 +67,21 @@ fn a_group_has_settled_when_all_its_members_hold_one_assignment() {
     groups.heartbeat_accepted("g", &share("b", 7), later);
     groups.check_settled(healed).unwrap();
 }
+
+#[test]
+fn a_member_is_left_out_only_by_a_proposal_that_went_unanswered() {
+    let mut groups = crate::ghost::groups::Groups::default();
+    let part = |client: &str, proposal| Assignment {
+        generation: 2,
+        client: client.into(),
+        proposal,
+        ..Default::default()
+    };
+    groups.proposed("red", &[part("a", 1), part("b", 1)]);
+    assert_eq!(groups.left_out("red", 2, "b").unwrap_err().invariant, "G1");
+    groups.proposed("red", &[part("a", 2)]);
+    groups.left_out("red", 2, "b").unwrap();
+    assert!(groups.left_out("red", 3, "b").is_err());
+    groups.proposal_answered("red", &part("a", 2));
+    assert!(groups.left_out("red", 2, "b").is_err());
+}
