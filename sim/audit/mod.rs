@@ -368,8 +368,10 @@ fn check_folder(
                 Some((LeaderEpoch(entry.first()?.parse().ok()?), Offset(entry.get(1)?.parse().ok()?)))
             })
             .collect();
-        // A follower that starts afresh in a gap never sees the epochs of what is gone.
-        let first = segments.iter().find_map(|it| Some(it.batches.first()?.1.header().base_offset));
+        // A follower whose log starts in a gap never sees the epochs of what is gone.
+        let stored = segments.iter().flat_map(|it| &it.batches).map(|(_, batch)| batch.header());
+        let first =
+            stored.filter(|header| header.next_offset() > start).map(|header| header.base_offset).min();
         derived::check_epochs(replica, first.map_or(start, |first| first.max(start)), &starts)?;
         if let Some(&at) = folder.offsets("snapshot").last() {
             let snapshot = folder.read(at, "snapshot").unwrap_or_default();
