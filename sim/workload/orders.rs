@@ -51,6 +51,10 @@ pub async fn alter(client: &mut Client, node: &Node, alteration: &Alteration) ->
         return Err(Setback::Retry);
     }
     let is_missing = code == E::UNKNOWN_TOPIC_OR_PARTITION && matches!(wish.resource, Resource::Topic(_));
+    // The controller takes no overrides for a broker that it does not know.
+    let is_expelled = code == E::BROKER_ID_NOT_REGISTERED
+        && wish.resource == Resource::Broker(node.id())
+        && node.may_be_expelled.get();
     let is_right = match alteration.is_invalid {
         true => REFUSALS.contains(&code),
         false => code.is_ok() || REFUSALS.contains(&code) && may_clash_with_elr(&wish),
@@ -58,7 +62,7 @@ pub async fn alter(client: &mut Client, node: &Node, alteration: &Alteration) ->
     let kind = if alteration.is_invalid { "invalid" } else { "valid" };
     require!(
         "K3",
-        is_right || is_missing,
+        is_right || is_missing || is_expelled,
         "the {kind} change {:?} of {} gets {code}",
         wish.deed,
         wish.resource
