@@ -90,6 +90,7 @@ impl Command {
 
 /// Runs the command in the process's arguments.
 pub fn main() -> ExitCode {
+    klamm_runtime::process::share_heaps();
     klamm_runtime::block_on(Arguments::parse().command.run())
         .map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -32,6 +32,11 @@ pub fn raise_open_file_limit() -> u64 {
     host::process::raise_open_file_limit()
 }
 
+/// Bounds the number of heaps that the allocator keeps for threads, unless `MALLOC_ARENA_MAX` does. It has to come first.
+pub fn share_heaps() {
+    host::process::share_heaps();
+}
+
 /// A variable of the environment, for a setting that names one. A simulated process has none.
 pub fn variable(name: &str) -> Option<String> {
     host::process::variable(name)

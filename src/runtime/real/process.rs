@@ -33,6 +33,20 @@ pub(crate) fn raise_open_file_limit() -> u64 {
         .unwrap_or(current)
 }
 
+/// glibc gives each thread a heap of its own, up to eight for a core, and each keeps the most that it has ever held. With
+/// jobs that pass between the threads of pools, the process would go on growing for hours. Call it before any is started.
+#[allow(unsafe_code)]
+pub(crate) fn share_heaps() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if variable("MALLOC_ARENA_MAX").is_none() {
+        const HEAPS_PER_CORE: usize = 2;
+
+        let heaps = HEAPS_PER_CORE * std::thread::available_parallelism().map_or(1, usize::from);
+        // SAFETY: it takes two integers, and locks what it changes.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, heaps as libc::c_int) };
+    }
+}
+
 pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }

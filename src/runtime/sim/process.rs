@@ -13,6 +13,8 @@ pub(crate) fn raise_open_file_limit() -> u64 {
     World::with(|world| world.conditions.open_file_limit)
 }
 
+pub(crate) fn share_heaps() {}
+
 pub(crate) fn variable(_: &str) -> Option<String> {
     None
 }
