@@ -16,7 +16,8 @@ const READ_AHEAD: usize = 8 << 10;
 /// More of its kind tend to follow a frame of this size.
 const BULKY_FRAME: usize = 16 << 10;
 /// How far a read goes past such a frame. Each read makes the kernel reopen the peer's window, which costs more than
-/// moving the excess within the buffer.
+/// moving the excess within the buffer. A large request gets it only up to the same size: the excess then keeps the
+/// request's memory, outside the budget, and copying it out would cost more than the reads that it saves.
 const BULK_READ_AHEAD: usize = 128 << 10;
 /// A response gets this much room on its word alone. Beyond it, room doubles as bytes arrive.
 const TRUSTED_SIZE: usize = 1 << 20;
@@ -44,11 +45,7 @@ impl Inbox {
 
     /// The share of the request that has just been taken, to be held while it is served.
     pub fn take_share(&mut self) -> Option<Share> {
-        let share = self.share.take()?;
-        share.begin_serving();
-        // Or the start of the next request would keep all of that memory.
-        self.buffer = BytesMut::from(&self.buffer[..]);
-        Some(share)
+        self.share.take().inspect(Share::begin_serving)
     }
 
     /// Whether reading on would take a share of the budget.
@@ -74,6 +71,10 @@ impl Inbox {
         };
         self.buffer.advance(SIZE_PREFIX);
         let frame = self.buffer.split_to(size).freeze();
+        if self.share.is_some() && SIZE_PREFIX + size > BULK_READ_AHEAD {
+            // Or the start of the next request would keep all of that memory.
+            self.buffer = BytesMut::from(&self.buffer[..]);
+        }
         self.release_if_empty();
         Ok(Some(frame))
     }
@@ -98,8 +99,9 @@ impl Inbox {
                 (None, true) => 0,
                 (None, false) => held.max(TRUSTED_SIZE),
             };
+            let may_read_far = !is_large || (self.share.is_some() && end <= BULK_READ_AHEAD);
             let ahead =
-                if !is_large && end >= BULKY_FRAME && missing > 0 { BULK_READ_AHEAD } else { READ_AHEAD };
+                if may_read_far && end >= BULKY_FRAME && missing > 0 { BULK_READ_AHEAD } else { READ_AHEAD };
             let wanted = missing.min(trusted) + ahead;
             if self.buffer.capacity() - held < missing.clamp(1, READ_AHEAD) || held < ahead * 2 {
                 self.buffer.reserve(wanted + stream.overshoot());
