@@ -71,6 +71,7 @@ impl Server {
             let cluster_id = environment.as_ref().map(Environment::cluster_id);
             storage::format_on_first_use_as(&Disk::inline(), &config, cluster_id, is_alone).await?;
         }
+        process::trim_heaps().map_err(|error| Failure::failed(format!("cannot start a thread: {error}")))?;
         let stop = Latch::new();
         let _signal = task::spawn({
             let stop = stop.clone();

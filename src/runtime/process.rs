@@ -37,6 +37,11 @@ pub fn share_heaps() {
     host::process::share_heaps();
 }
 
+/// Has free memory go back to the system from now on, by a thread of its own. It is for a process that runs for long.
+pub fn trim_heaps() -> io::Result<()> {
+    host::process::trim_heaps()
+}
+
 /// A variable of the environment, for a setting that names one. A simulated process has none.
 pub fn variable(name: &str) -> Option<String> {
     host::process::variable(name)

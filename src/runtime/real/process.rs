@@ -47,6 +47,36 @@ pub(crate) fn share_heaps() {
     }
 }
 
+/// Left alone, glibc keeps every free page below one that is in use. At the top of each heap it keeps twice the largest
+/// block that the process has ever freed.
+#[allow(unsafe_code)]
+pub(crate) fn trim_heaps() -> io::Result<()> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        const INTERVAL: Duration = Duration::from_secs(10);
+        /// Above a request of the default size, so that steady traffic reuses its pages.
+        const KEPT_BYTES: libc::c_int = 2 << 20;
+
+        for (option, name) in [
+            (libc::M_MMAP_THRESHOLD, "MALLOC_MMAP_THRESHOLD_"),
+            (libc::M_TRIM_THRESHOLD, "MALLOC_TRIM_THRESHOLD_"),
+        ] {
+            if variable(name).is_none() {
+                // SAFETY: it takes two integers, and locks what it changes.
+                unsafe { libc::mallopt(option, KEPT_BYTES) };
+            }
+        }
+        std::thread::Builder::new().name("heaps".into()).spawn(|| {
+            loop {
+                std::thread::sleep(INTERVAL);
+                // SAFETY: it takes an integer, locks each heap in turn, and gives up only pages that are free.
+                unsafe { libc::malloc_trim(0) };
+            }
+        })?;
+    }
+    Ok(())
+}
+
 pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }

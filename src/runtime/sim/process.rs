@@ -15,6 +15,10 @@ pub(crate) fn raise_open_file_limit() -> u64 {
 
 pub(crate) fn share_heaps() {}
 
+pub(crate) fn trim_heaps() -> io::Result<()> {
+    Ok(())
+}
+
 pub(crate) fn variable(_: &str) -> Option<String> {
     None
 }
