@@ -30,25 +30,23 @@ impl Recovery {
     ) -> Result<()> {
         let Ok(batch) = cursor.header(segment.size).await? else { return Ok(()) };
         let (epoch, after) = (batch.leader_epoch, segment.size + batch.size() as u32);
-        let is_usual = batch.base_offset == segment.end && previous == Some(epoch);
-        if is_usual || !cursor.is_intact(segment.size, &batch).await? {
+        let is_misplaced = after == cursor.end && limit == NO_LIMIT && self.is_misplaced_end(&batch, segment);
+        let is_turn = previous != Some(epoch) && (segment.end..limit).contains(&batch.base_offset);
+        if !(is_misplaced || is_turn) || !cursor.is_intact(segment.size, &batch).await? {
             return Ok(());
         }
-        if after == cursor.end && limit == NO_LIMIT && self.is_misplaced_end(&batch, segment) {
+        if is_misplaced {
             let what = format!("offset was {}", batch.base_offset);
             return self.rewrite(cursor, segment, (OFFSET_AT, &segment.end.0.to_be_bytes()), what).await;
-        }
-        if previous == Some(epoch) || !(segment.end..limit).contains(&batch.base_offset) {
-            return Ok(());
         }
         let next = match cursor.header(after).await? {
             Ok(next) => cursor.is_intact(after, &next).await?.then_some(next.leader_epoch),
             Err(_) if after == cursor.end && limit != NO_LIMIT => self.first_epoch(limit).await?,
             Err(_) => None,
         };
-        if next != Some(epoch)
-            && let Some(right) = self.saved_history().await?.correction(&batch, previous, next)
-        {
+        // Most turns are plainly in order, and a log can have many.
+        let is_in_order = next == Some(epoch) || previous.is_some_and(|it| it < epoch && Some(epoch) < next);
+        if !is_in_order && let Some(right) = self.saved_history().await?.correction(&batch, previous, next) {
             let what = format!("leader epoch was {epoch}, and not {right}");
             self.rewrite(cursor, segment, (EPOCH_AT, &right.0.to_be_bytes()), what).await?;
         }
