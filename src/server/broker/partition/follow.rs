@@ -195,6 +195,7 @@ impl State {
         );
         self.leader_marks = None;
         self.log.truncate_to(to).await.map_err(|error| self.report(&error))?;
+        self.damaged_at.take_if(|offset| *offset >= self.log.end_offset());
         observe!(self.event(Fact::Truncated { from, to: self.log.end_offset() }));
         self.waiters.wake_readers();
         Ok(())
@@ -208,6 +209,7 @@ impl State {
         );
         self.leader_marks = None;
         self.log.restart_at(at).await.map_err(|error| self.report(&error))?;
+        self.damaged_at = None;
         observe!(self.event(Fact::Restarted { at }));
         self.waiters.wake_readers();
         Ok(())
