@@ -1,7 +1,8 @@
 //! Keeping damage to a batch's offset and leader epoch, which no checksum covers, from spreading.
 //!
 //! Such damage looks like a turn in the log: a cleaner's gap, or another epoch. A follower believes a turn if the next
-//! batch bears it out. Otherwise it stops there and asks again, and the leader checks the first batch of each reply.
+//! batch bears it out. Otherwise it stops there and asks again, and the leader checks the first batch of its reply. It
+//! leaves out the check only for a fetch that has waited, whose batches it has just written.
 
 use klamm_hooks::probe;
 use klamm_protocol::batch::BatchHeader;
