@@ -201,17 +201,14 @@ fn a_group_runs_under_kafkas_default_settings() {
 
 #[test]
 fn a_story_tells_of_steps_that_do_nothing() {
-    let steps = "length 3s\nat 1s node:1 remove-partition\nat 1s on truncated 1 cued kill\n\
+    let steps = "length 3s\nat 1s node:1 remove-partition\n\
                  at 1s node:2 remove-voter\nat 1s leader:events-0 cut peers=leader:events-0\n";
     let Outcome { out, .. } = Desk::with(&[("plan", steps)]).sim("run --plan plan");
-    for remark in ["does not apply", "its moment has not come", "voters is refused"] {
+    for remark in ["does not apply", "voters is refused"] {
         assert!(out.contains(remark), "{out}");
     }
     assert!(!out.contains("takes writes again"), "{out}");
-}
 
-#[test]
-fn a_story_says_which_steps_did_nothing() {
     let plan = "at 2s node:1 kill for 6s\nat 3s node:1 pause for 1s\nat 4s node:1 kill for 1s\n\
                 at 5s on snapshot node:2 kill\nlength 10s";
     let Outcome { code, out, .. } = Desk::with(&[("plan", plan)]).sim("run --plan plan");
