@@ -282,7 +282,8 @@ impl Log {
         }
     }
 
-    fn check_writable(&self) -> Result<()> {
+    /// Fails if the log or its directory is out of service.
+    pub fn check_writable(&self) -> Result<()> {
         let reason = match self.health {
             _ if self.home.folder.volume.failure().is_some() => "its directory has failed",
             Health::Ready if !self.home.folder.sync_has_failed() => return Ok(()),

@@ -109,6 +109,8 @@ impl Partition {
         let state = &mut *self.state.lock().await;
         let is_live = |id| image.broker(id).is_some_and(|broker| !broker.fenced);
         let lowest = state.lead(None)?.low_watermark(state.log.start_offset(), is_live);
+        // A checkpoint passes over a directory that has failed, so our own start may not have been saved.
+        state.log.check_writable().map_err(|error| state.report(&error).code)?;
         state.waiters.add_reader(Interest::FollowerFetches, signal);
         Ok(lowest)
     }
