@@ -154,8 +154,15 @@ impl Setting {
         if !self.is_sensitive() && i16::try_from(text.len()).is_err() {
             return Err(format!("expected at most {} bytes", i16::MAX));
         }
-        let value = self.kind.parse(text).and_then(|value| self.admit(value));
-        let value = value.ok_or_else(|| format!("expected {}", self.expectation()))?;
+        let read = |text: &str| self.kind.parse(text).and_then(|value| self.admit(value));
+        let value = read(text).ok_or_else(|| {
+            let is_miscased = read(&text.to_lowercase()).or_else(|| read(&text.to_uppercase())).is_some();
+            format!(
+                "expected {}{}",
+                self.expectation(),
+                if is_miscased { ", in that letter case" } else { "" }
+            )
+        })?;
         match self.support {
             Support::Refused(reason) if Some(&value) != self.default_value().as_ref() => {
                 Err(format!("{reason}; remove the setting"))

@@ -37,6 +37,15 @@ fn an_override_replaces_a_bad_line_and_is_blamed_for_itself() {
 }
 
 #[test]
+fn a_word_in_another_letter_case_is_told_from_a_wrong_one() {
+    for (value, is_miscased) in [("Compact, delete", true), ("compress", false)] {
+        let file = StaticConfig::parse("f", format!("{BASE}log.cleanup.policy={value}").as_bytes()).unwrap();
+        let error = NodeConfig::new(file).unwrap_err().to_string();
+        assert_eq!(error.ends_with("compact, delete, in that letter case"), is_miscased, "{error}");
+    }
+}
+
+#[test]
 fn the_required_settings_are_asked_for_together() {
     let error =
         NodeConfig::new(StaticConfig::parse("f", b"zookeeper.connect=zk\nprocess.roles=broker").unwrap())
