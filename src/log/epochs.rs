@@ -65,6 +65,10 @@ impl Epochs {
         self.before(offset + 1).last().map(|entry| entry.epoch)
     }
 
+    pub fn start_of(&self, epoch: LeaderEpoch) -> Option<Offset> {
+        self.0.binary_search_by_key(&epoch, |entry| entry.epoch).ok().map(|index| self.0[index].start)
+    }
+
     /// The epoch that a batch should have, if its own, which no checksum covers, is out of order between those of the
     /// batches around it. This history has no checksum either, so it never speaks against a batch by itself.
     pub fn correction(

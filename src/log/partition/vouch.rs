@@ -3,6 +3,9 @@
 //! Such damage looks like a turn in the log: a cleaner's gap, or another epoch. A follower believes a turn if the next
 //! batch bears it out. Otherwise it stops there and asks again, and the leader checks the first batch of its reply. It
 //! leaves out the check only for a fetch that has waited, whose batches it has just written.
+//!
+//! The epoch history has no checksum either. A follower cuts its log on the word of two histories, so first each is
+//! held against its own batches.
 
 use klamm_hooks::probe;
 use klamm_protocol::batch::BatchHeader;
@@ -10,12 +13,14 @@ use klamm_protocol::{ErrorCode, LeaderEpoch, Offset};
 
 use super::Log;
 use crate::segment::FileRange;
-use crate::segment::cursor::{LOOKUP_BYTES, OUT_OF_PLACE};
+use crate::segment::cursor::{Flaw, LOOKUP_BYTES, OUT_OF_PLACE};
 use crate::{Error, Result};
 
 const OUT_OF_ORDER: &str = "the batch's leader epoch does not fit between its neighbours";
-const DISPUTED: &str = "the batch's leader epoch is not the one in leader-epoch-checkpoint. To have that file \
-                        rebuilt, remove it while the node is stopped";
+const DISPUTED: &str = "the batch's leader epoch is not the one in leader-epoch-checkpoint. Stop the node. If another \
+                        replica is in sync, move this partition's folder away. If not, remove that file to have it rebuilt";
+const FROM_THE_FUTURE: &str = "the batch's leader epoch is above the leader's own. Stop the node and move this \
+                               partition's folder away, and it is copied again";
 
 impl Log {
     /// How many of the bytes of a reply from the leader of `epoch` come before a turn that nothing bears out.
@@ -51,11 +56,8 @@ impl Log {
     /// Checks the offsets and the epoch of the first batch of `range`, which was read from `offset`. A follower that
     /// `is_stuck` there may have been told to cut it off again, so then the epoch history has to agree as well.
     pub async fn vouch_for(&self, range: &FileRange, offset: Offset, is_stuck: bool) -> Result<()> {
-        let is_dated = |batch: &BatchHeader| {
-            self.epochs.at(batch.last_offset()).is_none_or(|known| known == batch.leader_epoch)
-        };
         let first = range.first_header().await?;
-        if first.is_some_and(|first| first.base_offset == offset && is_dated(&first)) {
+        if first.is_some_and(|first| first.base_offset == offset && self.is_dated(&first)) {
             return Ok(());
         }
         let Some((index, _)) = self.locate(offset).await? else { return Ok(()) };
@@ -75,7 +77,7 @@ impl Log {
                 OUT_OF_PLACE
             } else if self.epochs.correction(&batch, previous, next_epoch).is_some() {
                 OUT_OF_ORDER
-            } else if is_stuck && !is_dated(&batch) && batch.leader_epoch != LeaderEpoch::NONE {
+            } else if is_stuck && self.is_disputed(&batch) {
                 DISPUTED
             } else {
                 break;
@@ -83,6 +85,42 @@ impl Log {
             return Err(walk.range.damaged(position, offset, flaw));
         }
         Ok(())
+    }
+
+    /// Checks what [`Self::end_offset_for_epoch`] says of `asked` against that epoch's first and last batch, and the next.
+    pub async fn confirm_epoch(&self, asked: LeaderEpoch) -> Result<()> {
+        let Some((epoch, end)) = self.end_offset_for_epoch(asked) else { return Ok(()) };
+        for offset in self.epochs.start_of(epoch).into_iter().chain([end - 1, end]) {
+            self.check_batch(offset, |batch| self.is_disputed(batch).then_some(DISPUTED)).await?;
+        }
+        Ok(())
+    }
+
+    /// Checks that the last batch can have been written by the time of the leader of `epoch`.
+    pub async fn confirm_age(&self, epoch: LeaderEpoch) -> Result<()> {
+        let judge = |batch: &BatchHeader| (batch.leader_epoch > epoch).then_some(FROM_THE_FUTURE);
+        self.check_batch(self.end_offset() - 1, judge).await
+    }
+
+    /// Shows `judge` the first batch from `offset` on. One that cannot be found for other damage is no witness.
+    async fn check_batch(&self, offset: Offset, judge: impl Fn(&BatchHeader) -> Option<Flaw>) -> Result<()> {
+        let (index, extent) = match self.locate(offset.max(self.start_offset())).await {
+            Ok(Some(found)) => found,
+            Ok(None) | Err(Error::Damaged { .. }) => return Ok(()),
+            Err(error) => return Err(error),
+        };
+        let range = FileRange::new(&self.segments[index].log, extent.position, extent.size);
+        let Some(batch) = range.first_header().await? else { return Ok(()) };
+        judge(&batch).map_or(Ok(()), |flaw| Err(range.damaged(extent.position, batch.base_offset, flaw)))
+    }
+
+    fn is_dated(&self, batch: &BatchHeader) -> bool {
+        self.epochs.at(batch.last_offset()).is_none_or(|known| known == batch.leader_epoch)
+    }
+
+    /// Batches that were converted from old formats have no epoch.
+    fn is_disputed(&self, batch: &BatchHeader) -> bool {
+        !self.is_dated(batch) && batch.leader_epoch != LeaderEpoch::NONE
     }
 
     /// Whether its recovery has stepped over damage that it still holds.

@@ -36,7 +36,7 @@ impl Recovery {
             return Ok(());
         }
         if is_misplaced {
-            let what = format!("offset was {}", batch.base_offset);
+            let what = format!("offset was {}, and is now {}", batch.base_offset, segment.end);
             return self.rewrite(cursor, segment, (OFFSET_AT, &segment.end.0.to_be_bytes()), what).await;
         }
         let next = match cursor.header(after).await? {
@@ -47,7 +47,8 @@ impl Recovery {
         // Most turns are plainly in order, and a log can have many.
         let is_in_order = next == Some(epoch) || previous.is_some_and(|it| it < epoch && Some(epoch) < next);
         if !is_in_order && let Some(right) = self.saved_history().await?.correction(&batch, previous, next) {
-            let what = format!("leader epoch was {epoch}, and not {right}");
+            let what =
+                format!("leader epoch was {epoch}, out of order among its neighbours, and is now {right}");
             self.rewrite(cursor, segment, (EPOCH_AT, &right.0.to_be_bytes()), what).await?;
         }
         Ok(())
@@ -86,7 +87,7 @@ impl Recovery {
         folder.sync_file(&file).await?;
         cursor.forget();
         error!(
-            "{} was corrupt at byte {}, offset {}: the batch's {what}. That has been put right, and no record is lost",
+            "{} was corrupt at byte {}, offset {}: the batch's {what}. No record is lost",
             path.display(),
             segment.size,
             segment.end

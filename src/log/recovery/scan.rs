@@ -147,14 +147,28 @@ async fn inspect(
         Ok(header) if !fits(&header, segment, limit, may_skip) => Err(OUT_OF_PLACE),
         Ok(header) if !cursor.is_intact(position, &header).await? => Err(BAD_CHECKSUM),
         Ok(header) if header.base_offset > segment.end => {
-            // It is no gap if the next batch carries on as though there were none.
-            let next = cursor.header(position + header.size() as u32).await?;
-            let fills_the_gap =
-                |next: BatchHeader| next.base_offset == segment.end + header.last_offset_delta.into() + 1;
-            if next.is_ok_and(fills_the_gap) { Err(OUT_OF_PLACE) } else { Ok(header) }
+            if has_risen(cursor, position, &header, segment.end).await? {
+                Err(OUT_OF_PLACE)
+            } else {
+                Ok(header)
+            }
         }
         verdict => verdict,
     })
+}
+
+/// Whether the gap from `end` to `batch` is damage to its offset: the next batch overlaps it, and leaves it room before.
+async fn has_risen(cursor: &mut Cursor, position: u32, batch: &BatchHeader, end: Offset) -> Result<bool> {
+    let end_from = |base: Offset, batch: &BatchHeader| base + batch.last_offset_delta.into() + 1;
+    let after = position + batch.size() as u32;
+    let Ok(next) = cursor.header(after).await? else { return Ok(false) };
+    if !(end_from(end, batch)..batch.next_offset()).contains(&next.base_offset) {
+        return Ok(false);
+    }
+    // Or it is the next that has fallen, as the third shows by leaving it room.
+    let third = cursor.header(after + next.size() as u32).await?.map(|third| third.base_offset);
+    let has_next_fallen = third.is_ok_and(|third| third >= end_from(batch.next_offset(), &next));
+    Ok(!has_next_fallen || next.base_offset == end_from(end, batch))
 }
 
 /// The checksum leaves the base offset out, so its neighbours have to vouch for it.

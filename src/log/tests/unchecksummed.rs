@@ -146,3 +146,58 @@ fn a_wrong_history_costs_no_batch() {
         }
     });
 }
+
+#[test]
+fn a_risen_offset_among_a_cleaners_gaps_costs_only_its_batch() {
+    block_on(async {
+        // The third batch rises a little or far, or the fourth falls onto it.
+        for (nth, change) in [(2, 32), (2, 4), (2, 100), (3, -3)] {
+            let site = Site::new(|_| {}).await;
+            let mut node = site.start().await;
+            node.copy([0..2, 6..7, 9..11, 13..30].map(|offsets| in_epoch(2, offsets)).concat())
+                .await
+                .unwrap();
+            node.stop().await;
+            let (sound, position) = (hurt(&site, nth, (OFFSET, change)), nth * BATCH as usize);
+            assert_eq!(site.start().await.log.end_offset(), Offset(30));
+            site.start().await.stop().await;
+            site.lock().await.unwrap().repair("t-0").await.unwrap();
+            let kept = [&sound[..position], &sound[position + BATCH as usize..]].concat();
+            assert!(fs::read(site.file(0, "log")).unwrap() == kept, "batch {nth} by {change}");
+        }
+    });
+}
+
+#[test]
+fn a_history_is_confirmed_only_where_its_batches_agree() {
+    block_on(async {
+        for (history, disputed) in [
+            ("3\n2 0\n4 8\n6 9", &[][..]),
+            ("3\n2 0\n4 8\n5 9", &[4, 6]),
+            ("3\n2 0\n4 5\n6 9", &[2, 4]),
+            ("3\n2 0\n4 8\n6 10", &[4]),
+            ("1\n2 0", &[2, 4, 6]),
+        ] {
+            let site = stopped_with_turns().await;
+            let path = site.file(0, "log").with_file_name("leader-epoch-checkpoint");
+            fs::write(path, format!("0\n{history}\n")).unwrap();
+            let mut log = site.start().await.log;
+            log.assign_epoch(LeaderEpoch(7));
+            for epoch in [2, 4, 6] {
+                let outcome = log.confirm_epoch(LeaderEpoch(epoch)).await;
+                assert_eq!(outcome.is_err(), disputed.contains(&epoch), "{epoch} in {history:?}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_last_batch_that_is_newer_than_the_leader_is_named() {
+    block_on(async {
+        let site = stopped_with_turns().await;
+        let log = site.start().await.log;
+        log.confirm_age(LeaderEpoch(6)).await.unwrap();
+        let error = log.confirm_age(LeaderEpoch(5)).await.unwrap_err().to_string();
+        assert!(error.contains(&format!("is corrupt at byte {}, offset 29", 26 * BATCH)), "{error}");
+    });
+}

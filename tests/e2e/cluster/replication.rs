@@ -250,3 +250,30 @@ fn a_damaged_offset_or_epoch_is_named_and_not_copied() {
     }
     http::await_sample(port, "klamm_damaged_partitions 2");
 }
+
+/// Klamm only. A follower that cut its log could be elected with what is left.
+#[test]
+fn no_log_is_cut_on_the_word_of_a_damaged_epoch_history() {
+    let mut cluster = Cluster::started(&[CONTROLLER, BROKER, BROKER], &[]);
+    let (leader, follower) = (NodeId(2), NodeId(3));
+    let cases = [("leaders", leader), ("followers", follower)];
+    for (name, _) in cases {
+        let topic = cluster.create(name, &[&[2, 3]], &[("min.insync.replicas", "2")]);
+        cluster[leader].connect().append(&topic, batch(&["committed"]));
+    }
+    [follower, leader].into_iter().for_each(|id| cluster[id].stop());
+    let segment = |node: &Node, name: &str| only(node.files(&format!("{name}-0"), "log"));
+    for (name, id) in cases {
+        let history = segment(&cluster[id], name).with_file_name("leader-epoch-checkpoint");
+        assert_eq!(fs::read_to_string(&history).unwrap(), "0\n1\n0 0\n");
+        fs::write(history, "0\n1\n1 0\n").unwrap();
+    }
+
+    [leader, follower].into_iter().for_each(|id| cluster[id].start());
+    for (name, id) in cases {
+        let report = format!("{} is corrupt at byte 0, offset 0", segment(&cluster[id], name).display());
+        until("the history is blamed", || cluster[id].output().contains(&report));
+        let [ours, theirs] = [leader, follower].map(|id| fs::read(segment(&cluster[id], name)).unwrap());
+        assert!(!ours.is_empty() && ours == theirs, "{name}");
+    }
+}

@@ -52,9 +52,7 @@ impl Partition {
                         state.leader_marks = Some((reply.log_start_offset, reply.high_watermark));
                         state.follow_marks();
                     }
-                    let own_end =
-                        state.log.end_offset_for_epoch(reply.diverging_epoch.epoch).map(|(_, end)| end);
-                    state.truncate(truncation_point(leader_end, own_end, position.log_end)).await
+                    state.part_from(reply.diverging_epoch.epoch, leader_end).await
                 }
                 None if state.leader_marks.is_none()
                     && is_unproven(position, state.log.high_watermark(), reply.log_start_offset) =>
@@ -86,9 +84,10 @@ impl Partition {
             let outcome = match realign(position.log_end, leader_start, leader_end) {
                 Realignment::TruncateTo(offset) => state.truncate(offset).await,
                 Realignment::RestartAt(offset) => state.restart(offset).await,
-                Realignment::Retry => {
-                    Err(Refusal::new(ErrorCode::OFFSET_OUT_OF_RANGE, "the leader's log has moved"))
-                }
+                Realignment::Retry => Err(match state.log.confirm_age(position.epoch).await {
+                    Ok(()) => Refusal::new(ErrorCode::OFFSET_OUT_OF_RANGE, "the leader's log has moved"),
+                    Err(error) => state.report(&error),
+                }),
             };
             partition.settle(state);
             outcome.map(|()| state.standing(position.epoch))
@@ -165,6 +164,15 @@ impl State {
             self.waiters.wake_readers();
         }
         self.log.follow_start(start);
+    }
+
+    /// Cuts off what differs from the leader's log, in which `epoch` ends at `leader_end`.
+    async fn part_from(&mut self, epoch: LeaderEpoch, leader_end: Offset) -> Result<(), Refusal> {
+        for epoch in self.log.last_record_epoch().into_iter().chain([epoch]) {
+            self.confirm_epoch(epoch).await?;
+        }
+        let own_end = self.log.end_offset_for_epoch(epoch).map(|(_, end)| end);
+        self.truncate(truncation_point(leader_end, own_end, self.log.end_offset())).await
     }
 
     pub(super) async fn truncate(&mut self, to: Offset) -> Result<(), Refusal> {

@@ -168,6 +168,11 @@ impl State {
         Event { partition, topic_id: self.log.topic_id(), log_start, fact }
     }
 
+    /// A follower is about to cut its log by where `epoch` ends in this one.
+    async fn confirm_epoch(&mut self, epoch: LeaderEpoch) -> Result<(), Refusal> {
+        Box::pin(self.log.confirm_epoch(epoch)).await.map_err(|error| self.report(&error))
+    }
+
     /// What to tell a client of an error from the log. The operator hears of those that are not the client's.
     fn report(&mut self, error: &klamm_log::Error) -> Refusal {
         self.log.note_error(error);

@@ -97,6 +97,9 @@ impl Partition {
             let state = &mut *partition.state.lock().await;
             let read_replica = state.admit_reader(&reader, wanted)?;
             let diverging = state.divergence(wanted)?;
+            if let (Some((epoch, _)), Reader::Follower { .. }) = (diverging, &reader) {
+                state.confirm_epoch(epoch).await.map_err(|refusal| refusal.code)?;
+            }
             let mut is_urgent = diverging.is_some() || read_replica.is_some();
             let (mut range, mut available, mut aborted) = (None, 0, Vec::new());
             let ration = state.ration_of(&reader, wanted);
