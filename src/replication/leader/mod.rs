@@ -132,9 +132,10 @@ impl Leadership {
         high_watermark >= self.epoch_start || mutant!("end-shown-too-early")
     }
 
-    /// The lowest log start among the live replicas (KIP-107). `None` until each has reported one.
+    /// The lowest log start among the live replicas (KIP-107). `None` until each has reported one. Those of the ISR count
+    /// as live: we can hear of a replica's return from the controller before our metadata shows it.
     pub fn low_watermark(&self, own_start: Offset, is_live: impl Fn(NodeId) -> bool) -> Option<Offset> {
-        let is_awaited = |id| is_live(id) && !mutant!("deletion-not-awaited");
+        let is_awaited = |id| (is_live(id) || self.may_be_in_isr(id)) && !mutant!("deletion-not-awaited");
         let mut live = self.followers.iter().filter(|follower| is_awaited(follower.id));
         live.try_fold(own_start, |lowest, follower| Some(lowest.min(follower.log_start?)))
     }

@@ -246,4 +246,9 @@ fn records_are_deleted_once_every_live_replica_has_moved_its_start() {
     story.hear(FollowerFetch { log_start: Some(Offset(40)), ..fetch(2, 100) }).unwrap();
     assert_eq!(story.leader.low_watermark(Offset(50), |_| true), None);
     assert_eq!(story.leader.low_watermark(Offset(50), |id| id != NodeId(3)), Some(Offset(40)));
+    assert_eq!(
+        story.leader.low_watermark(Offset(50), |_| false),
+        Some(Offset(40)),
+        "the ISR is always awaited"
+    );
 }
