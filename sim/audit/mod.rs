@@ -117,6 +117,10 @@ impl Audit<'_> {
         // A node that has fetched a snapshot says so only afterwards.
         if folder.is_metadata() {
             history.allow_deletion_below(base);
+            let prefix = format!("{:020}-", base.0);
+            if folder.names().iter().any(|name| name.starts_with(&prefix) && name.ends_with(".checkpoint")) {
+                history.replica(self.spec.id).overtaken_at(base);
+            }
         }
         history.begins_at(self.spec.id, base)
     }

@@ -161,6 +161,12 @@ impl Replica {
         self.end = self.end.max(self.held.last().map_or(self.end, |last| last.end()));
     }
 
+    /// A snapshot takes the place of the metadata log, which may be longer on a branch that was given up. A start
+    /// finishes that if a power loss has interrupted it. The checks of the quorum say whether the records may go.
+    pub fn overtaken_at(&mut self, end: Offset) {
+        self.in_doubt_from = self.in_doubt_from.map(|synced| synced.min(end));
+    }
+
     /// The node cuts its log back to `end`. `may_go` says whether a replica with its role may give a batch up.
     pub(super) fn cut(&mut self, end: Offset, may_go: impl Fn(&Entry) -> bool) -> Verdict {
         let was_unsynced = |entry: &Entry| self.in_doubt_from.is_some_and(|synced| entry.base() >= synced);
