@@ -57,6 +57,16 @@ impl Epochs {
         }
     }
 
+    /// Puts the epochs of the records before its first entry in front.
+    pub fn prepend(&mut self, mut earlier: Self) {
+        self.0.iter().for_each(|entry| earlier.assign(entry.epoch, entry.start));
+        *self = earlier;
+    }
+
+    pub fn first_start(&self) -> Option<Offset> {
+        self.0.first().map(|entry| entry.start)
+    }
+
     pub fn latest(&self) -> Option<LeaderEpoch> {
         self.0.last().map(|entry| entry.epoch)
     }

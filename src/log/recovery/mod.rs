@@ -102,6 +102,7 @@ impl Recovery {
             self.start_afresh(&mut segments, &mut replay, &mut listing).await?;
         }
         replay.skip_to(segments[segments.len() - 1].end, LeaderEpoch(i32::MAX));
+        replay.recall_epochs(&segments, marks.start.get().max(segments[0].base)).await?;
         let contents = self.settle(segments, replay).await?;
         let mut log = Log::new(self.home, self.config, contents, time::now());
         if log.is_overdue() {

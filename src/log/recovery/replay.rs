@@ -1,19 +1,21 @@
 //! Rebuilds producer state and epoch history: from their files as far as those can be trusted, and
 //! from batch headers after that.
 
+use std::collections::VecDeque;
+
 use klamm_hooks::{mutant, probe};
 use klamm_protocol::batch::{BatchHeader, EndMarker};
 use klamm_protocol::{LeaderEpoch, Offset};
-use tracing::warn;
+use tracing::{error, warn};
 
-use crate::Result;
 use crate::epochs::Epochs;
 use crate::error::if_present;
 use crate::files::Folder;
 use crate::formats::names::{EPOCH_CHECKPOINT, Kind};
 use crate::partition::{Home, Saved};
 use crate::producers::Producers;
-use crate::segment::{AbortedTransaction, Walk};
+use crate::segment::{AbortedTransaction, Segment, Walk, visit_headers};
+use crate::{Error, Result};
 
 pub(crate) struct Replay {
     pub producers: Producers,
@@ -79,6 +81,21 @@ impl Replay {
         if offset > self.epochs_from && !mutant!("epoch-lost-with-damage") {
             self.epochs.adopt(&self.saved.epochs, self.epochs_from..offset, next_epoch);
         }
+    }
+
+    /// The history can be saved without the epochs before a new log start that a crash then takes back.
+    pub async fn recall_epochs(&mut self, segments: &VecDeque<Segment>, start: Offset) -> Result<()> {
+        let Some(until) = self.epochs.first_start().filter(|&until| until > start) else { return Ok(()) };
+        let mut earlier = Epochs::default();
+        for segment in segments.iter().filter(|segment| segment.end > start) {
+            let note = |batch: &BatchHeader| earlier.assign(batch.leader_epoch, batch.base_offset);
+            match visit_headers(segment, segment.base, until, note).await {
+                Err(damage @ Error::Damaged { .. }) => error!("{damage}"),
+                outcome => outcome?,
+            }
+        }
+        self.epochs.prepend(earlier);
+        Ok(())
     }
 
     /// Gives the transaction that the batch aborts.

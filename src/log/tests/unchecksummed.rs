@@ -201,3 +201,18 @@ fn a_last_batch_that_is_newer_than_the_leader_is_named() {
         assert!(error.contains(&format!("is corrupt at byte {}, offset 29", 26 * BATCH)), "{error}");
     });
 }
+
+/// A crash can come between the saving of the history and that of the log start which it was trimmed to.
+#[test]
+fn a_history_that_begins_after_the_log_gets_its_earlier_epochs_back() {
+    block_on(async {
+        let site = stopped_with_turns().await;
+        let path = site.file(0, "log").with_file_name("leader-epoch-checkpoint");
+        let whole = fs::read(&path).unwrap();
+        fs::write(&path, "0\n1\n6 20\n").unwrap();
+        let node = site.start().await;
+        assert_eq!(node.log.end_offset_for_epoch(LeaderEpoch(4)), Some((LeaderEpoch(4), Offset(9))));
+        node.stop().await;
+        assert_eq!(fs::read(&path).unwrap(), whole);
+    });
+}
