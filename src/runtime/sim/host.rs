@@ -217,7 +217,8 @@ impl Process {
         World::with(|world| world.process(self.id).open_files)
     }
 
-    /// The host at the other end of each connection that it has not closed, or `None` where it is half open.
+    /// The host at the other end of each connection that it has made or accepted and not closed, or `None` where
+    /// it is half open.
     pub fn peers(self) -> Vec<Option<Host>> {
         World::with(|world| world.network.peers(self.id))
     }

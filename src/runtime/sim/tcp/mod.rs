@@ -129,7 +129,9 @@ impl Network {
     /// The hosts at the other end of a process's connections. One that is half open has none.
     pub fn peers(&self, process: ProcessId) -> Vec<Option<Host>> {
         let open = self.open_sockets(|socket| socket.owner == process);
-        let peers = open.iter().map(|id| &self.sockets[&id.peer()]);
+        // Those in a backlog are still the kernel's.
+        let is_accepted = |id: &&SocketId| !self.ports.values().any(|port| port.backlog.contains(id));
+        let peers = open.iter().filter(is_accepted).map(|id| &self.sockets[&id.peer()]);
         peers.map(|peer| (!peer.is_forgotten).then_some(peer.host)).collect()
     }
 
