@@ -117,12 +117,12 @@ impl Ghost {
         Ok(next)
     }
 
-    /// C3: however small the limits, a fetch gives a batch if one of its partitions has one.
-    pub fn fetched_nothing(&mut self, promise: &Promise, offset: Offset) -> Verdict {
-        let Promise { log, readable, .. } = promise;
+    /// C3: however small the limits, a fetch gives a batch if one of its partitions has one that is `visible` to it.
+    pub fn fetched_nothing(&mut self, promise: &Promise, visible: std::ops::Range<Offset>) -> Verdict {
+        let log = &promise.log;
         let has_more =
-            self.binds(promise) && offset < *readable && !self.log(log).may_be_blank(offset..*readable);
-        require!("C3", !has_more, "a fetch gives nothing, although {log} has {offset}..{readable}");
+            self.binds(promise) && !visible.is_empty() && !self.log(log).may_be_blank(visible.clone());
+        require!("C3", !has_more, "a fetch gives nothing, although {log} has {visible:?}");
         Ok(())
     }
 

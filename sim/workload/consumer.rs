@@ -229,15 +229,17 @@ impl Fetcher {
                     return Err(Setback::Retry);
                 }
             };
-            let is_held_back =
-                self.template.isolation_level == READ_COMMITTED && position.offset >= stable[log];
-            if matches!(next, Next::At(next) if next == position) && !is_held_back {
-                empty.push((promise, position.offset));
+            if matches!(next, Next::At(next) if next == position) {
+                let is_held_back = self.template.isolation_level == READ_COMMITTED;
+                empty.push((
+                    promise,
+                    position.offset..if is_held_back { stable[log] } else { promise.readable },
+                ));
             }
             nexts.push((log.clone(), next));
         }
-        for (promise, offset) in empty.into_iter().filter(|_| !has_records) {
-            client.simulation.ghost().fetched_nothing(promise, offset)?;
+        for (promise, visible) in empty.into_iter().filter(|_| !has_records) {
+            client.simulation.ghost().fetched_nothing(promise, visible)?;
         }
         Ok(nexts)
     }

@@ -28,8 +28,8 @@ fn a_fetch_neither_skips_nor_reorders_nor_alters() {
     assert_eq!(broken(fetch(&mut story, 2, 6, &[&other])), "C1");
 
     let promise = story.promise();
-    story.ghost.fetched_nothing(&promise, Offset(6)).unwrap();
-    assert_eq!(broken(story.ghost.fetched_nothing(&promise, Offset(4))), "C3");
+    story.ghost.fetched_nothing(&promise, Offset(6)..promise.readable).unwrap();
+    assert_eq!(broken(story.ghost.fetched_nothing(&promise, Offset(4)..promise.readable)), "C3");
 }
 
 #[test]
