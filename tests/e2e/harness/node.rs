@@ -335,7 +335,9 @@ impl Drop for Node {
         }
         let output = self.output();
         if std::thread::panicking() {
-            eprintln!("--- node {} on port {} printed:\n{output}", self.id, self.port);
+            self.home.disable_cleanup(true);
+            let (id, port, home) = (self.id, self.port, self.home.path().display());
+            eprintln!("--- node {id} on port {port}, whose files are kept in {home}, printed:\n{output}");
         } else {
             // A panic on one thread need not end a debug build, and no test may pass over one.
             assert!(!output.contains("panicked at"), "the node panicked:\n{output}");
