@@ -177,4 +177,6 @@ pub(super) static MUTANTS: &[Mutant] = &[
         "A partition that has never held data takes any first sequence."),
     mutant("only-last-batch-remembered", "Redpanda #3039",
         "A retry of any batch but a producer's last is refused as out of order."),
+    mutant("own-gap-blamed-on-producer", "Kafka 4.3.1",
+        "A batch is called out of order because the broker has just refused the one before it for a passing reason."),
 ];

@@ -136,7 +136,7 @@ impl Producer {
             self.window.clear();
             return Ok(false);
         }
-        let (mut first_error, mut is_redirected) = (None, false);
+        let (mut first_error, mut is_redirected, mut behind_gap) = (None, false, None);
         for index in flight {
             let (response, asked) = client.receive::<ProduceRequest>().await?;
             let answers: Vec<_> =
@@ -145,6 +145,13 @@ impl Producer {
             let (code, (batch, is_acked)) = (answers[0].error_code, &mut self.window[index]);
             judge(client, batch, acks, answers[0], asked)?;
             *is_acked = !code.is_error();
+            require!(
+                "P4",
+                behind_gap != Some(index) || !SEQUENCE_ERRORS.contains(&code),
+                "{:?} gets {code} from {log}, which has just put off the batch before it",
+                batch.id
+            );
+            behind_gap = (code == ErrorCode::NOT_ENOUGH_REPLICAS).then_some(index + 1);
             if first_error.is_none() && SEQUENCE_ERRORS.contains(&code) {
                 client.simulation.ghost().sequence_refused(batch.id, &promise)?;
             }

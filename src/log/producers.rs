@@ -123,12 +123,13 @@ impl Producers {
         Ok(Verdict::New)
     }
 
+    pub fn knows(&self, id: ProducerId) -> bool {
+        self.known.contains_key(&id)
+    }
+
     /// To forget a producer for a new one would let its retries be stored twice, so the new one is refused.
     pub fn check_room(&self, header: &BatchHeader, limit: usize) -> Result<()> {
-        if self.known.len() < limit
-            || !header.has_producer_id()
-            || self.known.contains_key(&header.producer_id)
-        {
+        if self.known.len() < limit || !header.has_producer_id() || self.knows(header.producer_id) {
             return Ok(());
         }
         let message = format!(

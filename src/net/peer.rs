@@ -1,5 +1,6 @@
 //! The other end of a connection.
 
+use std::any::Any;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -17,13 +18,22 @@ pub struct Peer {
     /// The clock's origin while it is not muted.
     muted_until: SharedInstant,
     pub(crate) active_at: SharedInstant,
+    notes: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Peer {
     pub fn new(listener: Arc<str>, address: SocketAddr) -> Self {
         let (muted_until, active_at) = (SharedInstant::default(), SharedInstant::default());
         active_at.set(time::instant());
-        Self { listener, address, principal: OnceLock::new(), muted_until, active_at }
+        Self { listener, address, principal: OnceLock::new(), muted_until, active_at, notes: OnceLock::new() }
+    }
+
+    /// What the service remembers from one request to the next. It must always ask for the same type.
+    pub fn notes<T: Any + Default + Send + Sync>(&self) -> &T {
+        self.notes
+            .get_or_init(|| Box::new(T::default()))
+            .downcast_ref()
+            .expect("a service has one kind of notes")
     }
 
     pub fn principal(&self) -> &Principal {

@@ -82,6 +82,10 @@ impl Log {
     }
 
     /// Every producer that has not expired (KIP-664).
+    pub fn knows_producer(&self, id: ProducerId) -> bool {
+        self.producers.knows(id)
+    }
+
     pub fn describe_producers(&self) -> Vec<ProducerState> {
         self.producers.describe()
     }

@@ -36,6 +36,7 @@ mod envelope;
 mod fetch;
 mod find_coordinator;
 pub(crate) mod forward;
+mod gaps;
 mod guards;
 mod heartbeat;
 mod init_producer_id;

@@ -16,6 +16,7 @@ use klamm_runtime::time::{self, Now};
 use klamm_txn::Producer;
 
 use super::call::Responder;
+use super::gaps::Gaps;
 use super::leader_hints::LeaderHints;
 use super::rights::{Operation, Resource};
 use super::{Arc, Broker, Call, Outcome};
@@ -44,6 +45,7 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
     let (mut response, mut commits, mut unverified) = (ProduceResponse::default(), Vec::new(), Vec::new());
     let owns_transaction = check_transactional_id(&call, &request);
     let may_write = |name: &str| call.rights.need(Operation::Write, Resource::Topic(name));
+    let gaps: &Gaps = call.peer.notes();
     for data in request.topic_data {
         let topic = owns_transaction.and_then(|()| match call.version {
             FIRST_VERSION_WITH_TOPIC_IDS.. => {
@@ -55,14 +57,18 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
         for partition in data.partition_data {
             let records = partition.records.unwrap_or_default().into_bytes();
             let place = (response.responses.len(), answers.len());
-            let (answer, commit) = match writer.prepare(topic, partition.index, records).await {
+            let turn = topic.ok().and_then(|topic| gaps.place(topic.id, partition.index, &records));
+            let (mut answer, commit) = match writer.prepare(topic, partition.index, records).await {
                 Ok(write) if write.pass.is_some_and(|pass| pass.needs_verifying()) => {
                     unverified.push((place, write));
                     Written::default()
                 }
-                Ok(write) => writer.append(write).await,
+                Ok(write) => writer.append(write, turn.as_ref().is_some_and(|turn| turn.follows_gap)).await,
                 Err(answer) => (answer, None),
             };
+            if let Some(turn) = turn {
+                gaps.settle(turn, &mut answer);
+            }
             commits.extend(commit.map(|commit| (place, commit)));
             answers.push(answer);
         }
@@ -269,16 +275,18 @@ impl<'a> Writer<'a> {
             };
             written.push(match refusal {
                 Some(refusal) => (place, (self.refuse(write.partition, write.index, refusal).await, None)),
-                None => (place, self.append(write).await),
+                None => (place, self.append(write, false).await),
             });
         }
         written
     }
 
-    async fn append(&self, Write { index, partition, acks, batch, pass, now, .. }: Write<'a>) -> Written {
+    async fn append(&self, write: Write<'a>, follows_gap: bool) -> Written {
+        let Write { index, partition, acks, batch, pass, now, .. } = write;
+        let source = if follows_gap { Source::ProducerAfterGap } else { Source::Producer(pass) };
         let is_stamped = batch.header().timestamp_type() == TimestampType::LogAppendTime;
         let Receipt { appended, log_start, commit } =
-            match partition.append(Source::Producer(pass), batch, acks, None, now).await {
+            match partition.append(source, batch, acks, None, now).await {
                 Ok(receipt) => receipt,
                 Err(refusal) => return (self.refuse(partition, index, refusal).await, None),
             };

@@ -6,6 +6,7 @@
 mod brokers;
 mod controllers;
 mod disks;
+mod gaps;
 mod groups;
 mod local_cluster;
 mod moves;

@@ -12,6 +12,7 @@ mod moves;
 mod node;
 mod quotas;
 mod records;
+mod relay;
 pub mod security;
 mod settings;
 pub mod tls;
@@ -32,6 +33,7 @@ pub use quotas::{quota_request, tune_request};
 pub use records::{
     EARLIEST, LATEST, altered, batch, fetch_request, idempotent, produce_request, stamped, values_in,
 };
+pub use relay::Relay;
 pub use settings::{CLUSTER_DEFAULTS, Resource, alter_request};
 pub use topics::{Topic, new_topic};
 pub use transactions::{BUMPS_EPOCH, KEEPS_EPOCH, Transactor};

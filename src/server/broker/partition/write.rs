@@ -20,6 +20,8 @@ use super::{Acks, Commit, Interest, Partition, Pass, State, unbroken};
 pub(crate) enum Source {
     /// It needs a pass if the batch is part of a transaction.
     Producer(Option<Pass>),
+    /// It is outside a transaction, and the batch before it was refused.
+    ProducerAfterGap,
     /// It has checked the pass itself, where one is needed.
     Coordinator,
     Marker {
@@ -68,6 +70,16 @@ impl Partition {
             let origin = match source {
                 Source::Producer(pass) => {
                     pass.map_or(Ok(()), |pass| state.check_pass(pass, epoch)).map(|()| Origin::Client)?
+                }
+                Source::ProducerAfterGap if state.log.knows_producer(batch.header().producer_id) => {
+                    Origin::Client
+                }
+                // The log would let it begin anywhere, and so overtake that batch for good.
+                Source::ProducerAfterGap => {
+                    return Err(Refusal::new(
+                        ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+                        "an earlier batch is missing",
+                    ));
                 }
                 Source::Coordinator => Origin::Coordinator,
                 Source::Marker { bumps_epoch } => Origin::Marker { bumps_epoch },

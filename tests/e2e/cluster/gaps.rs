@@ -1,0 +1,67 @@
+//! A partition takes writes again between two batches that a producer has in flight. Klamm only: Kafka repeats a
+//! record in the first test, and loses one in the second.
+
+use klamm_protocol::{ErrorCode, NodeId};
+
+use super::SAFE;
+use crate::harness::clients::*;
+use crate::harness::*;
+
+const LEADER: NodeId = NodeId(1);
+const FOLLOWER: NodeId = NodeId(2);
+
+fn stop_follower(cluster: &mut Cluster) {
+    cluster[FOLLOWER].stop();
+    cluster.await_isr("t", &[1]);
+}
+
+fn start_follower(cluster: &mut Cluster) {
+    cluster.start();
+    cluster.await_isr("t", &[1, 2]);
+}
+
+#[test]
+fn librdkafka_does_not_repeat_a_batch_whose_reply_was_lost() {
+    let mut cluster = Cluster::new(Voters::Static, &[COMBINED, BROKER], &[]);
+    let relay = Relay::before(&mut cluster[LEADER]);
+    cluster.start();
+    cluster.create("t", &[&[1, 2]], &SAFE);
+    let (mut leader, values) = (cluster[LEADER].connect(), numbered(0..3, 1));
+    let writer = Writer::new(&cluster, &[("enable.idempotence", "true"), ("batch.num.messages", "1")]);
+    writer.send_all("t", 0, &values);
+
+    let [stored, ..] = [(); 3].map(|()| relay.next_write());
+    stored.send(&mut leader);
+    stop_follower(&mut cluster);
+    stored.hang_up();
+
+    let retries = [(); 3].map(|()| relay.next_write());
+    let mut replies = vec![retries[0].send(&mut leader), retries[1].send(&mut leader)];
+    start_follower(&mut cluster);
+    replies.push(retries[2].send(&mut leader));
+    retries.iter().zip(&replies).for_each(|(retry, reply)| retry.answer(reply));
+
+    for _ in &values {
+        let write = relay.next_write();
+        write.answer(&write.send(&mut leader));
+    }
+    assert_eq!((writer.offsets(), read_values(&cluster, "t", 0)), (vec![0, 1, 2], values));
+}
+
+#[test]
+fn a_new_producers_second_batch_does_not_overtake_its_first() {
+    let mut cluster = Cluster::started(&[COMBINED, BROKER], &[]);
+    let (topic, mut leader) = (cluster.create("t", &[&[1, 2]], &SAFE), cluster[LEADER].connect());
+    leader.append(&topic, batch(&["another's"]));
+    let mut code_of = |sequence: i32| {
+        leader.produce(&topic, idempotent(7, 0, sequence, &[&sequence.to_string()])).error_code
+    };
+    stop_follower(&mut cluster);
+    assert_eq!(code_of(0), ErrorCode::NOT_ENOUGH_REPLICAS);
+    start_follower(&mut cluster);
+    assert_eq!([1, 2].map(&mut code_of), [ErrorCode::NOT_ENOUGH_REPLICAS; 2]);
+
+    assert_eq!([0, 1].map(&mut code_of), [ErrorCode::NONE; 2]);
+    assert_eq!(code_of(3), ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, "this gap is the producer's own");
+    assert_eq!(leader.values(&topic), ["another's", "0", "1"]);
+}
