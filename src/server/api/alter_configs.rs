@@ -163,7 +163,8 @@ async fn await_effect(
         && bind(&before.config) == bind(&broker.settings.current())
     {
         let _ = time::timeout_at(deadline, broker.settings.carried_out()).await;
-        wait_to_see(broker, deadline, |image| broker.lifecycle.is_advertised_in(image)).await;
+        let advertised = broker.views.wait_for(|view| broker.lifecycle.is_advertised_in(&view.image));
+        let _ = time::timeout_at(deadline, advertised).await;
     }
 }
 

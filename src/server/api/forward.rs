@@ -10,7 +10,7 @@ use klamm_metadata::Image;
 use klamm_protocol::codec::{Message, Reader, Request, Writer};
 use klamm_protocol::messages::{DefaultPrincipalData, EnvelopeRequest};
 use klamm_protocol::{ErrorCode, Refusal, frame};
-use klamm_runtime::time;
+use klamm_runtime::{select, time};
 
 use super::Call;
 use crate::broker::Broker;
@@ -21,8 +21,10 @@ pub(super) const PRINCIPAL_VERSION: i16 = 0;
 
 /// For a request that gives no timeout. Some clients send zero, and still expect the work to be done.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-/// A later change can undo an earlier one before this broker sees either, so the wait needs its own bound.
+/// For a broker whose metadata has fallen behind.
 const MAX_WAIT_TO_SEE: Duration = Duration::from_secs(10);
+/// A change that has not shown by then may have been undone by a later one.
+const USUAL_WAIT_TO_SEE: Duration = Duration::from_millis(250);
 
 pub(super) fn deadline_after(timeout_ms: i32) -> Instant {
     time::instant() + if timeout_ms > 0 { millis(timeout_ms) } else { DEFAULT_TIMEOUT }
@@ -131,8 +133,15 @@ async fn send<R: ToController>(
 /// use it straight after the reply. If the wait runs out, the change has still been made.
 pub(super) async fn wait_to_see(broker: &Broker, deadline: Instant, shows: impl Fn(&Image) -> bool) {
     let deadline = deadline.min(time::instant() + MAX_WAIT_TO_SEE);
-    if time::timeout_at(deadline, broker.views.wait_for(|view| shows(&view.image))).await.is_err() {
-        probe!("forward.replied_before_seeing");
+    let is_overtaken = async {
+        time::sleep(USUAL_WAIT_TO_SEE).await;
+        let end = broker.channel.describe_quorum(deadline).await?.high_watermark.known()?;
+        Some(broker.views.wait_for(|view| view.image.offset() + 1 >= end).await)
+    };
+    select! {
+        _ = broker.views.wait_for(|view| shows(&view.image)) => {}
+        Some(_) = is_overtaken => probe!("forward.change_overtaken"),
+        () = time::sleep_until(deadline) => probe!("forward.replied_before_seeing"),
     }
 }
 

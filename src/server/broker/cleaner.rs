@@ -11,11 +11,7 @@ use futures_util::future::{join, join_all};
 use klamm_config::{CleanerConfig, NodeConfig};
 use klamm_hooks::{mutant, probe};
 use klamm_log::{Pace, Plan};
-use klamm_metadata::METADATA_TOPIC;
-use klamm_protocol::messages::{
-    DescribeQuorumRequest, DescribeQuorumRequestPartitionData, DescribeQuorumRequestTopicData,
-    DescribeQuorumResponsePartitionData,
-};
+use klamm_protocol::messages::DescribeQuorumResponsePartitionData;
 use klamm_replication::PartitionId;
 use klamm_runtime::select;
 use klamm_runtime::sync::{Latch, Mutex};
@@ -186,19 +182,11 @@ impl<'a> Crew<'a> {
         if mutant!("stale-isr-trusted") {
             return true;
         }
-        let request = DescribeQuorumRequest {
-            topics: vec![DescribeQuorumRequestTopicData {
-                topic_name: METADATA_TOPIC.into(),
-                partitions: vec![DescribeQuorumRequestPartitionData { partition_index: 0 }],
-            }],
-        };
         let deadline = time::instant() + self.broker.settings.current().quorum.request_timeout;
         let catch_up = async {
-            let response = self.broker.channel.call(request, deadline).await.ok()?;
-            let quorum =
-                response.topics.first()?.partitions.first().filter(|it| !it.error_code.is_error())?;
+            let quorum = self.broker.channel.describe_quorum(deadline).await?;
             let fetch_timeout = self.broker.settings.current().quorum.fetch_timeout;
-            let end = quorum.high_watermark.known().filter(|_| has_majority(quorum, fetch_timeout))?;
+            let end = quorum.high_watermark.known().filter(|_| has_majority(&quorum, fetch_timeout))?;
             let applied = self.broker.views.wait_for(|view| view.image.offset() + 1 >= end);
             time::timeout_at(deadline, applied).await.ok()
         };

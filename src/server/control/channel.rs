@@ -12,11 +12,13 @@ use std::time::Duration;
 use klamm_clock::Instant;
 use klamm_config::{Address, NodeConfig};
 use klamm_hooks::probe;
+use klamm_metadata::METADATA_TOPIC;
 use klamm_net::{Client, ClientError};
 use klamm_protocol::codec::Request;
 use klamm_protocol::messages::{
     AllocateProducerIdsRequest, AlterPartitionRequest, AssignReplicasToDirsRequest, BrokerHeartbeatRequest,
     BrokerRegistrationRequest, ControllerRegistrationRequest, CreateTopicsRequest, DescribeQuorumRequest,
+    DescribeQuorumRequestPartitionData, DescribeQuorumRequestTopicData, DescribeQuorumResponsePartitionData,
     EnvelopeRequest, IncrementalAlterConfigsRequest,
 };
 use klamm_protocol::{ErrorCode, NodeId, Refusal};
@@ -157,6 +159,18 @@ impl ControllerChannel {
         deadline: Instant,
     ) -> Result<R::Response, Unanswered> {
         self.send(request, deadline, false).await
+    }
+
+    /// The quorum as its leader sees it. `None` if that does not say.
+    pub async fn describe_quorum(&self, deadline: Instant) -> Option<DescribeQuorumResponsePartitionData> {
+        let request = DescribeQuorumRequest {
+            topics: vec![DescribeQuorumRequestTopicData {
+                topic_name: METADATA_TOPIC.into(),
+                partitions: vec![DescribeQuorumRequestPartitionData { partition_index: 0 }],
+            }],
+        };
+        let mut response = self.call(request, deadline).await.ok()?;
+        response.topics.pop()?.partitions.pop().filter(|quorum| quorum.error_code.is_ok())
     }
 
     async fn send<R: ToController>(
