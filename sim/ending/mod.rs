@@ -4,6 +4,7 @@
 //! is healed, the clients have to get through, and with the clients gone each replica is read to its end.
 
 mod compaction;
+mod patience;
 mod progress;
 mod settings;
 
@@ -15,6 +16,7 @@ use klamm_runtime::sim::{self, Host};
 use klamm_runtime::sync::Latch;
 use klamm_runtime::task::Task;
 use klamm_runtime::time::{self, Instant};
+use patience::Patience;
 
 use crate::client::{Attempt, Client, GENEROUS_TIMEOUT, Setback};
 use crate::cluster::{Node, Phase, Term};
@@ -25,8 +27,6 @@ use crate::simulation::Simulation;
 use crate::{timeline, trace, workload};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-/// In offsets. Replicas that keep up are behind by no more than the writes that are under way.
-const USUAL_LAG: i64 = 30;
 /// What a node with no clients may have, however long it ran and whatever it went through.
 const MOST_IDLE_TASKS: usize = 60;
 const MOST_TASKS_PER_CONNECTION: usize = 2;
@@ -157,23 +157,10 @@ impl Simulation {
         time::instant() + 3 * recovery + 2 * GENEROUS_TIMEOUT
     }
 
-    /// Waits for `check` to pass. A follower may have a long way to go in small steps, so the time starts
-    /// again whenever the replicas lag less than before. The clients may first work off a backlog of their own, so
-    /// what counts as before is set anew once, half-way.
+    /// Waits for `check` to pass.
     async fn eventually(&self, check: impl Fn() -> Verdict) -> Verdict {
-        let (mut deadline, mut least_lag) = (self.deadline(), i64::MAX);
-        let mut half_way = Some(time::instant() + (deadline - time::instant()) / 2);
-        while check().is_err() && time::instant() < deadline {
-            time::sleep(POLL_INTERVAL).await;
-            let lag = self.total_lag();
-            self.waited_for_laggards.update(|it| if lag > USUAL_LAG { it + POLL_INTERVAL } else { it });
-            if lag < least_lag {
-                (deadline, least_lag) = (self.deadline(), lag);
-            } else if half_way.take_if(|at| time::instant() >= *at).is_some() {
-                least_lag = lag;
-            }
-        }
-        self.waited_for_laggards.take();
+        let mut patience = Patience::new(self);
+        while check().is_err() && patience.pause().await {}
         check()
     }
 
@@ -198,7 +185,7 @@ impl Simulation {
         name: &str,
         work: impl AsyncFn(&mut Client) -> Attempt,
     ) -> Verdict {
-        let (mut client, deadline) = (Client::new(self, name), self.deadline());
+        let (mut client, mut patience) = (Client::new(self, name), Patience::new(self));
         loop {
             let failure = match work(&mut client).await {
                 Ok(()) => return Ok(()),
@@ -210,11 +197,10 @@ impl Simulation {
                     Violation::new(invariant, format!("{name} fails: {}", client.last_problem()))
                 }
             };
-            if time::instant() >= deadline {
+            client.start_over();
+            if !patience.pause().await {
                 return Err(failure);
             }
-            client.start_over();
-            time::sleep(POLL_INTERVAL).await;
         }
     }
 
