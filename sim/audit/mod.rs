@@ -23,6 +23,7 @@ use klamm_runtime::sim::{DiskEvent, Host};
 pub use moves::{in_any_directory, is_copy, is_set_aside, live_name};
 
 use crate::ghost::{Entries, Ghost, Held, History, LogId, Place, Verdict, Violation, require};
+use crate::oversight::snapshot_id;
 use crate::plan::NodeSpec;
 
 const CLEAN_MARKER: &str = ".kafka_cleanshutdown";
@@ -117,8 +118,12 @@ impl Audit<'_> {
         // A node that has fetched a snapshot says so only afterwards.
         if folder.is_metadata() {
             history.allow_deletion_below(base);
-            let prefix = format!("{:020}-", base.0);
-            if folder.names().iter().any(|name| name.starts_with(&prefix) && name.ends_with(".checkpoint")) {
+            if folder
+                .names()
+                .iter()
+                .filter_map(|name| snapshot_id(Path::new(name)))
+                .any(|id| id.offset == base)
+            {
                 history.replica(self.spec.id).overtaken_at(base);
             }
         }

@@ -44,6 +44,7 @@ pub use model::Partition;
 use node::Node;
 use originals::Originals;
 use quorum::Quorum;
+pub use store::snapshot_id;
 use store::{Change, Disk, METADATA, Store};
 
 use crate::ghost::Verdict;

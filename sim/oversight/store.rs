@@ -418,7 +418,7 @@ fn segment_base(path: &Path) -> Option<Offset> {
     path.to_str()?.strip_suffix(".log")?.rsplit('/').next()?.parse().ok().map(Offset)
 }
 
-fn snapshot_id(path: &Path) -> Option<LogEnd> {
+pub fn snapshot_id(path: &Path) -> Option<LogEnd> {
     let (offset, epoch) = path.to_str()?.strip_suffix(".checkpoint")?.rsplit('/').next()?.split_once('-')?;
     Some(LogEnd { offset: Offset(offset.parse().ok()?), epoch: LeaderEpoch(epoch.parse().ok()?) })
 }

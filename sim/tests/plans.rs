@@ -210,12 +210,16 @@ fn a_story_tells_of_steps_that_do_nothing() {
     assert!(!out.contains("takes writes again"), "{out}");
 
     let plan = "at 2s node:1 kill for 6s\nat 3s node:1 pause for 1s\nat 4s node:1 kill for 1s\n\
-                at 5s on snapshot node:2 kill\nlength 10s";
+                at 5s on snapshot node:2 kill\nat 1s on truncated 1 cued kill\nlength 10s";
     let Outcome { code, out, .. } = Desk::with(&[("plan", plan)]).sim("run --plan plan");
     assert_eq!(code, Some(0), "{out}");
     assert_eq!(out.matches("is killed").count(), 1, "{out}");
     assert!(!out.contains("is paused") && out.contains("node 1 is spared \"pause\", as it is down"), "{out}");
-    assert!(out.contains("on snapshot") && out.contains("does nothing, as its moment has not come"), "{out}");
+    for cue in ["on snapshot", "on truncated"] {
+        let is_remark =
+            |line: &str| line.contains(cue) && line.contains("does nothing, as its moment has not come");
+        assert!(out.lines().any(is_remark), "{out}");
+    }
 }
 
 #[test]

@@ -168,7 +168,7 @@ impl State {
 
     /// Cuts off what differs from the leader's log, in which `epoch` ends at `leader_end`.
     async fn part_from(&mut self, epoch: LeaderEpoch, leader_end: Offset) -> Result<(), Refusal> {
-        for epoch in self.log.last_record_epoch().into_iter().chain([epoch]) {
+        for epoch in self.log.last_record_epoch().filter(|&last| last != epoch).into_iter().chain([epoch]) {
             self.confirm_epoch(epoch).await?;
         }
         let own_end = self.log.end_offset_for_epoch(epoch).map(|(_, end)| end);
