@@ -390,7 +390,11 @@ fn check_folder(
                 at,
                 snapshot.clone(),
             )?;
-            transactions::Transactions::of(segments, start..at).check_snapshot(name, snapshot)?;
+            transactions::Transactions::of(segments, start..at).check_snapshot(
+                name,
+                snapshot,
+                history.may_have_holes(),
+            )?;
         }
     }
     Ok(())

@@ -110,7 +110,9 @@ impl Transactions {
     }
 
     /// A snapshot that was taken after these batches has the open transactions, and the markers' epochs.
-    pub fn check_snapshot(&self, log: &str, snapshot: Bytes) -> Verdict {
+    ///
+    /// A log that `may_have_holes` can have lost the marker for which a cleaner has removed a transaction's records.
+    pub fn check_snapshot(&self, log: &str, snapshot: Bytes, may_have_holes: bool) -> Verdict {
         let entries = snapshot[SNAPSHOT_HEADER..].chunks(SNAPSHOT_ENTRY).map(|mut entry| {
             let (producer, epoch) = (ProducerId(entry.get_i64()), entry.get_i16());
             entry.advance(entry.len() - size_of::<i32>() - size_of::<i64>());
@@ -123,6 +125,9 @@ impl Transactions {
                 (Some(first), _, Some(&(.., Some(open)))) => trail.beginnings(first).contains(&open),
                 (None, Some((epoch, coordinator)), Some(&(own, last, None))) => {
                     own >= epoch && last >= coordinator
+                }
+                (None, Some((epoch, coordinator)), Some(&(own, last, Some(open)))) => {
+                    may_have_holes && open >= trail.after_marker && own >= epoch && last >= coordinator
                 }
                 // A producer with nothing open may have expired.
                 (None, None, _) | (None, _, None) => true,
@@ -184,7 +189,7 @@ mod tests {
 
     #[test]
     fn a_snapshot_has_the_open_transactions_and_what_the_markers_fence() {
-        let check = |entries: [(i16, i32, i64); 2]| {
+        let check = |entries: [(i16, i32, i64); 2], may_have_holes| {
             let mut snapshot = vec![0; SNAPSHOT_HEADER];
             for ((epoch, coordinator_epoch, open), producer) in entries.into_iter().zip(1..) {
                 snapshot.put_i64(producer);
@@ -193,12 +198,15 @@ mod tests {
                 snapshot.put_i32(coordinator_epoch);
                 snapshot.put_i64(open);
             }
-            transactions().check_snapshot("t-0", snapshot.into())
+            transactions().check_snapshot("t-0", snapshot.into(), may_have_holes)
         };
         let (aborted, open) = ((1, 7, -1), (0, -1, 1));
-        check([aborted, open]).unwrap();
+        check([aborted, open], false).unwrap();
         for wrong in [[(1, 7, 0), open], [(0, 7, -1), open], [(1, -1, -1), open], [aborted, (0, -1, -1)]] {
-            assert_eq!(broken(check(wrong)), "D2");
+            assert_eq!([false, true].map(|may_have_holes| broken(check(wrong, may_have_holes))), ["D2"; 2]);
         }
+        let emptied = [(1, 7, 100), open];
+        check(emptied, true).unwrap();
+        assert_eq!(broken(check(emptied, false)), "D2");
     }
 }
