@@ -151,7 +151,8 @@ impl Producer {
                 "{:?} gets {code} from {log}, which has just put off the batch before it",
                 batch.id
             );
-            behind_gap = (code == ErrorCode::NOT_ENOUGH_REPLICAS).then_some(index + 1);
+            let is_put_off = code == ErrorCode::NOT_ENOUGH_REPLICAS || NO_SUCH_PARTITION.contains(&code);
+            behind_gap = is_put_off.then_some(index + 1);
             if first_error.is_none() && SEQUENCE_ERRORS.contains(&code) {
                 client.simulation.ghost().sequence_refused(batch.id, &promise)?;
             }

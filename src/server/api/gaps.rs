@@ -2,9 +2,10 @@
 //!
 //! A producer has up to five batches in flight, so the reason can pass between two of them. The later one must then
 //! simply be sent again. Told that it is out of order, librdkafka gives all five a new epoch, and those that an earlier
-//! leader has stored are stored twice.
+//! leader has stored are stored twice. Told that it is stored, librdkafka counts those before it as stored too.
 
 use std::collections::VecDeque;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use klamm_hooks::{mutant, probe};
 use klamm_protocol::batch::{BatchHeader, add_to_sequence};
@@ -14,13 +15,20 @@ use klamm_runtime::sync::Mutex;
 
 /// For one connection. Beyond that the oldest is forgotten.
 const MAX_GAPS: usize = 256;
-const PASSING_ERRORS: [ErrorCode; 3] =
-    [ErrorCode::NOT_LEADER_OR_FOLLOWER, ErrorCode::NOT_ENOUGH_REPLICAS, ErrorCode::KAFKA_STORAGE_ERROR];
+const PASSING_ERRORS: [ErrorCode; 6] = [
+    ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+    ErrorCode::UNKNOWN_TOPIC_ID,
+    ErrorCode::LEADER_NOT_AVAILABLE,
+    ErrorCode::NOT_LEADER_OR_FOLLOWER,
+    ErrorCode::NOT_ENOUGH_REPLICAS,
+    ErrorCode::KAFKA_STORAGE_ERROR,
+];
 
 /// The batches of one producer for one partition.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Series {
-    topic: TopicId,
+    /// A hash of the name and the id in the request, since the broker may not know the topic yet.
+    topic: u64,
     partition: i32,
     producer: ProducerId,
     epoch: ProducerEpoch,
@@ -39,9 +47,10 @@ pub(super) struct Gaps(Mutex<VecDeque<(Series, i32)>>);
 
 impl Gaps {
     /// `None` without a sequence, and in a transaction, which a gap aborts at worst.
-    pub fn place(&self, topic: TopicId, partition: i32, records: &[u8]) -> Option<Turn> {
+    pub fn place(&self, topic: (&str, TopicId), partition: i32, records: &[u8]) -> Option<Turn> {
         let header =
             BatchHeader::parse(records).ok().filter(|it| it.has_producer_id() && !it.is_transactional())?;
+        let topic = BuildHasherDefault::<DefaultHasher>::new().hash_one(topic);
         let series = Series { topic, partition, producer: header.producer_id, epoch: header.producer_epoch };
         let mut gaps = self.0.lock();
         let gap = gaps.iter().position(|(known, _)| *known == series).and_then(|index| gaps.remove(index));

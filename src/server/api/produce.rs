@@ -57,7 +57,7 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
         for partition in data.partition_data {
             let records = partition.records.unwrap_or_default().into_bytes();
             let place = (response.responses.len(), answers.len());
-            let turn = topic.ok().and_then(|topic| gaps.place(topic.id, partition.index, &records));
+            let turn = gaps.place((&data.name, data.topic_id), partition.index, &records);
             let (mut answer, commit) = match writer.prepare(topic, partition.index, records).await {
                 Ok(write) if write.pass.is_some_and(|pass| pass.needs_verifying()) => {
                     unverified.push((place, write));

@@ -1,7 +1,7 @@
 //! A partition takes writes again between two batches that a producer has in flight. Klamm only: Kafka repeats a
-//! record in the first test, and loses one in the second.
+//! record in the first test, and lets a batch overtake another in the rest.
 
-use klamm_protocol::{ErrorCode, NodeId};
+use klamm_protocol::{ErrorCode, NodeId, TopicId};
 
 use super::SAFE;
 use crate::harness::clients::*;
@@ -64,4 +64,21 @@ fn a_new_producers_second_batch_does_not_overtake_its_first() {
     assert_eq!([0, 1].map(&mut code_of), [ErrorCode::NONE; 2]);
     assert_eq!(code_of(3), ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, "this gap is the producer's own");
     assert_eq!(leader.values(&topic), ["another's", "0", "1"]);
+}
+
+#[test]
+fn nor_does_it_when_the_first_came_before_the_topic() {
+    const BY_NAME: i16 = 12;
+    let node = Node::started(&[]);
+    let (mut early, mut other) = (node.connect(), node.connect());
+    let mut code_of = |sequence: i32| {
+        let topic = Topic { name: "t".into(), id: TopicId::default() };
+        let request = produce_request(&topic, idempotent(7, 0, sequence, &[&sequence.to_string()]));
+        only(only(early.call_at(&request, BY_NAME).responses).partition_responses).error_code
+    };
+    assert_eq!(code_of(0), ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+    let topic = other.create("t", 1, &[]);
+    other.append(&topic, batch(&["another's"]));
+    assert_eq!([1, 0, 1].map(code_of), [ErrorCode::NOT_ENOUGH_REPLICAS, ErrorCode::NONE, ErrorCode::NONE]);
+    assert_eq!(other.values(&topic), ["another's", "0", "1"]);
 }
