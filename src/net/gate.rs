@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use klamm_hooks::probe;
 use klamm_quota::{Ledger, Rate, Window};
+use klamm_runtime::select;
 use klamm_runtime::sync::{Mutex, Notify, oneshot};
-use klamm_runtime::time::{self, Cooldown};
+use klamm_runtime::time::{self, Cooldown, Instant};
 use tracing::warn;
 
 use crate::budget::{Account, Budget};
@@ -35,6 +36,8 @@ impl Limit {
 pub struct GateLimits {
     /// The connections for which there are descriptors. No listener may pass it.
     pub descriptors: usize,
+    /// While those are all taken, a connection that has been idle for this long gives way to a new one.
+    pub crowded_idle: Option<Duration>,
     /// Of all listeners together. Connections beyond it are closed, the longest idle first.
     pub node: Limit,
     /// The listener that `node` does not hold back, and whose connections are not closed for it.
@@ -53,6 +56,7 @@ impl GateLimits {
     pub fn only(descriptors: usize) -> Self {
         Self {
             descriptors,
+            crowded_idle: None,
             node: Limit::NONE,
             protected: None,
             listeners: BTreeMap::new(),
@@ -165,8 +169,25 @@ impl Gate {
             self.warn(format_args!(
                 "new connections wait until others close: max.connections or the limit on open files is reached"
             ));
-            changed.await;
+            let look_again = self.make_room().unwrap_or(Instant::NEVER);
+            select! {
+                () = changed => {}
+                () = time::sleep_until(look_again) => {}
+            }
         }
+    }
+
+    /// Closes the longest idle connection if it has to give way, or else says when it will have to.
+    fn make_room(&self) -> Option<Instant> {
+        let mut state = self.0.state.lock();
+        let patience = state.limits.crowded_idle.filter(|_| state.open.len() >= state.limits.descriptors)?;
+        let (active_at, number) =
+            state.open.iter().map(|(&number, (peer, _))| (peer.active_at.get(), number)).min()?;
+        if time::instant() < active_at + patience {
+            return Some(active_at + patience);
+        }
+        state.leave(number);
+        None
     }
 
     /// `None` if there is no room.

@@ -327,6 +327,17 @@ fn at_the_limit_a_client_waits_and_the_protected_listener_takes_the_longest_idle
 }
 
 #[test]
+fn out_of_descriptors_the_longest_idle_connection_gives_way() {
+    let limits = GateLimits { crowded_idle: Some(Duration::from_millis(20)), ..GateLimits::only(2) };
+    let server = behind("TOY", Gate::new(limits), Duration::MAX);
+    let (mut busy, mut idle) = (server.connect(), server.connect());
+    assert!(ask(&mut busy, b"e").is_some());
+    assert!(reply(&mut server.send(&[b"e"])).is_some());
+    assert_eq!(reply(&mut idle), None);
+    assert!(ask(&mut busy, b"e").is_some());
+}
+
+#[test]
 fn an_address_over_its_rate_is_closed_and_a_listener_over_its_rate_only_waits() {
     // A quiet source may open three at once, and no pause is longer than a sample.
     let window = klamm_quota::Window { samples: 360_001, sample_length: Duration::from_millis(10) };

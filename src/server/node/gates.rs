@@ -20,11 +20,14 @@ use crate::settings::Settings;
 
 /// How long a name server gets for all the names of one change.
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
+/// A node that is cut off or loses power leaves connections behind, which must not shut the others out.
+const CROWDED_IDLE: Duration = Duration::from_secs(5);
 
 /// The limits on clients do not count here: a crowd of them must not keep a broker from its controller.
 pub(super) fn for_controller(settings: &Settings, descriptors: Descriptors) -> (Gate, Task<()>) {
-    let limits = move |config: &NodeConfig| {
-        own_limits(config, &config.listeners.controller, descriptors.controller_connections)
+    let limits = move |config: &NodeConfig| GateLimits {
+        crowded_idle: Some(CROWDED_IDLE),
+        ..own_limits(config, &config.listeners.controller, descriptors.controller_connections)
     };
     let (settings, mut config) = (settings.clone(), settings.current());
     let gate = Gate::new(limits(&config));
