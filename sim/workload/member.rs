@@ -242,15 +242,18 @@ impl Member {
             let ghost = client.simulation.ghost();
             ghost.binds(promise) && !ghost.groups.may_be_of_former_life(&self.group, promise)
         };
+        let has_lost = parts.first().is_some_and(|own| own.proposal != assignment.proposal);
         if promise.as_ref().is_some_and(is_binding) {
             let groups = &mut client.simulation.ghost().groups;
             groups.synced(&self.group, generation_id, &client.name, &assignment, asked)?;
-            if is_leader {
+            // A coordinator that loads the group again uses the number again, and keeps a static member that is busy
+            // assigning. That one has then led only a generation that was never stored.
+            if is_leader && !(has_lost && self.instance_id.is_some()) {
                 groups.leads(&self.group, generation_id, &client.name, asked)?;
             }
         }
         trace::count_work("assignments received", 1);
-        if parts.first().is_some_and(|own| own.proposal != assignment.proposal) {
+        if has_lost {
             // An earlier one has won, which may leave somebody out. Its next join asks for another generation.
             return Ok(());
         }
