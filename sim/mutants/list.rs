@@ -179,4 +179,6 @@ pub(super) static MUTANTS: &[Mutant] = &[
         "A retry of any batch but a producer's last is refused as out of order."),
     mutant("own-gap-blamed-on-producer", "Kafka 4.3.1",
         "A batch is called out of order because the broker has just refused the one before it for a passing reason."),
+    quick("raced-batch-blamed", "librdkafka 2.16",
+        "A batch that librdkafka has sent ahead of its predecessor is called out of order, or taken as the first."),
 ];

@@ -9,7 +9,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use klamm_protocol::batch::{BatchBuilder, Compression, add_to_sequence};
 use klamm_protocol::messages::{
-    InitProducerIdRequest, PartitionProduceData, PartitionProduceResponse, ProduceRequest, TopicProduceData,
+    ApiVersionsRequest, InitProducerIdRequest, PartitionProduceData, PartitionProduceResponse,
+    ProduceRequest, TopicProduceData,
 };
 use klamm_protocol::{ErrorCode, NodeId, ProducerEpoch, TopicPartition};
 use klamm_runtime::sim::Rng;
@@ -24,6 +25,7 @@ use crate::timeline::{self, What};
 use crate::trace;
 
 pub const FIRST_VERSION_WITH_ZSTD: i16 = 7;
+const FIRST_VERSION_WITH_SOFTWARE: i16 = 3;
 pub const ACKS_ALL: i16 = -1;
 pub const SEQUENCE_ERRORS: [ErrorCode; 2] =
     [ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, ErrorCode::UNKNOWN_PRODUCER_ID];
@@ -167,6 +169,27 @@ impl Producer {
         if first_error.is_none() || is_redirected { Ok(is_redirected) } else { Err(Setback::Retry) }
     }
 
+    /// Sends the newest batch before its predecessor has ever been sent, as librdkafka can when the leader changes.
+    async fn race(&self, client: &mut Client, log: &LogId) -> Attempt {
+        let Some((batch, _)) = self.window.back() else { return Ok(()) };
+        if batch.sequence.is_none_or(|sequence| sequence.first == 0) {
+            return Ok(());
+        }
+        trace::count_work("batches sent ahead of their turn", 1);
+        introduce(client, "librdkafka").await?;
+        let records = encode(client, batch);
+        client.simulation.ghost().attempted(batch.id);
+        let (response, asked) = client.call(&request(client, ACKS_ALL, vec![(log, records)])).await?;
+        for answer in response.responses.iter().flat_map(|topic| &topic.partition_responses) {
+            let code = answer.error_code;
+            let is_put_off = code.is_error() && !SEQUENCE_ERRORS.contains(&code);
+            require!("P4", is_put_off, "{:?} is ahead of its turn, and gets {code} from {log}", batch.id);
+            judge(client, batch, ACKS_ALL, answer, asked)?;
+        }
+        // Under that name, a sequence error without a reason would come a retry later.
+        if client.rng.one_in(2) { introduce(client, "plain").await } else { Ok(()) }
+    }
+
     fn bump_epoch(&mut self) {
         if let Some(sequence) = &mut self.sequence {
             (sequence.epoch, sequence.first, sequence.after) = (ProducerEpoch(sequence.epoch.0 + 1), 0, None);
@@ -201,7 +224,11 @@ impl Role for Producer {
         // In the end every topic must be seen to take writes.
         let acks = if client.simulation.healed.is_set() { ACKS_ALL } else { self.acks };
         for _ in 0..client.rng.range(1..=20) {
+            let sent = self.window.len();
             self.fill_window(client, &log.partition);
+            if self.window.len() >= sent + 2 && client.misbehaves(20) {
+                self.race(client, &log).await?;
+            }
             if self.fly(client, &log, acks).await? {
                 break;
             }
@@ -222,6 +249,13 @@ impl Role for Producer {
         }
         Ok(())
     }
+}
+
+async fn introduce(client: &mut Client, software: &str) -> Attempt {
+    client.use_version::<ApiVersionsRequest>(FIRST_VERSION_WITH_SOFTWARE);
+    let request =
+        ApiVersionsRequest { client_software_name: software.into(), client_software_version: "1".into() };
+    client.call(&request).await.map(drop)
 }
 
 /// L2: a leader takes one write, and commits it.

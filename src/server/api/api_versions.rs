@@ -9,6 +9,7 @@ use klamm_protocol::{ApiKey, ErrorCode};
 
 use super::call::Responder;
 use super::dispatch::Node;
+use super::gaps::Gaps;
 use super::{Arc, Call, Outcome};
 
 const FIRST_VERSION_WITH_SOFTWARE: i16 = 3;
@@ -24,6 +25,7 @@ pub(super) async fn handle<N: Node>(
     if call.version >= FIRST_VERSION_WITH_SOFTWARE && !named {
         return ApiVersionsResponse { error_code: ErrorCode::INVALID_REQUEST, ..Default::default() };
     }
+    call.peer.notes::<Gaps>().introduce(&request.client_software_name);
     let supported = Feature::advertised()
         .filter(|feature| feature.min > 0 || call.version >= FIRST_VERSION_WITH_LEVEL_ZERO)
         .map(|feature| SupportedFeatureKey {

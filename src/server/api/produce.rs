@@ -63,7 +63,9 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
                     unverified.push((place, write));
                     Written::default()
                 }
-                Ok(write) => writer.append(write, turn.as_ref().is_some_and(|turn| turn.follows_gap)).await,
+                Ok(write) => {
+                    writer.append(write, turn.as_ref().is_some_and(|turn| turn.may_have_overtaken)).await
+                }
                 Err(answer) => (answer, None),
             };
             if let Some(turn) = turn {
@@ -281,9 +283,9 @@ impl<'a> Writer<'a> {
         written
     }
 
-    async fn append(&self, write: Write<'a>, follows_gap: bool) -> Written {
+    async fn append(&self, write: Write<'a>, may_have_overtaken: bool) -> Written {
         let Write { index, partition, acks, batch, pass, now, .. } = write;
-        let source = if follows_gap { Source::ProducerAfterGap } else { Source::Producer(pass) };
+        let source = if may_have_overtaken { Source::ProducerOutOfTurn } else { Source::Producer(pass) };
         let is_stamped = batch.header().timestamp_type() == TimestampType::LogAppendTime;
         let Receipt { appended, log_start, commit } =
             match partition.append(source, batch, acks, None, now).await {

@@ -1,6 +1,6 @@
-//! A partition takes writes again between two batches that a producer has in flight. Klamm only: Kafka repeats a
-//! record in the first test, and lets a batch overtake another in the rest.
+//! A batch reaches the log before its predecessor. Klamm only: Kafka repeats a record, or lets the batch overtake.
 
+use klamm_protocol::messages::ApiVersionsRequest;
 use klamm_protocol::{ErrorCode, NodeId, TopicId};
 
 use super::SAFE;
@@ -20,8 +20,8 @@ fn start_follower(cluster: &mut Cluster) {
     cluster.await_isr("t", &[1, 2]);
 }
 
-#[test]
-fn librdkafka_does_not_repeat_a_batch_whose_reply_was_lost() {
+/// The leader stores the first of three batches, but its reply is lost. `retry` answers their second attempts.
+fn librdkafka_repeats_nothing(retry: impl FnOnce(&mut Cluster, &mut Connection, &[Held; 3]) -> [Vec<u8>; 3]) {
     let mut cluster = Cluster::new(Voters::Static, &[COMBINED, BROKER], &[]);
     let relay = Relay::before(&mut cluster[LEADER]);
     cluster.start();
@@ -32,13 +32,10 @@ fn librdkafka_does_not_repeat_a_batch_whose_reply_was_lost() {
 
     let [stored, ..] = [(); 3].map(|()| relay.next_write());
     stored.send(&mut leader);
-    stop_follower(&mut cluster);
     stored.hang_up();
 
     let retries = [(); 3].map(|()| relay.next_write());
-    let mut replies = vec![retries[0].send(&mut leader), retries[1].send(&mut leader)];
-    start_follower(&mut cluster);
-    replies.push(retries[2].send(&mut leader));
+    let replies = retry(&mut cluster, &mut leader, &retries);
     retries.iter().zip(&replies).for_each(|(retry, reply)| retry.answer(reply));
 
     for _ in &values {
@@ -46,6 +43,26 @@ fn librdkafka_does_not_repeat_a_batch_whose_reply_was_lost() {
         write.answer(&write.send(&mut leader));
     }
     assert_eq!((writer.offsets(), read_values(&cluster, "t", 0)), (vec![0, 1, 2], values));
+}
+
+#[test]
+fn nothing_is_repeated_when_the_isr_grows_between_two_retries() {
+    librdkafka_repeats_nothing(|cluster, leader, [first, second, third]| {
+        stop_follower(cluster);
+        let [first, second] = [first, second].map(|retry| retry.send(leader));
+        start_follower(cluster);
+        [first, second, third.send(leader)]
+    });
+}
+
+#[test]
+fn nothing_is_repeated_when_only_the_last_retry_finds_the_leader() {
+    librdkafka_repeats_nothing(|cluster, leader, [first, second, third]| {
+        let (client_software_name, client_software_version) = ("librdkafka".into(), "2".into());
+        leader.call(&ApiVersionsRequest { client_software_name, client_software_version });
+        let mut follower = cluster[FOLLOWER].connect();
+        [first.send(&mut follower), second.send(&mut follower), third.send(leader)]
+    });
 }
 
 #[test]

@@ -33,7 +33,7 @@ pub use quotas::{quota_request, tune_request};
 pub use records::{
     EARLIEST, LATEST, altered, batch, fetch_request, idempotent, produce_request, stamped, values_in,
 };
-pub use relay::Relay;
+pub use relay::{Held, Relay};
 pub use settings::{CLUSTER_DEFAULTS, Resource, alter_request};
 pub use topics::{Topic, new_topic};
 pub use transactions::{BUMPS_EPOCH, KEEPS_EPOCH, Transactor};

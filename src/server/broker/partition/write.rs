@@ -20,8 +20,8 @@ use super::{Acks, Commit, Interest, Partition, Pass, State, unbroken};
 pub(crate) enum Source {
     /// It needs a pass if the batch is part of a transaction.
     Producer(Option<Pass>),
-    /// It is outside a transaction, and the batch before it was refused.
-    ProducerAfterGap,
+    /// It is outside a transaction, and may have overtaken the batch before it.
+    ProducerOutOfTurn,
     /// It has checked the pass itself, where one is needed.
     Coordinator,
     Marker {
@@ -71,14 +71,14 @@ impl Partition {
                 Source::Producer(pass) => {
                     pass.map_or(Ok(()), |pass| state.check_pass(pass, epoch)).map(|()| Origin::Client)?
                 }
-                Source::ProducerAfterGap
+                Source::ProducerOutOfTurn
                     if state.log.knows_producer(batch.header().producer_id)
                         || mutant!("first-sequence-unchecked") =>
                 {
                     Origin::Client
                 }
                 // The log would let it begin anywhere, and so overtake that batch for good.
-                Source::ProducerAfterGap => {
+                Source::ProducerOutOfTurn => {
                     return Err(Refusal::new(
                         ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
                         "an earlier batch is missing",
