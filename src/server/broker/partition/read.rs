@@ -180,6 +180,7 @@ impl Partition {
             let untimed = |offset, leader_epoch| {
                 Some(TimestampOffset { timestamp: NO_TIMESTAMP, offset, leader_epoch })
             };
+            let led_epoch = leadership.epoch();
             let search = match query {
                 OffsetQuery::Latest => return at_end(untimed(end, leadership.epoch())),
                 OffsetQuery::Earliest => {
@@ -192,10 +193,13 @@ impl Partition {
             };
             let search = search.map_err(|error| state.report(&error).code)?;
             drop(state);
-            match search.run().await {
+            let (outcome, mut state) = (search.run().await, partition.state.lock().await);
+            // A follower may have cut the log meanwhile, and what the search met is then no fault of the files.
+            state.lead(Some(led_epoch)).map_err(|_| ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
+            match outcome {
                 Ok(Some(found)) if found.offset < end => Ok(Some(found)),
                 Ok(_) => at_end(None),
-                Err(error) => Err(partition.state.lock().await.report(&error).code),
+                Err(error) => Err(state.report(&error).code),
             }
         })
         .await
