@@ -74,7 +74,7 @@ impl Simulation {
             self.await_compaction(node).await?;
             self.eventually(|| self.check_moves_finished(node)).await?;
             self.await_deletions(node).await?;
-            self.eventually(|| self.check_idle(node)).await?;
+            self.await_idle(node).await?;
         }
         self.eventually(|| self.check_replicas_agree()).await?;
         self.stop_nodes(|node| !node.is_controller).await?;
@@ -173,6 +173,17 @@ impl Simulation {
                 .await
             {
                 Err(_) if time::instant() < due => {}
+                verdict => return verdict,
+            }
+        }
+    }
+
+    /// A writer with `acks=0` can leave requests behind, which a node works off no faster than its quota allows.
+    async fn await_idle(&self, node: &Node) -> Verdict {
+        loop {
+            let stored = self.ghost().batches_stored();
+            match self.eventually(|| self.check_idle(node)).await {
+                Err(_) if self.ghost().batches_stored() > stored => {}
                 verdict => return verdict,
             }
         }

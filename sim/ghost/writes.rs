@@ -83,6 +83,11 @@ impl Ghost {
         sent.check_chances()
     }
 
+    /// How many of the clients' batches have reached a log.
+    pub fn batches_stored(&self) -> usize {
+        self.writes.sent.iter().filter(|sent| !sent.copies.is_empty()).count()
+    }
+
     pub fn producer_id_issued(&mut self, id: ProducerId) -> Verdict {
         require!("M2", self.writes.producer_ids.insert(id), "producer id {id} is issued twice");
         Ok(())
