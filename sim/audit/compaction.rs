@@ -8,8 +8,8 @@ use bytes::Bytes;
 use klamm_protocol::batch::{self, RecordBatch};
 use klamm_protocol::{NodeId, Offset};
 
-use super::Audit;
 use super::folder::{Folder, Segment, has_suffix};
+use super::{Audit, synced_end};
 use crate::ghost::{Entries, Held, History, Place, Remains, Verdict, Violation, require};
 use crate::trace;
 
@@ -54,7 +54,10 @@ impl Audit<'_> {
             "the cleaned segment of {log} has {covered:?}, but the next begins at {next:?}"
         );
         let mut ghost = self.ghost.borrow_mut();
-        reconcile(&[segment], covered.end, ghost.log(log), self.spec.id)
+        let (history, node) = (ghost.log(log), self.spec.id);
+        let synced = synced_end(folder, history.replica(node).held().onwards(covered.end));
+        history.check_markers_synced(node, covered.end, synced)?;
+        reconcile(&[segment], covered.end, history, node)
     }
 
     /// Says whether the segment at `base` is one that a swap replaces, which has to be durable by now.

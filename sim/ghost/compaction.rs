@@ -293,6 +293,31 @@ impl History {
         Ok(())
     }
 
+    /// D3: a segment that ends at `cleaned` is being replaced, on a node whose log is durable up to `synced`.
+    pub fn check_markers_synced(&self, node: NodeId, cleaned: Offset, synced: Offset) -> Verdict {
+        if self.has_forked() {
+            return Ok(());
+        }
+        let held = self.replicas[&node].held();
+        let first_unsynced = held.len() - held.onwards(synced.max(cleaned)).len();
+        for (index, marker) in
+            held.iter().enumerate().skip(first_unsynced).filter(|(_, it)| it.header().is_control())
+        {
+            let ended = transaction_before(
+                held[..index].onwards(self.deletable_below()),
+                marker.header().producer_id,
+            );
+            require!(
+                "D3",
+                ended.last().is_none_or(|first| first.base() >= cleaned),
+                "node {node} cleans {} up to {cleaned}, but the marker at {} that decides it is not synced",
+                self.name,
+                marker.base()
+            );
+        }
+        Ok(())
+    }
+
     fn check_nothing_revives(&self, node: NodeId, index: usize, remains: &Remains) -> Verdict {
         let Some(compaction) = self.compaction.as_ref().filter(|_| !self.has_forked()) else { return Ok(()) };
         let held = self.replicas[&node].held();

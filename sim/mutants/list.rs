@@ -120,6 +120,8 @@ pub(super) static MUTANTS: &[Mutant] = &[
     // Compaction
     mutant("uncommitted-records-compacted", "KAFKA-13194",
         "A cleaner takes closed segments that reach beyond the high watermark or the last stable offset."),
+    mutant("unsynced-marker-trusted", "Klamm",
+        "A cleaner goes by a transaction's marker that a power loss can still take."),
     mutant("marker-matched-as-key", "KAFKA-14055",
         "A marker replaces the records whose key has the same bytes as its own."),
     mutant("transactions-forgotten-between-segments", "KAFKA-8351",

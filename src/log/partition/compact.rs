@@ -86,7 +86,8 @@ impl Log {
         self.compaction.swap.clone().filter(|swap| !swap.is_done())
     }
 
-    /// `None` if the log cannot be cleaned now. A log has one round at a time.
+    /// `None` if the log cannot be cleaned now. A log has one round at a time. The plan goes by all that is
+    /// committed, so the recovery point has to reach the present high watermark before it is carried out.
     pub fn plan_cleaning(&self, now_ms: i64) -> Option<Plan> {
         let config = self.config.compaction.as_ref()?;
         self.check_writable().ok()?;

@@ -173,8 +173,12 @@ impl Log {
         self.end_offset() - self.recovery_point() >= self.config.flush_messages
     }
 
+    pub fn is_flushing(&self) -> bool {
+        self.durability.running.strong_count() > 0
+    }
+
     fn can_flush(&self) -> bool {
-        self.durability.running.strong_count() == 0 && self.check_writable().is_ok()
+        !self.is_flushing() && self.check_writable().is_ok()
     }
 
     fn has_unflushed_work(&self) -> bool {

@@ -111,7 +111,7 @@ impl<'a> Crew<'a> {
     }
 
     /// Runs one round, and says whether it has cleaned new records and done all that it was called for.
-    async fn clean(&self, partition: &Partition) -> bool {
+    async fn clean(&self, partition: &Arc<Partition>) -> bool {
         if let Some(swap) = partition.unfinished_swap().await {
             probe!("cleaner.swap_resumed");
             // Its first failure was reported.

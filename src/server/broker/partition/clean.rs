@@ -21,6 +21,8 @@ use super::{Partition, State};
 
 /// The high watermark is noted at most so often in the time by which metadata can be out of date.
 const SIGHTINGS: u32 = 4;
+/// How often a round looks whether another task's sync has ended.
+const SYNC_POLL: Duration = Duration::from_millis(20);
 
 /// What the metadata that has been applied shows of a partition's ISR.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -92,13 +94,34 @@ impl Partition {
     }
 
     /// Also gives the attendance, if that would let the round purge.
-    pub(in crate::broker) async fn plan_cleaning(&self) -> Option<(Plan, Option<Attendance>)> {
+    pub(in crate::broker) async fn plan_cleaning(self: &Arc<Self>) -> Option<(Plan, Option<Attendance>)> {
         let state = self.state.lock().await;
         let mut plan = state.log.plan_cleaning(time::wall_ms())?;
         if state.roll.attendance != Attendance::Alone {
             plan.spare_from(state.roll.settled);
         }
-        Some((plan, state.grounds_to_purge()))
+        let (grounds, committed) = (state.grounds_to_purge(), state.log.high_watermark());
+        drop(state);
+        // If a power loss took a marker, its transaction could be aborted after it has replaced older values.
+        (mutant!("unsynced-marker-trusted") || self.sync_through(committed).await).then_some((plan, grounds))
+    }
+
+    /// Says whether every record before `offset` is durable now.
+    async fn sync_through(self: &Arc<Self>, offset: Offset) -> bool {
+        loop {
+            let mut state = self.state.lock().await;
+            if state.log.recovery_point() >= offset {
+                return true;
+            }
+            if !state.log.is_flushing() {
+                let flush = state.log.begin_full_flush(time::instant());
+                self.run_flush(state, flush).await;
+                return self.state.lock().await.log.recovery_point() >= offset;
+            }
+            drop(state);
+            probe!("cleaner.sync_awaited");
+            time::sleep(SYNC_POLL).await;
+        }
     }
 
     /// Gives the segment back if the log has moved on, or if it was purged on `grounds` that no longer hold.
