@@ -22,8 +22,8 @@ use super::{Call, ControllerApis};
 use crate::broker::{Broker, View};
 use crate::settings::{Settings, loggers};
 
-/// Another client may overwrite a change before this broker has seen it, and then the wait is in vain.
-const MAX_WAIT_TO_SEE: Duration = Duration::from_secs(2);
+/// For a change of this broker's own settings, once it has seen it. The reply goes out all the same.
+const MAX_WAIT_TO_CARRY_OUT: Duration = Duration::from_secs(2);
 
 type Results = Vec<AlterConfigsResourceResponse>;
 
@@ -152,8 +152,7 @@ async fn await_effect(
         change.applied_to(stored).is_ok_and(|after| after == *stored)
             && !(sets && edition(image) == edition(&before.image))
     };
-    let deadline = time::instant() + MAX_WAIT_TO_SEE;
-    wait_to_see(broker, deadline, |image| made.iter().all(|change| shows(image, change))).await;
+    wait_to_see(broker, deadline_after(0), |image| made.iter().all(|change| shows(image, change))).await;
     let bind = |config: &NodeConfig| {
         let mut listeners = config.listeners.broker.iter();
         listeners.find(|it| *it.name == *call.peer.listener).map(|it| it.bind.clone())
@@ -162,6 +161,7 @@ async fn await_effect(
     if made.iter().any(|change| change.kind == ResourceKind::Broker)
         && bind(&before.config) == bind(&broker.settings.current())
     {
+        let deadline = time::instant() + MAX_WAIT_TO_CARRY_OUT;
         let _ = time::timeout_at(deadline, broker.settings.carried_out()).await;
         let advertised = broker.views.wait_for(|view| broker.lifecycle.is_advertised_in(&view.image));
         let _ = time::timeout_at(deadline, advertised).await;
