@@ -83,14 +83,15 @@ pub(crate) struct Producers {
 }
 
 impl Producers {
-    pub fn judge(&self, header: &BatchHeader, log_end: Offset) -> Result<Verdict> {
+    pub fn judge(&self, header: &BatchHeader, may_have_overtaken: bool) -> Result<Verdict> {
         if !header.has_producer_id() {
             return Ok(Verdict::New);
         }
         let (id, epoch, sequence) = (header.producer_id, header.producer_epoch, header.base_sequence);
+        // Its state may have expired, unless there has never been any (KAFKA-15591).
+        let may_begin_anywhere = header.base_offset > Offset(0) && !may_have_overtaken;
         let expected = match self.known.get(&id) {
-            // Its state may have expired, unless there has never been any (KAFKA-15591).
-            None if log_end > Offset(0) || mutant!("first-sequence-unchecked") => {
+            None if may_begin_anywhere || mutant!("first-sequence-unchecked") => {
                 let expected = self.expected.get(&id).filter(|expected| expected.epoch == epoch);
                 expected.map_or(sequence, |expected| expected.sequence.min(sequence))
             }
@@ -123,13 +124,12 @@ impl Producers {
         Ok(Verdict::New)
     }
 
-    pub fn knows(&self, id: ProducerId) -> bool {
-        self.known.contains_key(&id)
-    }
-
     /// To forget a producer for a new one would let its retries be stored twice, so the new one is refused.
     pub fn check_room(&self, header: &BatchHeader, limit: usize) -> Result<()> {
-        if self.known.len() < limit || !header.has_producer_id() || self.knows(header.producer_id) {
+        if self.known.len() < limit
+            || !header.has_producer_id()
+            || self.known.contains_key(&header.producer_id)
+        {
             return Ok(());
         }
         let message = format!(

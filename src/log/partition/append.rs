@@ -33,6 +33,8 @@ pub struct Appended {
 pub enum Origin {
     /// Its sequence is checked, if it has a producer id.
     Client,
+    /// A client's batch that may have overtaken the one before it, so an unknown producer cannot begin with it.
+    ClientOutOfTurn,
     /// Its batches have no sequence of their own, even those that it writes in a producer's transaction.
     Coordinator,
     /// The batch is a marker. From `transaction.version` 2 on, it carries the epoch after its transaction's (KIP-1228).
@@ -85,8 +87,8 @@ impl Log {
         self.check_acceptable(&header)?;
         let marker = EndMarker::in_batch(&header, batch.slices()[1]);
         match origin {
-            Origin::Client => loop {
-                match self.producers.judge(&header, header.base_offset)? {
+            Origin::Client | Origin::ClientOutOfTurn => loop {
+                match self.producers.judge(&header, origin == Origin::ClientOutOfTurn)? {
                     Verdict::New => break self.producers.check_room(&header, self.config.max_producers)?,
                     Verdict::Retry(original) => {
                         probe!("log.retry_recognised");

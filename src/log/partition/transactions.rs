@@ -81,10 +81,6 @@ impl Log {
         self.producers.expect_sequence(id, epoch, sequence, now_ms);
     }
 
-    pub fn knows_producer(&self, id: ProducerId) -> bool {
-        self.producers.knows(id)
-    }
-
     /// Every producer that has not expired (KIP-664).
     pub fn describe_producers(&self) -> Vec<ProducerState> {
         self.producers.describe()

@@ -48,15 +48,12 @@ struct Gap {
     series: Series,
     first_sequence: i32,
     next_sequence: i32,
-    since: Instant,
 }
 
 /// A batch's place in its series.
 pub(super) struct Turn {
-    series: Series,
-    /// Of the gap that its refusal would leave.
-    first_sequence: i32,
-    next_sequence: i32,
+    /// What its refusal would leave.
+    gap: Gap,
     /// If the log lacks its predecessor, that is probably still to come.
     pub may_have_overtaken: bool,
 }
@@ -64,8 +61,8 @@ pub(super) struct Turn {
 /// Those of one connection.
 #[derive(Default)]
 pub(super) struct Gaps {
-    /// The oldest first.
-    open: Mutex<VecDeque<Gap>>,
+    /// Each with the time of its last refusal, the oldest first.
+    open: Mutex<VecDeque<(Gap, Instant)>>,
     is_librdkafka: AtomicBool,
 }
 
@@ -84,25 +81,25 @@ impl Gaps {
             (BuildHasherDefault::<DefaultHasher>::new().hash_one(topic), header.base_sequence);
         let series = Series { topic, partition, producer: header.producer_id, epoch: header.producer_epoch };
         let mut open = self.open.lock();
-        let gap = open.iter().position(|gap| gap.series == series).and_then(|index| open.remove(index));
+        let gap = open
+            .iter()
+            .position(|(gap, _)| gap.series == series)
+            .and_then(|index| Some(open.remove(index)?.0));
         let is_retry = gap.as_ref().is_some_and(|gap| gap.first_sequence == sequence);
         let before =
             gap.filter(|gap| gap.next_sequence == sequence && !mutant!("own-gap-blamed-on-producer"));
         // A batch that could not be remembered would be put off for ever.
-        let has_room = open.len() < MAX_GAPS || open[0].since + STALE_AFTER <= time::instant();
+        let has_room = open.len() < MAX_GAPS || open[0].1 + STALE_AFTER <= time::instant();
         let may_have_raced = self.is_librdkafka.load(Relaxed) && sequence != 0 && !is_retry && has_room;
-        Some(Turn {
-            series,
-            next_sequence: add_to_sequence(header.last_sequence(), 1),
-            may_have_overtaken: before.is_some() || may_have_raced && !mutant!("raced-batch-blamed"),
-            first_sequence: before.map_or(sequence, |gap| gap.first_sequence),
-        })
+        let may_have_overtaken = before.is_some() || may_have_raced && !mutant!("raced-batch-blamed");
+        let first_sequence = before.map_or(sequence, |gap| gap.first_sequence);
+        let next_sequence = add_to_sequence(header.last_sequence(), 1);
+        Some(Turn { gap: Gap { series, first_sequence, next_sequence }, may_have_overtaken })
     }
 
     /// Takes note of a batch's answer, and amends it if the batch only has to wait for its turn.
     pub fn settle(&self, turn: Turn, answer: &mut PartitionProduceResponse) {
-        let Turn { series, first_sequence, next_sequence, may_have_overtaken } = turn;
-        if may_have_overtaken && answer.error_code == ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER {
+        if turn.may_have_overtaken && answer.error_code == ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER {
             probe!("produce.refused_behind_gap");
             // Every producer retries it as it is, and without asking for metadata.
             answer.error_code = ErrorCode::NOT_ENOUGH_REPLICAS;
@@ -114,7 +111,7 @@ impl Gaps {
             if open.len() == MAX_GAPS {
                 open.pop_front();
             }
-            open.push_back(Gap { series, first_sequence, next_sequence, since: time::instant() });
+            open.push_back((turn.gap, time::instant()));
         }
     }
 }

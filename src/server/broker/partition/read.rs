@@ -182,7 +182,7 @@ impl Partition {
             };
             let led_epoch = leadership.epoch();
             let search = match query {
-                OffsetQuery::Latest => return at_end(untimed(end, leadership.epoch())),
+                OffsetQuery::Latest => return at_end(untimed(end, led_epoch)),
                 OffsetQuery::Earliest => {
                     let start = log.start_offset();
                     return Ok(untimed(start, log.epoch_at(start).unwrap_or(LeaderEpoch::NONE)));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use klamm_config::LogConfig;
-use klamm_hooks::{mutant, observe, probe};
+use klamm_hooks::{observe, probe};
 use klamm_log::{Appended, Flush, Origin};
 use klamm_metadata::Image;
 use klamm_protocol::batch::{Rules, ValidBatch};
@@ -71,19 +71,7 @@ impl Partition {
                 Source::Producer(pass) => {
                     pass.map_or(Ok(()), |pass| state.check_pass(pass, epoch)).map(|()| Origin::Client)?
                 }
-                Source::ProducerOutOfTurn
-                    if state.log.knows_producer(batch.header().producer_id)
-                        || mutant!("first-sequence-unchecked") =>
-                {
-                    Origin::Client
-                }
-                // The log would let it begin anywhere, and so overtake that batch for good.
-                Source::ProducerOutOfTurn => {
-                    return Err(Refusal::new(
-                        ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
-                        "an earlier batch is missing",
-                    ));
-                }
+                Source::ProducerOutOfTurn => Origin::ClientOutOfTurn,
                 Source::Coordinator => Origin::Coordinator,
                 Source::Marker { bumps_epoch } => Origin::Marker { bumps_epoch },
             };
