@@ -1,6 +1,5 @@
 //! A batch reaches the log before its predecessor. Klamm only: Kafka repeats a record, or lets the batch overtake.
 
-use klamm_protocol::messages::ApiVersionsRequest;
 use klamm_protocol::{ErrorCode, NodeId, TopicId};
 
 use super::SAFE;
@@ -58,8 +57,7 @@ fn nothing_is_repeated_when_the_isr_grows_between_two_retries() {
 #[test]
 fn nothing_is_repeated_when_only_the_last_retry_finds_the_leader() {
     librdkafka_repeats_nothing(|cluster, leader, [first, second, third]| {
-        let (client_software_name, client_software_version) = ("librdkafka".into(), "2".into());
-        leader.call(&ApiVersionsRequest { client_software_name, client_software_version });
+        third.introduce(leader);
         let mut follower = cluster[FOLLOWER].connect();
         [first.send(&mut follower), second.send(&mut follower), third.send(leader)]
     });

@@ -75,7 +75,7 @@ impl Connection {
 
     /// Sends `payload` behind its size.
     pub fn write_frame(&mut self, payload: &[u8]) {
-        self.write(&[&(payload.len() as u32).to_be_bytes(), payload].concat()).unwrap();
+        write_frame(&mut self.stream, payload).unwrap();
     }
 
     /// Whether the node closes the connection without another byte.
@@ -87,10 +87,17 @@ impl Connection {
     }
 
     pub fn read_frame(&mut self) -> io::Result<Bytes> {
-        let mut size = [0; 4];
-        self.stream.read_exact(&mut size)?;
-        let mut payload = vec![0; u32::from_be_bytes(size) as usize];
-        self.stream.read_exact(&mut payload)?;
-        Ok(payload.into())
+        read_frame(&mut self.stream).map(Bytes::from)
     }
+}
+
+pub(super) fn read_frame(mut stream: impl Read) -> io::Result<Vec<u8>> {
+    let mut size = [0; 4];
+    stream.read_exact(&mut size)?;
+    let mut payload = vec![0; u32::from_be_bytes(size) as usize];
+    stream.read_exact(&mut payload).map(|()| payload)
+}
+
+pub(super) fn write_frame(mut stream: impl Write, payload: &[u8]) -> io::Result<()> {
+    stream.write_all(&[&(payload.len() as u32).to_be_bytes(), payload].concat())
 }

@@ -1,12 +1,13 @@
 //! Stands between a node and its clients, and lets a test decide when each write arrives.
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use klamm_protocol::{ApiKey, frame};
 
+use super::connection::{read_frame, write_frame};
 use super::{Connection, Node, PATIENCE};
 
 type Client = Arc<Mutex<TcpStream>>;
@@ -16,6 +17,8 @@ pub struct Relay(mpsc::Receiver<Held>);
 /// A Produce request that has not reached the node.
 pub struct Held {
     request: Vec<u8>,
+    /// The ApiVersions with which its connection began.
+    introduction: Vec<u8>,
     client: Client,
 }
 
@@ -46,8 +49,14 @@ impl Held {
         node.read_frame().unwrap().into()
     }
 
+    /// Makes `node` take its connection for one of the same client software.
+    pub fn introduce(&self, node: &mut Connection) {
+        node.write_frame(&self.introduction);
+        node.read_frame().unwrap();
+    }
+
     pub fn answer(&self, reply: &[u8]) {
-        write_frame(&self.client.lock().unwrap(), reply).unwrap();
+        write_frame(&*self.client.lock().unwrap(), reply).unwrap();
     }
 
     pub fn hang_up(&self) {
@@ -60,25 +69,21 @@ fn serve(requests: TcpStream, port: u16, writes: &mpsc::Sender<Held>) -> io::Res
         (TcpStream::connect(("127.0.0.1", port))?, Arc::new(Mutex::new(requests.try_clone()?)));
     let (replies, receiver) = (node.try_clone()?, Arc::clone(&client));
     thread::spawn(move || {
-        while read_frame(&replies).and_then(|reply| write_frame(&receiver.lock().unwrap(), &reply)).is_ok() {}
+        while read_frame(&replies).and_then(|reply| write_frame(&*receiver.lock().unwrap(), &reply)).is_ok() {
+        }
         receiver.lock().unwrap().shutdown(Shutdown::Both)
     });
+    let introduction = read_frame(&requests)?;
+    write_frame(&node, &introduction)?;
     while let Ok(request) = read_frame(&requests) {
         match frame::peek_request(&request) {
-            Some((ApiKey::PRODUCE, ..)) => drop(writes.send(Held { request, client: Arc::clone(&client) })),
+            Some((ApiKey::PRODUCE, ..)) => drop(writes.send(Held {
+                request,
+                introduction: introduction.clone(),
+                client: Arc::clone(&client),
+            })),
             _ => write_frame(&node, &request)?,
         }
     }
     node.shutdown(Shutdown::Both)
-}
-
-fn read_frame(mut stream: &TcpStream) -> io::Result<Vec<u8>> {
-    let mut size = [0; 4];
-    stream.read_exact(&mut size)?;
-    let mut payload = vec![0; u32::from_be_bytes(size) as usize];
-    stream.read_exact(&mut payload).map(|()| payload)
-}
-
-fn write_frame(mut stream: &TcpStream, payload: &[u8]) -> io::Result<()> {
-    stream.write_all(&[&(payload.len() as u32).to_be_bytes(), payload].concat())
 }
