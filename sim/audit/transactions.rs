@@ -123,11 +123,9 @@ impl Transactions {
             let found = stored.get(producer);
             let agrees = match (trail.first, trail.marked, found) {
                 (Some(first), _, Some(&(.., Some(open)))) => trail.beginnings(first).contains(&open),
-                (None, Some((epoch, coordinator)), Some(&(own, last, None))) => {
-                    own >= epoch && last >= coordinator
-                }
-                (None, Some((epoch, coordinator)), Some(&(own, last, Some(open)))) => {
-                    may_have_holes && open >= trail.after_marker && own >= epoch && last >= coordinator
+                (None, Some((epoch, coordinator)), Some(&(own, last, open))) => {
+                    let may_be_open = |open| may_have_holes && open >= trail.after_marker;
+                    own >= epoch && last >= coordinator && open.is_none_or(may_be_open)
                 }
                 // A producer with nothing open may have expired.
                 (None, None, _) | (None, _, None) => true,
