@@ -88,10 +88,15 @@ impl Producers {
             return Ok(Verdict::New);
         }
         let (id, epoch, sequence) = (header.producer_id, header.producer_epoch, header.base_sequence);
-        // Its state may have expired, unless there has never been any (KAFKA-15591).
-        let may_begin_anywhere = header.base_offset > Offset(0) && !may_have_overtaken;
         let expected = match self.known.get(&id) {
-            None if may_begin_anywhere || mutant!("first-sequence-unchecked") => {
+            None if mutant!("first-sequence-unchecked") => sequence,
+            // Not even at 0, which also follows the highest sequence.
+            None if may_have_overtaken => {
+                let message = format!("The batch of producer {id} before sequence {sequence} is missing.");
+                return Err(Error::refused(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, message));
+            }
+            // Its state may have expired, unless there has never been any (KAFKA-15591).
+            None if header.base_offset > Offset(0) => {
                 let expected = self.expected.get(&id).filter(|expected| expected.epoch == epoch);
                 expected.map_or(sequence, |expected| expected.sequence.min(sequence))
             }

@@ -77,6 +77,24 @@ fn a_lost_or_corrupt_snapshot_is_rebuilt_from_the_log() {
 }
 
 #[test]
+fn a_batch_that_may_have_overtaken_is_never_a_producers_first() {
+    block_on(async {
+        let site = Site::new(|_| {}).await;
+        let mut node = site.start().await;
+        node.fill(1).await;
+        let out_of_turn = async |node: &mut Node, sequence| {
+            let batch = from_producer(1, 0, sequence, 1);
+            node.log.append_from(Origin::ClientOutOfTurn, batch, LeaderEpoch(0), at(T0)).await
+        };
+        for sequence in [0, 1] {
+            assert_eq!(code(out_of_turn(&mut node, sequence).await), OUT_OF_ORDER);
+        }
+        node.append(from_producer(1, 0, i32::MAX, 1)).await;
+        assert_eq!(out_of_turn(&mut node, 0).await.unwrap().base_offset, Offset(2));
+    });
+}
+
+#[test]
 fn a_gap_or_an_overlap_in_sequences_is_refused() {
     block_on(async {
         let site = Site::new(|_| {}).await;
