@@ -53,6 +53,8 @@ pub struct Node {
     failures: Count,
     /// An operator is at work on its disk, and no fault strikes meanwhile.
     is_serviced: Cell<bool>,
+    /// It has been stopped because the run is over, which is no fault.
+    is_retired: Cell<bool>,
     /// The present process may have met with a failing disk.
     is_sick: Cell<bool>,
     pub was_ever_sick: Cell<bool>,
@@ -96,6 +98,7 @@ impl Node {
             pauses: Count::default(),
             failures: Count::default(),
             is_serviced: Cell::default(),
+            is_retired: Cell::default(),
             is_sick: Cell::default(),
             was_ever_sick: Cell::default(),
             may_be_expelled: Cell::default(),
@@ -197,6 +200,7 @@ impl Simulation {
         let nodes = || self.nodes.iter().filter(|node| wanted(&node.spec));
         for node in nodes() {
             std::mem::forget(node.holds.join());
+            node.is_retired.set(true);
             node.tell_to_stop();
         }
         for node in nodes() {
@@ -265,7 +269,9 @@ impl Simulation {
                 self.oversight.borrow_mut().exited(id);
                 require!("X1", running.stop.is_set(), "node {id} stopped without being told to");
                 trace::event(format_args!("node {id} has stopped"));
-                trace::count_fault("clean stops", 1);
+                if !node.is_retired.get() {
+                    trace::count_fault("clean stops", 1);
+                }
                 if node.is_sick.get() || node.has_rot() {
                     Ok(())
                 } else {
