@@ -81,7 +81,7 @@ pub fn main() -> ExitCode {
 fn obey(command: Command) -> Result<bool, Mistakes> {
     Ok(match command {
         Command::Run { source, output } => {
-            output.trace.iter().chain(&output.html).try_for_each(|path| source.check_output(path, false))?;
+            source.check_outputs(output.trace.iter().chain(&output.html), false)?;
             run(source.load()?, &source, output)
         }
         Command::Plan(source) => {
@@ -89,7 +89,7 @@ fn obey(command: Command) -> Result<bool, Mistakes> {
             true
         }
         Command::Shrink(shrink) => {
-            shrink.out.iter().try_for_each(|path| shrink.source.check_output(path, true))?;
+            shrink.source.check_outputs(&shrink.out, true)?;
             shrink.run(shrink.source.load()?)
         }
         Command::Campaign { seeds, minutes, choices, mutation } => match minutes {

@@ -52,18 +52,26 @@ impl Source {
         Ok(script)
     }
 
-    /// Refuses an output that would replace the user's settings or, unless `is_plan`, their plan.
-    pub fn check_output(&self, output: &Path, is_plan: bool) -> Result<(), Mistakes> {
-        let mut inputs = self.properties.iter().chain(self.plan.iter().filter(|_| !is_plan));
-        match inputs
-            .any(|input| input.canonicalize().ok().is_some_and(|it| output.canonicalize().ok() == Some(it)))
-        {
-            true => {
-                let problem = "the run reads this file, and would write over it; name another for its output";
-                Err(Mistakes::one(Place::new(&name(output), None), problem.to_owned()))
-            }
-            false => Ok(()),
+    /// Refuses an output that would replace another, the user's settings or, unless `is_plan`, their plan.
+    pub fn check_outputs<'a>(
+        &self,
+        outputs: impl IntoIterator<Item = &'a PathBuf>,
+        is_plan: bool,
+    ) -> Result<(), Mistakes> {
+        let inputs = self.properties.iter().chain(self.plan.iter().filter(|_| !is_plan));
+        let (inputs, mut written) = (Vec::from_iter(inputs.filter_map(|input| resolved(input))), Vec::new());
+        for (output, file) in outputs.into_iter().filter_map(|output| Some((output, resolved(output)?))) {
+            let problem = if inputs.contains(&file) {
+                "the run reads this file, and would write over it; name another for its output"
+            } else if written.contains(&file) {
+                "two outputs would go to this file; name another for one of them"
+            } else {
+                written.push(file);
+                continue;
+            };
+            return Err(Mistakes::one(Place::new(&name(output), None), problem.to_owned()));
         }
+        Ok(())
     }
 
     /// Whether a person has had a hand in the plan, and so has a question for the run.
@@ -88,6 +96,14 @@ pub fn shell_word(path: &Path) -> String {
     let is_plain = name.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
     let name = if name.starts_with('-') { format!("./{name}") } else { name };
     if is_plain { name } else { format!("'{}'", name.replace('\'', r"'\''")) }
+}
+
+/// The one name of a file, which need not exist yet. `None` for a pipe or a device, where nothing is replaced.
+fn resolved(path: &Path) -> Option<PathBuf> {
+    if path.exists() {
+        return path.canonicalize().ok().filter(|file| file.is_file());
+    }
+    Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }
 
 fn name(path: &Path) -> String {

@@ -193,6 +193,22 @@ fn an_output_never_replaces_an_input() {
 }
 
 #[test]
+fn two_outputs_never_share_a_file() {
+    let Outcome { code, err, .. } = Desk::with(&[]).sim("run --seed 1 --html both --trace ./both");
+    assert!(code == Some(2) && err.contains("two outputs"), "{err}");
+}
+
+#[test]
+fn the_stop_at_the_end_of_a_run_is_no_fault() {
+    let calm = "profile calm\nlength 2s\n";
+    let desk = Desk::with(&[("calm", calm), ("stop", &format!("{calm}at 1s node:1 stop for 1s\n"))]);
+    for (plan, faults) in [("calm", "faults: none\n"), ("stop", "1 clean stops")] {
+        let out = desk.sim(&format!("run --plan {plan}")).out;
+        assert!(out.contains(faults), "{out}");
+    }
+}
+
+#[test]
 fn a_group_runs_under_kafkas_default_settings() {
     let desk = Desk::with(&[("plan", "length 5s\nnode 1\nclient one member red\n")]);
     let Outcome { code, out, err } = desk.sim("run --plan plan");
