@@ -307,9 +307,11 @@ impl History {
                 held[..index].onwards(self.deletable_below()),
                 marker.header().producer_id,
             );
+            // What the leader had cleaned away before this replica copied it begins no transaction here.
+            let first = ended.filter(|it| !self.is_gone_from(node, it)).last();
             require!(
                 "D3",
-                ended.last().is_none_or(|first| first.base() >= cleaned),
+                first.is_none_or(|first| first.base() >= cleaned),
                 "node {node} cleans {} up to {cleaned}, but the marker at {} that decides it is not synced",
                 self.name,
                 marker.base()

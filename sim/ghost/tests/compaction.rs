@@ -109,6 +109,32 @@ fn a_cut_is_blamed_for_what_it_removes_and_not_for_the_gap_before_that() {
 }
 
 #[test]
+fn a_marker_must_be_synced_before_cleaning_only_where_its_transaction_is_left() {
+    let (producer, epoch) = (ProducerId(1), ProducerEpoch(0));
+    let mut story = compacted();
+    story.follow(SECOND);
+    let first = story.put("z", Some("1"));
+    let mut aborted = BatchBuilder::new().producer(producer, epoch, 0).transactional();
+    let aborted = aborted.push(0, Some(b"a"), Some(b"1")).build();
+    let marker = EndMarker { committed: false, coordinator_epoch: 0 }.to_batch(producer, ProducerEpoch(1), 0);
+    let [_, marker] = [aborted, marker].map(|mut batch| {
+        batch.assign(story.replica().end(), story.epoch);
+        story.place(FIRST, &batch.to_batch()).unwrap();
+        batch.to_batch()
+    });
+    // Only the log's history is told, as no coordinator knows this producer.
+    let (now, high_watermark) = (story.ghost.now(), Offset(3));
+    let committed = Fact::Committed { epoch: story.epoch, high_watermark, isr: vec![], waited_for: vec![] };
+    story.history().hear(FIRST, &committed, now).unwrap();
+    [first, marker].iter().for_each(|batch| story.place(SECOND, batch).unwrap());
+
+    let history = story.history();
+    assert_eq!(broken(history.check_markers_synced(FIRST, Offset(2), Offset(2))), "D3");
+    history.check_markers_synced(FIRST, Offset(2), Offset(3)).unwrap();
+    history.check_markers_synced(SECOND, Offset(2), Offset(2)).unwrap();
+}
+
+#[test]
 fn a_batch_with_anything_changed_is_no_remnant() {
     let batch = |value: &[u8]| BatchBuilder::new().push(0, Some(b"a"), Some(value)).build().to_batch();
     assert_eq!(Remains::of(&batch(b"1"), &batch(b"2")), None);
