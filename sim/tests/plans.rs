@@ -102,6 +102,37 @@ fn a_deposed_controller_cannot_vouch_for_an_absent_replica() {
     }
 }
 
+/// A write on the stalled disk holds its partition, and with it the rest of the metadata that deposes the node.
+/// Only some schedules then send a producer to the old coordinator.
+#[test]
+fn a_deposed_coordinator_stops_answering_although_its_disk_stalls() {
+    const PLAN: &str = "
+        profile kill
+        length 45s
+        cluster transaction.version=2
+        set broker.session.timeout.ms=1500 broker.heartbeat.interval.ms=300 replica.lag.time.max.ms=700
+        set request.timeout.ms=1000 offsets.commit.timeout.ms=500
+        set transaction.state.log.num.partitions=3 offsets.topic.num.partitions=3
+        topic t partitions=3 internal.segment.bytes=1024 min.insync.replicas=1
+        client one producer t
+        client two transactor amber
+        client three transactor blue
+        client four member g
+        client six member h
+        at 5s node:1 cut traffic=controller for 2500ms
+        at 7s node:1 stall-disk data-only=true for 8s
+        at 18s node:2 cut traffic=controller for 2500ms
+        at 20s node:2 stall-disk data-only=true for 8s
+        at 31s node:3 cut traffic=controller for 2500ms
+        at 33s node:3 stall-disk data-only=true for 8s";
+
+    let desk = Desk::with(&[("plan", PLAN)]);
+    for seed in 0..8 {
+        let Outcome { code, out, err } = desk.sim(&format!("run --plan plan --seed {seed}"));
+        assert_eq!(code, Some(0), "seed {seed}:\n{out}{err}");
+    }
+}
+
 #[test]
 fn a_mistake_ends_with_code_2_and_runs_nothing() {
     let desk = Desk::with(&[("bad.plan", "\nat 5s node:9 kill\n"), ("empty.plan", "# nothing")]);

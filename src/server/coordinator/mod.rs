@@ -31,7 +31,7 @@ use futures_util::future::join_all;
 pub(crate) use groups::Groups;
 use klamm_config::NodeConfig;
 use klamm_hooks::probe;
-use klamm_metadata::{Delta, Topic, effective_min_isr};
+use klamm_metadata::{Delta, Image, Topic, effective_min_isr};
 use klamm_protocol::batch::{BatchHeader, Compression, Record};
 use klamm_protocol::messages::{AddPartitionsToTxnTransaction, WritableTxnMarker};
 use klamm_protocol::{ErrorCode, TopicId, TopicPartition};
@@ -117,22 +117,30 @@ impl<M: Machine> Host<M> {
         Self { pool, led: Mutex::new(Led { topic: None, shards: BTreeMap::new() }) }
     }
 
-    /// Starts, informs and stops shards, which run on the caller's thread. The partitions of `view` must have
-    /// their roles, and no request may have seen it yet.
+    /// Stops the shards whose leadership has ended by `image`. It comes before the partitions get their roles, which
+    /// one slow disk can hold up: a deposed shard would meanwhile answer from what its successor has changed.
+    pub fn resign(&self, image: &Image) {
+        let mut led = self.led.lock();
+        let topic = image.topic(M::TOPIC).filter(|topic| led.topic.is_some_and(|(id, _)| id == topic.id));
+        led.shards.retain(|&index, shard| {
+            let state = topic.and_then(|topic| topic.partition(index));
+            state.is_some_and(|state| state.leader_epoch == shard.epoch())
+        });
+    }
+
+    /// Starts and informs shards, which run on the caller's thread. It comes after [`Self::resign`]. The partitions
+    /// of `view` must have their roles, and no request may have seen it yet.
     pub fn follow(&self, broker: &Arc<Broker>, view: &View, delta: &Delta) {
         let mut led = self.led.lock();
         let topic = view.image.topic(M::TOPIC);
         let mut before = std::mem::take(&mut led.shards);
-        if led.topic.map(|(id, _)| id) != topic.map(|topic| topic.id) {
-            before.clear();
-        }
         led.topic = topic.and_then(|topic| Some((topic.id, partition_count(topic)?)));
         let Some(topic) = topic else { return };
         for (index, state) in
             topic.partitions().filter(|(_, state)| state.leader == Some(view.config.node_id))
         {
             let Ok(partition) = view.partition_of(topic, index) else { continue };
-            let shard = match before.remove(&index).filter(|shard| shard.epoch() == state.leader_epoch) {
+            let shard = match before.remove(&index) {
                 Some(shard) => {
                     shard.inform(view, delta);
                     shard
