@@ -231,11 +231,10 @@ fn two_outputs_never_share_a_file() {
 
 #[test]
 fn the_stop_at_the_end_of_a_run_is_no_fault() {
-    let calm = "profile calm\nlength 2s\n";
-    let desk = Desk::with(&[("calm", calm), ("stop", &format!("{calm}at 1s node:1 stop for 1s\n"))]);
+    let desk = Desk::with(&[("calm", "length 2s"), ("stop", "length 2s\nat 1s node:1 stop for 1s")]);
     for (plan, faults) in [("calm", "faults: none\n"), ("stop", "1 clean stops")] {
-        let out = desk.sim(&format!("run --plan {plan}")).out;
-        assert!(out.contains(faults), "{out}");
+        let Outcome { out, err, .. } = desk.sim(&format!("run --plan {plan}"));
+        assert!(out.contains(faults), "{out}{err}");
     }
 }
 
