@@ -111,27 +111,33 @@ fn a_cut_is_blamed_for_what_it_removes_and_not_for_the_gap_before_that() {
 #[test]
 fn a_marker_must_be_synced_before_cleaning_only_where_its_transaction_is_left() {
     let (producer, epoch) = (ProducerId(1), ProducerEpoch(0));
-    let mut story = compacted();
-    story.follow(SECOND);
-    let first = story.put("z", Some("1"));
-    let mut aborted = BatchBuilder::new().producer(producer, epoch, 0).transactional();
-    let aborted = aborted.push(0, Some(b"a"), Some(b"1")).build();
-    let marker = EndMarker { committed: false, coordinator_epoch: 0 }.to_batch(producer, ProducerEpoch(1), 0);
-    let [_, marker] = [aborted, marker].map(|mut batch| {
-        batch.assign(story.replica().end(), story.epoch);
-        story.place(FIRST, &batch.to_batch()).unwrap();
-        batch.to_batch()
-    });
-    // Only the log's history is told, as no coordinator knows this producer.
-    let (now, high_watermark) = (story.ghost.now(), Offset(3));
-    let committed = Fact::Committed { epoch: story.epoch, high_watermark, isr: vec![], waited_for: vec![] };
-    story.history().hear(FIRST, &committed, now).unwrap();
-    [first, marker].iter().for_each(|batch| story.place(SECOND, batch).unwrap());
+    let write = |sequence| {
+        let mut batch = BatchBuilder::new().producer(producer, epoch, sequence).transactional();
+        batch.push(0, Some(b"a"), Some(b"1")).build()
+    };
+    let left = Err("D3".to_owned());
+    for (skipped, verdict) in [(0, left.clone()), (1, left), (2, Ok(()))] {
+        let mut story = compacted();
+        story.follow(SECOND);
+        let first = story.put("z", Some("1"));
+        let abort = EndMarker { committed: false, coordinator_epoch: 0 };
+        let batches = [write(0), write(1), abort.to_batch(producer, ProducerEpoch(1), 0)].map(|mut batch| {
+            batch.assign(story.replica().end(), story.epoch);
+            story.place(FIRST, &batch.to_batch()).unwrap();
+            batch.to_batch()
+        });
+        // Only the log's history is told, as no coordinator knows this producer.
+        let (now, high_watermark) = (story.ghost.now(), Offset(4));
+        let committed =
+            Fact::Committed { epoch: story.epoch, high_watermark, isr: vec![], waited_for: vec![] };
+        story.history().hear(FIRST, &committed, now).unwrap();
+        [first].iter().chain(&batches[skipped..]).for_each(|batch| story.place(SECOND, batch).unwrap());
 
-    let history = story.history();
-    assert_eq!(broken(history.check_markers_synced(FIRST, Offset(2), Offset(2))), "D3");
-    history.check_markers_synced(FIRST, Offset(2), Offset(3)).unwrap();
-    history.check_markers_synced(SECOND, Offset(2), Offset(2)).unwrap();
+        let history = story.history();
+        history.check_markers_synced(SECOND, Offset(3), Offset(4)).unwrap();
+        let unsynced = history.check_markers_synced(SECOND, Offset(3), Offset(3));
+        assert_eq!(unsynced.map_err(|it| it.invariant), verdict, "{skipped} skipped");
+    }
 }
 
 #[test]
