@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use klamm_protocol::NodeId;
+use klamm_protocol::{LeaderEpoch, NodeId};
 use klamm_raft::RoleName;
 use klamm_replication::PartitionId;
 use klamm_runtime::{sim, time};
@@ -103,7 +103,12 @@ impl Simulation {
     async fn check_outcasts_keep_their_epochs(&self, outcasts: &NodeSet) -> Verdict {
         let epoch_of = |node: &Node| node.seat.get().map(|(_, epoch, _)| epoch);
         let voters = self.nodes.iter().filter(|node| node.spec.is_voter && outcasts.contains(&node.id()));
-        let before: Vec<_> = voters.filter_map(|node| Some((node, epoch_of(node)?))).collect();
+        // A leader that resigns leaves its own epoch, once.
+        let due_epoch = |node: &Node| {
+            let (role, epoch, _) = node.seat.get()?;
+            Some(LeaderEpoch(epoch.0 + i32::from(matches!(role, RoleName::Leader | RoleName::Resigned))))
+        };
+        let before: Vec<_> = voters.filter_map(|node| Some((node, due_epoch(node)?))).collect();
         if !before.is_empty() {
             let timeouts = self.plan.cluster.timeouts();
             time::sleep(timeouts.quorum_fetch + timeouts.election).await;
@@ -115,7 +120,7 @@ impl Simulation {
             require!(
                 "L1",
                 now <= of_core.max(Some(before)),
-                "node {id} raises its epoch from {before} all alone"
+                "node {id} raises its epoch beyond {before} all alone"
             );
         }
         Ok(())
