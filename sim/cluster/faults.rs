@@ -122,10 +122,7 @@ impl Simulation {
 
     /// Not while an operator works on the node's files, nor beyond the profile's budget.
     pub fn may_strike(&self, node: &Node, action: &Action) -> bool {
-        let is_affordable = || {
-            let haunted = self.nodes.iter().filter(|node| node.host.has_orphaned_requests()).map(Node::id);
-            self.oversight.borrow().within_budget(node.id(), &Vec::from_iter(haunted))
-        };
+        let is_affordable = || self.oversight.borrow().within_budget(node.id());
         !node.is_serviced.get() && (!self.draws_on_budget(node, action) || is_affordable())
     }
 

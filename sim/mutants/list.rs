@@ -46,6 +46,8 @@ pub(super) static MUTANTS: &[Mutant] = &[
         "The last known leader is elected while it is fenced."),
     quick("incarnation-inherits-its-roles", "KAFKA-18106",
         "A broker that registers again keeps what its last process held."),
+    mutant("late-registration-taken", "Found by the simulator",
+        "A dead process's registration that arrives late replaces that of its successor."),
     mutant("fencings-from-one-state", "KAFKA-13173",
         "Sessions that expire together are each fenced from the state before the first."),
     mutant("recreated-topic-not-created", "KAFKA-14616",

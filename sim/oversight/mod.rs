@@ -186,13 +186,11 @@ impl Oversight {
     }
 
     /// Whether one more unclean stop or wipe of this node leaves every partition, internal or not, with fewer
-    /// suspect replicas than its minimum ISR. A replica is suspect until it is readmitted to the ISR. So are
-    /// those of the `haunted` nodes, which a dead run's late registration can yet take out of the ELR.
-    pub fn within_budget(&self, id: NodeId, haunted: &[NodeId]) -> bool {
+    /// suspect replicas than its minimum ISR. A replica is suspect until it is readmitted to the ISR.
+    pub fn within_budget(&self, id: NodeId) -> bool {
         let is_unaccounted = |id: &NodeId| {
             let registered = self.model.broker(*id).map(|broker| broker.run);
-            haunted.contains(id)
-                || self.nodes.get(id).is_some_and(|node| node.crashed.is_some() && node.crashed >= registered)
+            self.nodes.get(id).is_some_and(|node| node.crashed.is_some() && node.crashed >= registered)
         };
         let has_room = |partition: &Partition| {
             let is_suspect =

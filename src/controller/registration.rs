@@ -12,7 +12,7 @@ use klamm_protocol::records::metadata::{
     BrokerEndpoint, BrokerFeature, ControllerEndpoint, ControllerFeature, MetadataRecord,
     RegisterBrokerRecord, RegisterControllerRecord, UnregisterBrokerRecord,
 };
-use klamm_protocol::{BrokerEpoch, ErrorCode, NodeId, Refusal};
+use klamm_protocol::{BrokerEpoch, ErrorCode, NodeId, Offset, Refusal};
 
 use crate::election::Departure;
 use crate::refuse::message_of;
@@ -61,13 +61,29 @@ macro_rules! check_shape {
 }
 
 impl Controller {
+    /// For a request that is newer than all of the metadata.
     pub fn register_broker(
         &mut self,
         request: &BrokerRegistrationRequest,
         turn: Turn,
     ) -> Decision<BrokerRegistrationResponse> {
-        let reply = match self.admit_broker(request, turn) {
+        self.register_broker_sent_after(request, turn.next_offset, turn)
+    }
+
+    /// For a request whose sender was alive after the record at `sent_after` was written.
+    pub fn register_broker_sent_after(
+        &mut self,
+        request: &BrokerRegistrationRequest,
+        sent_after: Offset,
+        turn: Turn,
+    ) -> Decision<BrokerRegistrationResponse> {
+        let reply = match self.admit_broker(request, sent_after, turn) {
             Ok(broker_epoch) => BrokerRegistrationResponse { broker_epoch, ..Default::default() },
+            Err(refusal) if refusal.code == ErrorCode::NOT_CONTROLLER => {
+                // It is also what a new leader says to a broker that connected before the metadata was loaded.
+                tracing::debug!("broker {} has to register again. {}", request.broker_id, refusal.message);
+                request.refuse(&refusal)
+            }
             Err(refusal) => {
                 // The reply has no room for the reason.
                 if self.complaints.admit(request.broker_id, turn.now) {
@@ -133,6 +149,7 @@ impl Controller {
     fn admit_broker(
         &mut self,
         request: &BrokerRegistrationRequest,
+        sent_after: Offset,
         turn: Turn,
     ) -> Result<BrokerEpoch, Refusal> {
         let id = request.broker_id;
@@ -160,6 +177,7 @@ impl Controller {
         check_directories(request, self.image())?;
         check_shape!(request, id)?;
         check_features(request, self.image())?;
+        check_order(request, sent_after, self.image())?;
 
         // A retry from the same process keeps its state. For a new one the epoch is this decision's offset,
         // so a broker that has replayed up to its epoch has seen its predecessor lose everything.
@@ -231,6 +249,25 @@ fn check_shape<'a>(
         Some((min, max)) => Err(invalid(format!("{min} to {max} is not a range of feature levels."))),
         None => Ok(()),
     }
+}
+
+/// A request that the network has held up can outlive its sender, and must not pass for a restart of the successor:
+/// that would take intact replicas out of the ELR. On NOT_CONTROLLER a live broker, Kafka's too, sends it again at once.
+fn check_order(
+    request: &BrokerRegistrationRequest,
+    sent_after: Offset,
+    image: &Image,
+) -> Result<(), Refusal> {
+    let other_process =
+        image.broker(request.broker_id).filter(|known| known.incarnation != request.incarnation_id);
+    // An epoch is the offset of its record. One beyond the log proves nothing, and would lock the broker out.
+    let is_later = |known: &Broker| sent_after.0 < known.epoch.0 && known.epoch.0 <= image.offset().0;
+    if other_process.is_some_and(is_later) && !mutant!("late-registration-taken") {
+        probe!("controller.registration_may_be_late");
+        let message = "Its request may be older than the process that is registered with its id.";
+        return Err(Refusal::new(ErrorCode::NOT_CONTROLLER, message));
+    }
+    Ok(())
 }
 
 fn check_directories(request: &BrokerRegistrationRequest, image: &Image) -> Result<(), Refusal> {

@@ -62,6 +62,11 @@ impl Brokers {
                 format!("broker {id} is registered under an incarnation that never ran"),
             ));
         };
+        require!(
+            "M2",
+            self.get(id).is_none_or(|known| known.run <= run),
+            "a dead process of broker {id} is registered in place of its successor"
+        );
         let kept_directories =
             |known: &Broker| known.directories.iter().all(|it| record.log_dirs.contains(it));
         let registration = match self.get(id) {

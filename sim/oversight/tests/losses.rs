@@ -90,7 +90,7 @@ fn what_a_deposed_leader_commits_after_an_unclean_election_is_lost_too() -> Verd
 #[test]
 fn a_replica_is_suspect_from_an_unclean_stop_until_it_is_readmitted() -> Verdict {
     let mut story = Story::with_partition(rules(&[CONTROLLER], 2))?;
-    let budget = |story: &Story| [0, 1, 2, 3].map(|node| story.oversight.within_budget(NodeId(node), &[]));
+    let budget = |story: &Story| [0, 1, 2, 3].map(|node| story.oversight.within_budget(NodeId(node)));
     assert_eq!(budget(&story), [true; 4]);
     story.restart(3);
     assert_eq!(budget(&story), [true, false, false, true]);
@@ -109,27 +109,19 @@ fn a_replica_is_suspect_from_an_unclean_stop_until_it_is_readmitted() -> Verdict
 }
 
 #[test]
-fn a_dead_runs_request_on_its_way_makes_a_suspect() -> Verdict {
-    let story = Story::with_partition(rules(&[CONTROLLER], 2))?;
-    let budget = [1, 2, 3].map(|node| story.oversight.within_budget(NodeId(node), &[NodeId(2)]));
-    assert_eq!(budget, [false, true, false]);
-    Ok(())
-}
-
-#[test]
 fn a_clean_stop_during_a_start_makes_a_suspect() -> Verdict {
     let mut story = Story::with_partition(rules(&[CONTROLLER], 2))?;
     story.put(2, "/d/.kafka_cleanshutdown", br#"{"version":0,"brokerEpoch":4}"#)?;
     story.oversight.exited(NodeId(2));
     story.oversight.started(NodeId(2));
-    assert!(story.oversight.within_budget(NodeId(1), &[]) && !story.oversight.has_recovered(NodeId(2)));
+    assert!(story.oversight.within_budget(NodeId(1)) && !story.oversight.has_recovered(NodeId(2)));
     story.oversight.exited(NodeId(2));
-    assert!(!story.oversight.within_budget(NodeId(1), &[]));
+    assert!(!story.oversight.within_budget(NodeId(1)));
     Ok(())
 }
 
 #[test]
 fn there_is_no_budget_with_a_minimum_isr_of_one() -> Verdict {
-    assert!(!Story::with_partition(rules(&[CONTROLLER], 1))?.oversight.within_budget(NodeId(1), &[]));
+    assert!(!Story::with_partition(rules(&[CONTROLLER], 1))?.oversight.within_budget(NodeId(1)));
     Ok(())
 }

@@ -119,6 +119,20 @@ fn m2_broker_epochs_rise() -> Verdict {
 }
 
 #[test]
+fn m2_a_dead_process_never_replaces_its_successor() -> Verdict {
+    let mut story = story()?;
+    story.fence(3, change(None, &[1, 2], &[]))?;
+    story.restart(3);
+    let MetadataRecord::RegisterBroker(mut late) = story.registration(3, None)? else { unreachable!() };
+    story.restart(3);
+    let successor = story.registration(3, None)?;
+    story.decide(&[successor])?;
+    late.broker_epoch.0 += 1;
+    assert_breaks(story.decide(&[late.into()]), "M2", "in place of its successor");
+    Ok(())
+}
+
+#[test]
 fn m2_a_replica_takes_each_leader_epoch_once() -> Verdict {
     assert_breaks(story()?.assume_role(2), "M2", "goes from leader epoch");
     Ok(())

@@ -72,6 +72,25 @@ fn a_replaced_incarnation_can_change_nothing() {
 }
 
 #[test]
+fn a_registration_that_may_be_older_than_the_present_process_has_to_be_sent_again() {
+    let mut cluster = Cluster::of(1);
+    let before = cluster.image().offset();
+    cluster.wait(SESSION);
+    cluster.register(&registration(1, 3));
+    let (epoch, end) = (cluster.broker(1).epoch, cluster.log.end);
+    let register = |cluster: &mut Cluster, incarnation, sent_after| {
+        let request = registration(1, incarnation);
+        cluster.decide(|controller, turn| controller.register_broker_sent_after(&request, sent_after, turn))
+    };
+    for sent_after in [Offset::NONE, before, Offset(epoch.0 - 1)] {
+        assert_eq!(register(&mut cluster, 2, sent_after).error_code, ErrorCode::NOT_CONTROLLER);
+        assert_eq!(cluster.log.end, end);
+    }
+    assert_eq!(register(&mut cluster, 3, before).broker_epoch, epoch, "its own retry is never late");
+    assert!(register(&mut cluster, 2, Offset(epoch.0)).broker_epoch > epoch);
+}
+
+#[test]
 fn a_silent_leader_is_replaced_by_the_first_replica_in_sync() {
     let mut cluster = Cluster::of(3);
     cluster.create([assigned("led", &[(0, &[1, 3, 2])]), assigned("followed", &[(0, &[2, 1, 3])])]);

@@ -9,7 +9,6 @@ use klamm_protocol::{ApiKey, ErrorCode};
 
 use super::call::Responder;
 use super::dispatch::Node;
-use super::gaps::Gaps;
 use super::{Arc, Call, Outcome};
 
 const FIRST_VERSION_WITH_SOFTWARE: i16 = 3;
@@ -25,7 +24,7 @@ pub(super) async fn handle<N: Node>(
     if call.version >= FIRST_VERSION_WITH_SOFTWARE && !named {
         return ApiVersionsResponse { error_code: ErrorCode::INVALID_REQUEST, ..Default::default() };
     }
-    call.peer.notes::<Gaps>().introduce(&request.client_software_name);
+    call.notes().gaps.introduce(&request.client_software_name);
     let supported = Feature::advertised()
         .filter(|feature| feature.min > 0 || call.version >= FIRST_VERSION_WITH_LEVEL_ZERO)
         .map(|feature| SupportedFeatureKey {
@@ -34,6 +33,7 @@ pub(super) async fn handle<N: Node>(
             max_version: feature.max,
         });
     let image = node.image();
+    *call.notes().answered_at.lock() = Some(image.offset());
     let finalized = image.features().finalized().map(|(name, level)| FinalizedFeatureKey {
         name: name.to_owned(),
         min_version_level: level,

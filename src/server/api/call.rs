@@ -8,11 +8,13 @@ use bytes::Bytes;
 use klamm_log::FileRange;
 use klamm_net::{FileSource, Peer, Reply};
 use klamm_protocol::codec::{DecodeError, Message, Reader, Request};
-use klamm_protocol::frame;
+use klamm_protocol::{Offset, frame};
 use klamm_runtime::fs::File;
+use klamm_runtime::sync::Mutex;
 use klamm_runtime::time::{self, Instant};
 
 use super::dispatch::Node;
+use super::gaps::Gaps;
 use super::rights::Rights;
 
 /// The array entries of one request, in all. A request with more closes its connection.
@@ -31,6 +33,14 @@ pub(crate) struct Call {
     pub is_on_controller: bool,
 }
 
+/// What a connection remembers from one request to the next.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub gaps: Gaps,
+    /// Where the metadata stood at its last answer to ApiVersions or BrokerRegistration.
+    pub answered_at: Mutex<Option<Offset>>,
+}
+
 impl Call {
     pub(super) fn decode<R: Request, N: Node>(
         node: &N,
@@ -46,6 +56,10 @@ impl Call {
             Self { version, correlation_id, client_id, peer, rights, is_on_controller: N::IS_CONTROLLER },
             request,
         ))
+    }
+
+    pub(super) fn notes(&self) -> &Notes {
+        self.peer.notes()
     }
 
     /// The part of the call that a reply needs, which keeps none of the request's bytes alive.

@@ -29,7 +29,6 @@ decided_by! {
     AlterPartitionRequest => alter_partition,
     AssignReplicasToDirsRequest => assign_replicas_to_dirs,
     BrokerHeartbeatRequest => heartbeat,
-    BrokerRegistrationRequest => register_broker,
     ControllerRegistrationRequest => register_controller,
     CreatePartitionsRequest => create_partitions,
     CreateTopicsRequest => create_topics,

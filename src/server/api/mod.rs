@@ -11,6 +11,7 @@ mod alter_user_scram_credentials;
 mod api_versions;
 pub(crate) mod auto_create;
 mod broker_heartbeat;
+mod broker_registration;
 mod call;
 mod client_quotas;
 mod consumer_group_describe;
@@ -237,7 +238,7 @@ static TABLE: &[Api] = &[
     Api::of::<DeleteGroupsRequest>().broker(on!(DeleteGroupsRequest, delete_groups::handle)),
     Api::of::<EnvelopeRequest>().controller(on!(EnvelopeRequest, envelope::handle)),
     Api::of::<BrokerRegistrationRequest>()
-        .controller(on!(BrokerRegistrationRequest, decisions::handle))
+        .controller(on!(BrokerRegistrationRequest, broker_registration::handle))
         .controller_from(2),
     Api::of::<BrokerHeartbeatRequest>().controller(on!(BrokerHeartbeatRequest, broker_heartbeat::handle)),
     Api::of::<AlterPartitionRequest>().controller(on!(AlterPartitionRequest, decisions::handle)),

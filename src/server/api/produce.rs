@@ -16,7 +16,6 @@ use klamm_runtime::time::{self, Now};
 use klamm_txn::Producer;
 
 use super::call::Responder;
-use super::gaps::Gaps;
 use super::leader_hints::LeaderHints;
 use super::rights::{Operation, Resource};
 use super::{Arc, Broker, Call, Outcome};
@@ -45,7 +44,7 @@ pub(super) async fn handle(broker: Arc<Broker>, call: Call, request: ProduceRequ
     let (mut response, mut commits, mut unverified) = (ProduceResponse::default(), Vec::new(), Vec::new());
     let owns_transaction = check_transactional_id(&call, &request);
     let may_write = |name: &str| call.rights.need(Operation::Write, Resource::Topic(name));
-    let gaps: &Gaps = call.peer.notes();
+    let gaps = &call.notes().gaps;
     for data in request.topic_data {
         let topic = owns_transaction.and_then(|()| match call.version {
             FIRST_VERSION_WITH_TOPIC_IDS.. => {

@@ -298,8 +298,7 @@ impl Shared {
                     "broker {id} has been unregistered from the cluster; start it again to have it rejoin"
                 )));
             }
-            // Perhaps by a late request of its own dead predecessor. If a live process did it, that will show.
-            probe!("lifecycle.displaced");
+            // Kafka's controller takes a late request of its dead predecessor. If a live process did it, that will show.
             warn!(
                 "broker {id} was registered anew while this process was out of touch; asking for the id back"
             );

@@ -3,7 +3,7 @@
 use klamm_protocol::messages::*;
 use klamm_protocol::{ErrorCode, NodeId};
 
-use super::NEVER;
+use super::{NEVER, SAFE, SHORT_SESSIONS};
 use crate::harness::*;
 
 #[test]
@@ -34,6 +34,36 @@ fn a_broker_whose_id_was_taken_while_it_was_frozen_stops() {
     assert!(cluster[id].output().contains("another process registered as broker 2"));
     let topic = cluster.create("t", &[&[2]], &[]);
     successor.connect().await_leader(&topic);
+}
+
+#[test]
+fn a_dead_process_whose_registration_comes_late_leaves_its_successor_eligible() {
+    let (mut cluster, id) = (Cluster::started(&[COMBINED, BROKER], &SHORT_SESSIONS), NodeId(2));
+    cluster.create("t", &[&[1, 2]], &SAFE);
+    let mut controller = cluster[NodeId(1)].connect_to_controller();
+    let late = controller.registration_request(id, &[cluster[id].directory_id()]);
+    cluster[id].kill();
+    cluster.start();
+    cluster.await_isr("t", &[1, 2]);
+    cluster[id].pause();
+    cluster.await_isr("t", &[1]);
+
+    let eligible = |cluster: &Cluster| {
+        let topics = vec![DescribeTopicPartitionsTopicRequest { name: "t".into() }];
+        let answer = cluster.connect().call(&DescribeTopicPartitionsRequest { topics, ..rest() });
+        only(only(answer.topics).partitions).eligible_leader_replicas.unwrap()
+    };
+    assert_eq!(controller.call(&late).error_code, ErrorCode::NOT_CONTROLLER);
+    // Its answer comes through the broker, whose metadata is then at least as new as the refusal.
+    cluster.create("later", &[&[1]], &[]);
+    assert_eq!(eligible(&cluster), [id]);
+
+    // Only a live process can ask again.
+    assert_eq!(controller.call(&late).error_code, ErrorCode::NONE);
+    until("the restart has counted", || eligible(&cluster).is_empty());
+    cluster[id].resume();
+    cluster.await_isr("t", &[1, 2]);
+    assert!(cluster[id].output().contains("asking for the id back"));
 }
 
 #[test]

@@ -5,10 +5,12 @@ use std::fs;
 use std::ops::{Index, IndexMut};
 
 use klamm_protocol::messages::*;
-use klamm_protocol::{ErrorCode, NodeId, Uuid};
+use klamm_protocol::{DirectoryId, ErrorCode, NodeId, Uuid};
 
 use super::clients::Servers;
-use super::{BROKER, CLUSTER_ID, CONTROLLER, Connection, Node, Topic, new_topic, only, rest, until};
+use super::{
+    BROKER, CLUSTER_ID, CONTROLLER, Connection, Node, Topic, free_ports, new_topic, only, rest, until,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Voters {
@@ -239,6 +241,39 @@ impl IndexMut<NodeId> for Cluster {
 }
 
 impl Connection {
+    pub fn features(&mut self) -> ApiVersionsResponse {
+        self.call(&ApiVersionsRequest {
+            client_software_name: "test".into(),
+            client_software_version: "1".into(),
+        })
+    }
+
+    /// That of a new process, with the features of the node at the other end.
+    pub fn registration_request(
+        &mut self,
+        broker_id: NodeId,
+        directories: &[DirectoryId],
+    ) -> BrokerRegistrationRequest {
+        let features = self.features().supported_features.into_iter().map(|feature| {
+            let SupportedFeatureKey { name, min_version, max_version } = feature;
+            BrokerRegistrationFeature {
+                name,
+                min_supported_version: min_version,
+                max_supported_version: max_version,
+            }
+        });
+        let (name, host, port) = ("PLAINTEXT".into(), "127.0.0.1".into(), free_ports(1));
+        BrokerRegistrationRequest {
+            broker_id,
+            cluster_id: CLUSTER_ID.into(),
+            incarnation_id: Uuid(7000 + u128::from(port)),
+            listeners: vec![BrokerRegistrationListener { name, host, port, security_protocol: 0 }],
+            features: features.collect(),
+            log_dirs: directories.into(),
+            ..rest()
+        }
+    }
+
     pub fn describe_quorum(&mut self, version: i16) -> DescribeQuorumResponse {
         let topic = DescribeQuorumRequestTopicData {
             topic_name: "__cluster_metadata".into(),

@@ -33,13 +33,6 @@ pub fn exercise_of(key: ApiKey) -> Option<Exercise> {
     })
 }
 
-fn features(connection: &mut Connection) -> ApiVersionsResponse {
-    connection.call(&ApiVersionsRequest {
-        client_software_name: "test".into(),
-        client_software_version: "1".into(),
-    })
-}
-
 fn api_versions(_: &Cluster, connection: &mut Connection, version: i16) {
     let request =
         ApiVersionsRequest { client_software_name: "test".into(), client_software_version: "1".into() };
@@ -99,7 +92,7 @@ fn update_features(_: &Cluster, connection: &mut Connection, version: i16) {
             connection.call_at(&UpdateFeaturesRequest { feature_updates: vec![update], ..rest() }, version);
         assert_eq!(answer.error_code, OK, "{answer:?}");
         until("the level is published", || {
-            let finalized = features(connection).finalized_features;
+            let finalized = connection.features().finalized_features;
             finalized.iter().find(|feature| feature.name == ELR).map_or(0, |found| found.max_version_level)
                 == level
         });
@@ -121,7 +114,7 @@ fn controller_registration(cluster: &Cluster, connection: &mut Connection, versi
     };
     until("the spare controller has registered itself", || listed_as("127.0.0.1"));
     let mut connection = cluster[LEADER].connect_to_controller();
-    let features = features(&mut connection).supported_features.into_iter().map(|feature| {
+    let features = connection.features().supported_features.into_iter().map(|feature| {
         let SupportedFeatureKey { name, min_version, max_version } = feature;
         ControllerRegistrationFeature {
             name,
@@ -142,24 +135,7 @@ fn controller_registration(cluster: &Cluster, connection: &mut Connection, versi
 }
 
 fn register(controller: &mut Connection, version: i16) -> BrokerRegistrationResponse {
-    let features = features(controller).supported_features.into_iter().map(|feature| {
-        let SupportedFeatureKey { name, min_version, max_version } = feature;
-        BrokerRegistrationFeature {
-            name,
-            min_supported_version: min_version,
-            max_supported_version: max_version,
-        }
-    });
-    let (name, host, port) = ("PLAINTEXT".into(), "127.0.0.1".into(), free_ports(1));
-    let request = BrokerRegistrationRequest {
-        broker_id: STAND_IN,
-        cluster_id: CLUSTER_ID.into(),
-        incarnation_id: Uuid(7000 + u128::from(port)),
-        listeners: vec![BrokerRegistrationListener { name, host, port, security_protocol: 0 }],
-        features: features.collect(),
-        log_dirs: DIRECTORIES.into(),
-        ..rest()
-    };
+    let request = controller.registration_request(STAND_IN, &DIRECTORIES);
     controller.call_at(&request, version)
 }
 
