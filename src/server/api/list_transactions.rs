@@ -25,15 +25,13 @@ async fn list(
 ) -> Result<ListTransactionsResponse, ErrorCode> {
     // The pattern is the client's, so its work is kept off the network threads and the shards.
     let filter = Arc::new(broker.pool.run(|| Filter::new(request)).await?);
-    let (mut untried, mut transaction_states) = (Vec::new(), Vec::new());
-    for shard in broker.transactions.shards() {
+    let listed = broker.transactions.gather(|shard| {
         let filter = Arc::clone(&filter);
-        match shard.look(move |rules, now_ms| Ok(rules.list(&filter, now_ms))).await {
-            Ok(listed) => untried.extend(listed),
-            // The one code after which clients ask again.
-            Err(_) => return Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
-        }
-    }
+        shard.look(move |rules, now_ms| Ok(rules.list(&filter, now_ms)))
+    });
+    // The one code after which clients ask again.
+    let mut untried = listed.await.map_err(|_| ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)?;
+    let mut transaction_states = Vec::new();
     untried
         .retain(|it| call.rights.has(Operation::Describe, Resource::TransactionalId(&it.transactional_id)));
     while !untried.is_empty() {

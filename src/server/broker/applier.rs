@@ -103,8 +103,9 @@ impl Applier {
     }
 
     async fn apply_with(&mut self, image: &Arc<Image>, mut recovered: Recovered) {
-        self.broker.groups.resign(image);
-        self.broker.transactions.resign(image);
+        let node = self.broker.view().config.node_id;
+        self.broker.groups.resign(node, image);
+        self.broker.transactions.resign(node, image);
         let (before, mut view) = (self.broker.view(), self.view_at(image).await);
         let mut delta = Delta::between(&before.image, image);
         super::ignored_settings::warn_of_new(&before.image, image, &delta);

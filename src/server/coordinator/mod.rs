@@ -34,19 +34,22 @@ use klamm_hooks::probe;
 use klamm_metadata::{Delta, Image, Topic, effective_min_isr};
 use klamm_protocol::batch::{BatchHeader, Compression, Record};
 use klamm_protocol::messages::{AddPartitionsToTxnTransaction, WritableTxnMarker};
-use klamm_protocol::{ErrorCode, TopicId, TopicPartition};
-use klamm_runtime::sync::Mutex;
+use klamm_protocol::{ErrorCode, NodeId, TopicId, TopicPartition};
+use klamm_runtime::sync::{Mutex, Watch};
 use klamm_runtime::task::Pool;
-use klamm_runtime::time::Instant;
+use klamm_runtime::time::{self, Instant};
 use load::LoadError;
 pub(crate) use markers::{Marker, write_markers};
 pub(crate) use shard::Mailbox;
-use shard::{Seat, Shard};
+use shard::{LOAD_PATIENCE, Seat, Shard};
 use step::{Replier, Step};
 pub(crate) use transactions::{ENDING_PATIENCE, Enlistment, Transactions, decide_transaction, enlist};
 pub(crate) use verification::{Claim, offsets_in_transaction, verify};
 
 use crate::broker::{Broker, View};
+
+/// How often a listing starts over before its client is told to ask again, which librdkafka does not do.
+const GATHER_ATTEMPTS: usize = 3;
 
 /// This broker's ways to other brokers, as the coordinator of transactions and as a leader of their partitions.
 #[derive(Default)]
@@ -104,6 +107,8 @@ fn partition_count(topic: &Topic) -> Option<NonZeroU32> {
 pub(crate) struct Host<M> {
     pool: Pool,
     led: Mutex<Led<M>>,
+    /// A partition that this broker goes on leading is between two shards. It changes only with `led` locked.
+    is_renewing: Watch<bool>,
 }
 
 struct Led<M> {
@@ -114,17 +119,22 @@ struct Led<M> {
 
 impl<M: Machine> Host<M> {
     pub fn new(pool: Pool) -> Self {
-        Self { pool, led: Mutex::new(Led { topic: None, shards: BTreeMap::new() }) }
+        let led = Mutex::new(Led { topic: None, shards: BTreeMap::new() });
+        Self { pool, led, is_renewing: Watch::new(false) }
     }
 
     /// Stops the shards whose leadership has ended by `image`. It comes before the partitions get their roles, which
     /// one slow disk can hold up: a deposed shard would meanwhile answer from what its successor has changed.
-    pub fn resign(&self, image: &Image) {
+    pub fn resign(&self, node: NodeId, image: &Image) {
         let mut led = self.led.lock();
         let topic = image.topic(M::TOPIC).filter(|topic| led.topic.is_some_and(|(id, _)| id == topic.id));
         led.shards.retain(|&index, shard| {
-            let state = topic.and_then(|topic| topic.partition(index));
-            state.is_some_and(|state| state.leader_epoch == shard.epoch())
+            let Some(state) = topic.and_then(|topic| topic.partition(index)) else { return false };
+            let goes_on = state.leader_epoch == shard.epoch();
+            if !goes_on && state.leader == Some(node) {
+                self.is_renewing.set(true);
+            }
+            goes_on
         });
     }
 
@@ -132,6 +142,7 @@ impl<M: Machine> Host<M> {
     /// of `view` must have their roles, and no request may have seen it yet.
     pub fn follow(&self, broker: &Arc<Broker>, view: &View, delta: &Delta) {
         let mut led = self.led.lock();
+        self.is_renewing.set(false);
         let topic = view.image.topic(M::TOPIC);
         let mut before = std::mem::take(&mut led.shards);
         led.topic = topic.and_then(|topic| Some((topic.id, partition_count(topic)?)));
@@ -185,6 +196,28 @@ impl<M: Machine> Host<M> {
     /// Every shard, in the order of their partitions.
     pub fn shards(&self) -> Vec<Mailbox<M>> {
         self.led.lock().shards.values().map(Shard::mailbox).collect()
+    }
+
+    /// All that `look` finds in the shards. It waits for those that are being replaced, and starts over if one ends.
+    pub async fn gather<T, F: Future<Output = Result<Vec<T>, ErrorCode>>>(
+        &self,
+        look: impl Fn(Mailbox<M>) -> F,
+    ) -> Result<Vec<T>, ErrorCode> {
+        for _ in 0..GATHER_ATTEMPTS {
+            _ = time::timeout(LOAD_PATIENCE, self.is_renewing.wait_for(|is_renewing| !is_renewing)).await;
+            let Some(shards) = self.settled_shards() else { break };
+            let found: Result<Vec<_>, _> =
+                join_all(shards.into_iter().map(&look)).await.into_iter().collect();
+            if !matches!(found, Err(ErrorCode::NOT_COORDINATOR)) {
+                return Ok(found?.into_iter().flatten().collect());
+            }
+        }
+        Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)
+    }
+
+    fn settled_shards(&self) -> Option<Vec<Mailbox<M>>> {
+        let led = self.led.lock();
+        (!*self.is_renewing.get()).then(|| led.shards.values().map(Shard::mailbox).collect())
     }
 
     /// Decides each item on the shard of its key, with one visit to each shard. Outcomes are in the items' order.

@@ -28,7 +28,7 @@ const MAILBOX_SIZE: usize = 1024;
 /// Descriptions can be large, and no budget counts one until its connection has taken it. So only this many are under way.
 const DESCRIPTIONS_AT_ONCE: usize = 16;
 /// How long a request waits for a load. Not every client retries COORDINATOR_LOAD_IN_PROGRESS.
-const LOAD_PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const LOAD_PATIENCE: Duration = Duration::from_secs(2);
 /// The pause before loading again. It doubles while loads fail.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);

@@ -1,10 +1,10 @@
 //! Groups whose coordinator dies, is deposed, or cannot commit.
 
-use klamm_protocol::messages::{FindCoordinatorRequest, JoinGroupRequest};
+use klamm_protocol::messages::{FindCoordinatorRequest, JoinGroupRequest, ListGroupsRequest};
 use klamm_protocol::{ErrorCode, NodeId};
 use rdkafka::consumer::{CommitMode, Consumer};
 
-use super::{SAFE, SHORT_SESSIONS};
+use super::{SAFE, SHORT_SESSIONS, assert_listed_in_new_epochs};
 use crate::harness::clients::*;
 use crate::harness::*;
 
@@ -75,6 +75,18 @@ fn a_deposed_coordinator_tells_a_waiting_join_and_its_successor_knows_the_group(
     let successor = cluster.coordinator("g");
     assert_ne!(successor, deposed);
     assert_eq!(cluster[successor].connect().call(&member.heartbeat_request()).error_code, ErrorCode::NONE);
+}
+
+#[test]
+fn a_group_is_listed_while_its_coordinator_takes_new_leader_epochs() {
+    let cluster = Cluster::started(&[COMBINED, BROKER], &[("offsets.topic.num.partitions", "1")]);
+    let (topic, coordinator) = (cluster.create("t", &[&[1]], &[]), cluster.coordinator("g"));
+    let mut connection = cluster[coordinator].connect();
+    until("an offset is committed", || connection.commit("g", &topic, (1, None), 8).is_ok());
+    assert_listed_in_new_epochs(&cluster, OFFSETS, || {
+        let answer = connection.call(&ListGroupsRequest::default());
+        (answer.error_code, answer.groups.len())
+    });
 }
 
 #[test]

@@ -17,6 +17,10 @@ pub mod retuning;
 mod settings;
 mod transactions;
 
+use klamm_protocol::ErrorCode;
+
+use crate::harness::*;
+
 /// In milliseconds, and far beyond any test's patience.
 const NEVER: &str = "600000";
 const SHORT_SESSIONS: [(&str, &str); 2] =
@@ -24,3 +28,29 @@ const SHORT_SESSIONS: [(&str, &str); 2] =
 const SAFE: [(&str, &str); 1] = [("min.insync.replicas", "2")];
 /// Three partitions on three brokers, of which each leads one.
 const SPREAD: [&[i32]; 3] = [&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]];
+
+/// Of two brokers, the leader of `topic`'s one partition takes ten new epochs. `list` must find its one entry throughout.
+fn assert_listed_in_new_epochs(cluster: &Cluster, topic: &str, mut list: impl FnMut() -> (ErrorCode, usize)) {
+    let mut admin = cluster.connect();
+    let before = only(admin.metadata(topic).partitions);
+    let leader = before.leader_id.0;
+    std::thread::scope(|scope| {
+        // Each move that takes a replica away starts an epoch.
+        let moves = scope.spawn(|| {
+            for target in [&[leader, 3 - leader][..], &[leader]].repeat(10) {
+                admin.call(&reassign_request(topic, Some(target)));
+                until("the move is over", || {
+                    only(admin.metadata(topic).partitions).isr_nodes.len() == target.len()
+                });
+            }
+        });
+        while !moves.is_finished() {
+            let listed = list();
+            assert!(
+                matches!(listed, (ErrorCode::NONE, 1) | (ErrorCode::COORDINATOR_LOAD_IN_PROGRESS, 0)),
+                "{listed:?}"
+            );
+        }
+    });
+    assert!(only(admin.metadata(topic).partitions).leader_epoch.0 >= before.leader_epoch.0 + 10);
+}

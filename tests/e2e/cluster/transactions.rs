@@ -1,8 +1,9 @@
 //! Transactions whose coordinator and leader are different brokers, and die.
 
+use klamm_protocol::messages::ListTransactionsRequest;
 use klamm_protocol::{ErrorCode, NodeId};
 
-use super::SHORT_SESSIONS;
+use super::{SHORT_SESSIONS, assert_listed_in_new_epochs};
 use crate::harness::*;
 
 const OK: ErrorCode = ErrorCode::NONE;
@@ -36,4 +37,15 @@ fn a_commit_waits_for_an_offline_partition_and_outlives_its_coordinator() {
     until("it completes", || survivor.describe_transaction("orders").transaction_state == "CompleteCommit");
     let (stable, aborted) = cluster[leader].connect().stable(&lonely);
     assert!(stable >= 4 && aborted == [0], "{stable}, {aborted:?}");
+}
+
+#[test]
+fn an_id_is_listed_while_its_coordinator_takes_new_leader_epochs() {
+    let cluster = Cluster::started(&[COMBINED, BROKER], &[("transaction.state.log.num.partitions", "1")]);
+    let mut connection = cluster[cluster.connect().transaction_coordinator("id")].connect();
+    assert_eq!(connection.init_transactions("id", 60_000).error_code, OK);
+    assert_listed_in_new_epochs(&cluster, LOG, || {
+        let answer = connection.call(&ListTransactionsRequest::default());
+        (answer.error_code, answer.transaction_states.len())
+    });
 }
