@@ -104,23 +104,23 @@ impl Simulation {
         let epoch_of = |node: &Node| node.seat.get().map(|(_, epoch, _)| epoch);
         let voters = self.nodes.iter().filter(|node| node.spec.is_voter && outcasts.contains(&node.id()));
         // A leader that resigns leaves its own epoch, once.
-        let due_epoch = |node: &Node| {
+        let highest_allowed = |node: &Node| {
             let (role, epoch, _) = node.seat.get()?;
             Some(LeaderEpoch(epoch.0 + i32::from(matches!(role, RoleName::Leader | RoleName::Resigned))))
         };
-        let before: Vec<_> = voters.filter_map(|node| Some((node, due_epoch(node)?))).collect();
-        if !before.is_empty() {
+        let limits: Vec<_> = voters.filter_map(|node| Some((node, highest_allowed(node)?))).collect();
+        if !limits.is_empty() {
             let timeouts = self.plan.cluster.timeouts();
             time::sleep(timeouts.quorum_fetch + timeouts.election).await;
         }
         let core = self.nodes.iter().filter(|node| !outcasts.contains(&node.id()));
         let of_core = core.filter_map(epoch_of).max();
-        for (node, before) in before {
+        for (node, limit) in limits {
             let (id, now) = (node.id(), epoch_of(node));
             require!(
                 "L1",
-                now <= of_core.max(Some(before)),
-                "node {id} raises its epoch beyond {before} all alone"
+                now <= of_core.max(Some(limit)),
+                "node {id} raises its epoch beyond {limit} all alone"
             );
         }
         Ok(())

@@ -3,6 +3,7 @@
 #![cfg(madsim)]
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -34,6 +35,15 @@ impl Desk {
         let output = Command::new(runner).args(arguments.split(' ')).current_dir(&self.0).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Outcome { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
+    #[track_caller]
+    fn assert_passes(plan: &str, seeds: impl IntoIterator<Item = impl Display>) {
+        let desk = Self::with(&[("plan", plan)]);
+        for seed in seeds {
+            let Outcome { code, out, err } = desk.sim(&format!("run --plan plan --seed {seed}"));
+            assert_eq!(code, Some(0), "seed {seed}:\n{out}{err}");
+        }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -95,11 +105,7 @@ fn a_deposed_controller_cannot_vouch_for_an_absent_replica() {
         at 15s follower:t-0:1 cut traffic=replicas for 8s
         at 15s on isr-change controller cut traffic=controller for 7s";
 
-    let desk = Desk::with(&[("plan", PLAN)]);
-    for seed in STORY_SEEDS {
-        let Outcome { code, out, err } = desk.sim(&format!("run --plan plan --seed {seed}"));
-        assert_eq!(code, Some(0), "seed {seed}:\n{out}{err}");
-    }
+    Desk::assert_passes(PLAN, STORY_SEEDS);
 }
 
 /// A write on the stalled disk holds its partition, and with it the rest of the metadata that deposes the node.
@@ -126,11 +132,7 @@ fn a_deposed_coordinator_stops_answering_although_its_disk_stalls() {
         at 31s node:3 cut traffic=controller for 2500ms
         at 33s node:3 stall-disk data-only=true for 8s";
 
-    let desk = Desk::with(&[("plan", PLAN)]);
-    for seed in 0..8 {
-        let Outcome { code, out, err } = desk.sim(&format!("run --plan plan --seed {seed}"));
-        assert_eq!(code, Some(0), "seed {seed}:\n{out}{err}");
-    }
+    Desk::assert_passes(PLAN, 0..8);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use klamm_protocol::batch::EndMarker;
+use klamm_protocol::batch::{EndMarker, ValidBatch};
 use klamm_protocol::{ProducerEpoch, ProducerId};
 
 use super::*;
@@ -19,7 +19,10 @@ impl Story {
     }
 
     fn put(&mut self, key: &str, value: Option<&str>) -> RecordBatch {
-        let mut batch = BatchBuilder::new().push(0, Some(key.as_bytes()), value.map(str::as_bytes)).build();
+        self.put_batch(BatchBuilder::new().push(0, Some(key.as_bytes()), value.map(str::as_bytes)).build())
+    }
+
+    fn put_batch(&mut self, mut batch: ValidBatch) -> RecordBatch {
         batch.assign(self.replica().end(), self.epoch);
         self.place(self.node, &batch.to_batch()).unwrap();
         batch.to_batch()
@@ -121,11 +124,8 @@ fn a_marker_must_be_synced_before_cleaning_only_where_its_transaction_is_left() 
         story.follow(SECOND);
         let first = story.put("z", Some("1"));
         let abort = EndMarker { committed: false, coordinator_epoch: 0 };
-        let batches = [write(0), write(1), abort.to_batch(producer, ProducerEpoch(1), 0)].map(|mut batch| {
-            batch.assign(story.replica().end(), story.epoch);
-            story.place(FIRST, &batch.to_batch()).unwrap();
-            batch.to_batch()
-        });
+        let batches = [write(0), write(1), abort.to_batch(producer, ProducerEpoch(1), 0)]
+            .map(|batch| story.put_batch(batch));
         // Only the log's history is told, as no coordinator knows this producer.
         let (now, high_watermark) = (story.ghost.now(), Offset(4));
         let committed =
