@@ -29,7 +29,7 @@ const SAFE: [(&str, &str); 1] = [("min.insync.replicas", "2")];
 /// Three partitions on three brokers, of which each leads one.
 const SPREAD: [&[i32]; 3] = [&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]];
 
-/// Of two brokers, the leader of `topic`'s one partition takes ten new epochs. `list` must find its one entry throughout.
+/// Of two brokers, the leader of `topic`'s one partition takes 40 new epochs. `list` must find its one entry throughout.
 fn assert_listed_in_new_epochs(cluster: &Cluster, topic: &str, mut list: impl FnMut() -> (ErrorCode, usize)) {
     let mut admin = cluster.connect();
     let before = only(admin.metadata(topic).partitions);
@@ -37,7 +37,7 @@ fn assert_listed_in_new_epochs(cluster: &Cluster, topic: &str, mut list: impl Fn
     std::thread::scope(|scope| {
         // Each move that takes a replica away starts an epoch.
         let moves = scope.spawn(|| {
-            for target in [&[leader, 3 - leader][..], &[leader]].repeat(10) {
+            for target in [&[leader, 3 - leader][..], &[leader]].repeat(40) {
                 admin.call(&reassign_request(topic, Some(target)));
                 until("the move is over", || {
                     only(admin.metadata(topic).partitions).isr_nodes.len() == target.len()
@@ -52,5 +52,5 @@ fn assert_listed_in_new_epochs(cluster: &Cluster, topic: &str, mut list: impl Fn
             );
         }
     });
-    assert!(only(admin.metadata(topic).partitions).leader_epoch.0 >= before.leader_epoch.0 + 10);
+    assert!(only(admin.metadata(topic).partitions).leader_epoch.0 >= before.leader_epoch.0 + 40);
 }
