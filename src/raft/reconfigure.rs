@@ -130,8 +130,26 @@ impl Raft {
         voters.find(key).ok_or_else(|| not_found(key))?;
         let last = || Refusal::new(ErrorCode::VOTER_NOT_FOUND, "The only voter cannot be removed.");
         let voters = voters.without(key.id).ok_or_else(last)?;
+        self.check_majority_is_heard(&voters)?;
         probe!("raft.voter_removed");
         Ok(self.append_voters(&voters))
+    }
+
+    /// New voters count from when their record is written. If most of them are gone, no leader can ever undo it.
+    fn check_majority_is_heard(&mut self, voters: &VoterSet) -> Result<(), Refusal> {
+        let (own, now, patience) = (self.key(), self.now.instant, self.patience());
+        let replicas = &self.office().replicas;
+        let is_heard = |key: &ReplicaKey| {
+            key.admits(own) || replicas.get(key).is_some_and(|replica| now - replica.heard_at <= patience)
+        };
+        let (heard, silent): (Vec<_>, Vec<_>) = voters.iter().map(|voter| voter.key).partition(is_heard);
+        match silent.first() {
+            Some(key) if heard.len() < voters.majority() => Err(not_yet(format!(
+                "The other voters would have no majority, since the leader does not hear from the one with {key}. \
+                 Start that one, or remove it first."
+            ))),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn handle_update_voter(&mut self, ticket: Ticket, epoch: LeaderEpoch, voter: Voter) {

@@ -51,6 +51,21 @@ fn a_change_that_cannot_work_is_refused_with_its_reason() {
 }
 
 #[test]
+fn a_removal_that_would_leave_no_majority_running_is_refused() {
+    let mut quorum = Quorum::dynamic(3);
+    quorum.kill(3);
+    quorum.run(LONG);
+    for id in [1, 2] {
+        let response = quorum.ask(1, remove(id));
+        assert_eq!((response.error, quorum.voters(1)), (ErrorCode::REQUEST_TIMED_OUT, vec![1, 2, 3]));
+        assert!(matches!(&response.body, Body::Reason(text) if text.contains("no majority")), "{response:?}");
+    }
+    for id in [3, 2] {
+        assert_eq!(quorum.ask(1, remove(id)).error, ErrorCode::NONE);
+    }
+}
+
+#[test]
 fn changes_go_one_at_a_time_and_one_that_is_cut_off_is_undone() {
     let mut quorum = Quorum::dynamic(3);
     quorum.isolated.insert(1);

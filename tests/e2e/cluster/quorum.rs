@@ -141,6 +141,25 @@ fn a_static_quorum_becomes_dynamic_and_stays_so_after_a_restart() {
 }
 
 #[test]
+fn the_wrong_voter_cannot_be_removed_while_another_is_down() {
+    let mut cluster = Cluster::new(Voters::Dynamic, &[COMBINED; 3], &[]);
+    cluster.start();
+    // So that the leader has never heard from node 3.
+    cluster.nodes.iter_mut().for_each(Node::kill);
+    [1, 2].into_iter().for_each(|id| cluster[NodeId(id)].launch());
+    [1, 2].into_iter().for_each(|id| cluster[NodeId(id)].await_serving());
+    until("the removal is refused", || {
+        let answer = cluster.connect().call(&cluster.remove_voter_request(NodeId(2)));
+        assert!(answer.error_code.is_error());
+        answer
+            .error_message
+            .is_some_and(|message| message.contains("no majority") && message.contains("id 3"))
+    });
+    cluster.remove_voter(NodeId(3));
+    assert_eq!(cluster.voter_ids(), [1, 2]);
+}
+
+#[test]
 fn a_controller_that_is_told_to_join_becomes_a_voter() {
     let mut cluster = Cluster::new(Voters::Dynamic, &[COMBINED], &[AUTO_JOIN]);
     cluster.start();
