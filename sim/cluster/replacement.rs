@@ -34,6 +34,7 @@ impl Simulation {
         match self.voters.get() {
             _ if !action.changes_voters() => true,
             Voters::BeingReplaced => false,
+            _ if self.oversight.borrow().may_list_lost_disk() => false,
             Voters::AsFormatted | Voters::Changed => {
                 self.voters.set(Voters::Changed);
                 true

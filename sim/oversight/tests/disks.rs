@@ -40,6 +40,20 @@ fn q2_a_voter_counts_for_what_its_lost_directory_had_and_not_for_its_new_one() -
 }
 
 #[test]
+fn a_lost_disk_may_be_listed_while_the_voters_name_it_or_are_static() -> Verdict {
+    let mut dynamic = elected()?;
+    dynamic.store_metadata(1, opening(1, 0))?;
+    dynamic.commit_metadata(0, 1)?;
+    dynamic.oversight.voter_loses_disk(NodeId(2), directory(9));
+    for mut story in [dynamic, Story::new(rules(&[0, 1, 2], 1))] {
+        assert!(!story.oversight.may_list_lost_disk());
+        story.oversight.voter_loses_disk(NodeId(1), directory(1));
+        assert!(story.oversight.may_list_lost_disk());
+    }
+    Ok(())
+}
+
+#[test]
 fn d4_a_deletion_waits_for_the_isr_unless_that_has_changed() -> Verdict {
     let (mut story, leader, log) = (Story::with_partition(rules(&[CONTROLLER], 1))?, NodeId(1), (TOPIC, 0));
     let asked_in = story.oversight.epoch_led_by(leader, log);
