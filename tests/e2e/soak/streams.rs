@@ -158,7 +158,7 @@ fn write(mut config: ClientConfig, kind: Kind, state: &State) {
             producer.begin_transaction().unwrap();
             let is_sent = (next..next + TRANSACTION_SIZE).all(|number| send(number, mark).is_ok());
             // So that there is something to abort. librdkafka would also abort what the coordinator has never heard of.
-            producer.flush(PATIENCE).unwrap();
+            let is_sent = flush_unless_failed(&producer) && is_sent;
             if is_sent && mark.is_empty() && persist(|| producer.commit_transaction(PATIENCE)).is_ok() {
                 state.written.fetch_add(TRANSACTION_SIZE, SeqCst);
             } else {
@@ -170,6 +170,26 @@ fn write(mut config: ClientConfig, kind: Kind, state: &State) {
         }
     }
     producer.flush(PATIENCE).unwrap();
+}
+
+/// False if the transaction has failed. librdkafka then sends nothing more, and a batch that it has put back for a
+/// retry would hold up a flush until the batch expires.
+fn flush_unless_failed(producer: &ThreadedProducer<DefaultProducerContext>) -> bool {
+    let mut has_failed = false;
+    until("the transaction's records are answered", || {
+        if producer.flush(Duration::from_secs(1)).is_ok() {
+            return true;
+        }
+        // Within a transaction this changes nothing, and its error gives the state.
+        if let Err(KafkaError::Transaction(error)) = producer.begin_transaction()
+            && error.txn_requires_abort()
+        {
+            println!("a transaction has failed with records left over: {error}");
+            has_failed = true;
+        }
+        has_failed
+    });
+    !has_failed
 }
 
 /// Repeats a step of a transaction while its outcome is unknown.
