@@ -273,7 +273,7 @@ impl Group {
 
     /// G2: the committer is a member, and has held the partition ever since the epoch that it names.
     fn check_commit(&mut self, state: &State, key: &(String, i32), value: &OffsetCommitValue) -> Verdict {
-        let offset = value.offset;
+        let (offset, generation) = (value.offset, state.generation.or(self.is_made_by_commit().then_some(0)));
         let sent = self
             .commits
             .get_mut(offset.0 as usize)
@@ -286,7 +286,7 @@ impl Group {
         let holding = state.holdings.get(member_id);
         let is_valid = match (state.epoch, holding) {
             // A classic group may be some way into a generation that it has not stored.
-            (None, _) => *epoch < 0 || state.generation.is_some_and(|stored| *epoch >= stored),
+            (None, _) => *epoch < 0 || generation.is_some_and(|stored| *epoch >= stored),
             (Some(_), None) => *epoch < 0 && state.members.is_empty(),
             (Some(_), Some(it)) => {
                 *epoch == it.epoch
@@ -295,6 +295,14 @@ impl Group {
         };
         require!("G2", is_valid, "{member_id:?} commits {key:?} with epoch {epoch}, but has {holding:?}");
         Ok(())
+    }
+
+    /// A tool's commit makes a group that has no record of its own until a generation has synced.
+    fn is_made_by_commit(&self) -> bool {
+        let latest_first = self.states.iter().rev().map(|(_, state)| state);
+        latest_first
+            .take_while(|state| state.generation.is_none() && state.epoch.is_none())
+            .any(|state| !state.offsets.is_empty())
     }
 
     /// Whether the member has come into the consumer group afresh, and has not held the partition since. A classic

@@ -113,3 +113,13 @@ fn an_offset_comes_from_its_holder_and_goes_only_for_a_reason() {
     group.doubts.insert(Moment::default(), Doubt::Deletion);
     assert_eq!(take(&mut group, offset(None)), None);
 }
+
+#[test]
+fn a_generation_that_is_not_stored_commits_only_in_a_group_that_a_commit_has_made() {
+    let mut group = Group::default();
+    for (number, (epoch, broken)) in [(1, Some("G2")), (-1, None), (1, None)].into_iter().enumerate() {
+        let commit = Commit { member_id: "a".into(), epoch, topic: "t".into(), partition: PARTITION };
+        group.commits.push((commit, Progress::Sent));
+        assert_eq!(take(&mut group, offset(Some(Offset(number as i64)))).as_deref(), broken);
+    }
+}
