@@ -28,7 +28,18 @@ pub struct Load {
 impl Load {
     /// Returns once writes are being acknowledged.
     pub fn start(servers: &impl Servers, topic: &str, partitions: usize) -> Self {
+        Self::with_in_flight(servers, topic, partitions, "5")
+    }
+
+    /// For partitions whose lead passes to Kafka. With several batches in flight, librdkafka can then send a late one
+    /// first, and at Kafka's refusal repeat an earlier one that is stored.
+    pub fn start_without_pipelining(servers: &impl Servers, topic: &str, partitions: usize) -> Self {
+        Self::with_in_flight(servers, topic, partitions, "1")
+    }
+
+    fn with_in_flight(servers: &impl Servers, topic: &str, partitions: usize, in_flight: &str) -> Self {
         let settings = [
+            ("max.in.flight.requests.per.connection", in_flight),
             ("enable.idempotence", "true"),
             ("acks", "all"),
             ("retry.backoff.ms", "10"),

@@ -29,7 +29,7 @@ fn a_kafka_node_is_broker_and_voter_and_each_kind_leads_for_the_other() {
     cluster.create("__consumer_offsets", &[SPREAD[1]; 2], &[("cleanup.policy", "compact")]);
     decide_and_replicate(&cluster, "under-klamm", &SPREAD);
     let topic = cluster.create("t", &SPREAD, &SAFE);
-    let load = Load::start(&cluster, "t", 3);
+    let load = Load::start_without_pipelining(&cluster, "t", 3);
     let commit = |cluster: &Cluster, offset| {
         until("an offset is committed", || {
             cluster[cluster.coordinator("g")].connect().commit("g", &topic, (offset, None), 8)
