@@ -22,7 +22,7 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 pub enum Voters {
     #[default]
     AsFormatted,
-    /// Nobody else changes them meanwhile, which could leave a majority that counts on the lost disk.
+    /// Meanwhile nobody else adds one, who could be the lost disk again, or makes the quorum dynamic.
     BeingReplaced,
     /// Or a request to change them may yet take effect.
     Changed,
@@ -33,8 +33,7 @@ impl Simulation {
     pub(super) fn admit_request(&self, action: &Action) -> bool {
         match self.voters.get() {
             _ if !action.changes_voters() => true,
-            Voters::BeingReplaced => false,
-            _ if self.oversight.borrow().may_list_lost_disk() => false,
+            Voters::BeingReplaced => *action == Action::RemoveVoter,
             Voters::AsFormatted | Voters::Changed => {
                 self.voters.set(Voters::Changed);
                 true

@@ -116,6 +116,8 @@ pub(super) static MUTANTS: &[Mutant] = &[
     mutant("copied-without-checksum", "Planted", "A follower stores a batch without verifying its checksum."),
     mutant("leader-never-looks", "Klamm", "A leader whose batch a follower turns down never says that its file is damaged."),
     mutant("voter-known-by-id-alone", "KIP-853", "A voter that has lost its disk counts as the one that it was."),
+    mutant("removal-trusts-last-fetch", "Found by the simulator",
+        "A voter is removed although the others have no majority without one that has only just died."),
     mutant("epoch-lost-with-damage", "Klamm", "Recovery moves the start of an epoch whose first batch is damaged."),
     mutant("failed-sync-forgotten", "PostgreSQL",
         "The pages that a failed sync has dropped are left clean, and pass for synced after a restart."),

@@ -24,15 +24,6 @@ impl Oversight {
         node.lost_disk = Some(LostDisk { directory, batches });
     }
 
-    /// Whether the voters name a directory that is lost, or may come to: a static quorum is made dynamic with the
-    /// directories that its leader has last been told.
-    pub fn may_list_lost_disk(&self) -> bool {
-        self.quorum.listed().iter().any(|(id, &listed)| {
-            let node = &self.nodes[id];
-            node.has_lost(listed) || listed.is_none() && node.lost_disk.is_some()
-        })
-    }
-
     /// Whether all the other voters follow one leader, and have all of its log.
     pub fn is_quorum_level_without(&self, absent: NodeId) -> bool {
         let Some(leader) = self.controller().map(|id| &self.nodes[&id]) else { return false };

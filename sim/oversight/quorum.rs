@@ -15,7 +15,7 @@ use crate::ghost::{Verdict, Violation, require};
 use crate::plan::Danger;
 
 /// Each voter with its directory, where the quorum is dynamic.
-pub(super) type Voters = BTreeMap<NodeId, Option<DirectoryId>>;
+type Voters = BTreeMap<NodeId, Option<DirectoryId>>;
 
 pub struct Quorum {
     pub history: History,
@@ -67,11 +67,6 @@ impl Quorum {
     /// The voters of a log that is committed up to `end`.
     pub fn voters_at(&self, end: Offset) -> &NodeSet {
         &self.entry_at(end).1
-    }
-
-    /// The latest committed voters.
-    pub(super) fn listed(&self) -> &Voters {
-        &self.entry_at(self.history.end()).2
     }
 
     fn entry_at(&self, end: Offset) -> &(Offset, NodeSet, Voters) {

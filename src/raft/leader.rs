@@ -138,12 +138,14 @@ impl Raft {
     }
 
     /// Voters that do not fetch are told again and again, since they may have missed it or have restarted.
+    /// So are those whose answer a removal waits for.
     fn announce(&mut self) {
         for voter in self.other_voters() {
-            let Leader { announced, replicas, .. } = self.office();
+            let Leader { announced, replicas, change, .. } = self.office();
+            let is_polled = change.as_ref().is_some_and(|change| change.polls(voter.key.id));
             let fetched = replicas.get(&voter.key).map(|replica| replica.heard_at);
             let last = announced.get(&voter.key.id).copied().max(fetched);
-            if last.is_none_or(|last| self.is_due(last + self.settings.fetch_timeout / 2)) {
+            if is_polled || last.is_none_or(|last| self.is_due(last + self.settings.fetch_timeout / 2)) {
                 let (epoch, leader, endpoints) =
                     (self.epoch(), self.id(), self.endpoints_of_leader().to_vec());
                 self.send_to_voter(
@@ -161,6 +163,8 @@ impl Raft {
             self.office().announced.insert(id, now);
             if response.error == ErrorCode::INVALID_VOTER_KEY {
                 self.notice(Notice::WrongVoter(ReplicaKey { id, directory: None }));
+            } else if let (ErrorCode::NONE, Some(change)) = (response.error, &mut self.office().change) {
+                change.note_answer(id);
             }
         }
     }

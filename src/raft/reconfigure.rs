@@ -3,11 +3,12 @@
 //! Any two majorities of successive voter sets must overlap. So a change adds or removes one voter, and begins
 //! only when the change before it and an entry of the leader's own epoch are committed.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use klamm_clock::Instant;
-use klamm_hooks::probe;
-use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
+use klamm_hooks::{mutant, probe};
+use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset, Refusal};
 
 use crate::role::Role;
 use crate::{
@@ -30,7 +31,26 @@ enum Stage {
         voter: Voter,
         wait_for_commit: bool,
     },
+    /// The voters that a removal would leave are being asked whether they are still there.
+    Polling {
+        remaining: VoterSet,
+        answered: BTreeSet<NodeId>,
+    },
     Committing(Offset),
+}
+
+impl Change {
+    /// Whether it waits for that voter to acknowledge the leader's announcement.
+    pub(crate) fn polls(&self, id: NodeId) -> bool {
+        matches!(&self.stage, Stage::Polling { remaining, answered }
+            if remaining.get(id).is_some() && !answered.contains(&id))
+    }
+
+    pub(crate) fn note_answer(&mut self, id: NodeId) {
+        if let Stage::Polling { answered, .. } = &mut self.stage {
+            answered.insert(id);
+        }
+    }
 }
 
 fn invalid(message: impl Into<String>) -> Refusal {
@@ -44,6 +64,20 @@ fn not_yet(message: impl Into<String>) -> Refusal {
 
 fn not_found(key: ReplicaKey) -> Refusal {
     Refusal::new(ErrorCode::VOTER_NOT_FOUND, format!("No voter has {key}."))
+}
+
+fn no_majority_without(silent: ReplicaKey) -> Refusal {
+    not_yet(format!(
+        "The other voters would have no majority, since the leader does not hear from the one with {silent}. \
+         Start that one, or remove it first."
+    ))
+}
+
+/// One of the voters that are not there, if the others are no majority.
+fn missed_for_majority(voters: &VoterSet, is_there: impl Fn(ReplicaKey) -> bool) -> Option<ReplicaKey> {
+    let (there, missed): (Vec<_>, Vec<_>) =
+        voters.iter().map(|voter| voter.key).partition(|&key| is_there(key));
+    missed.first().copied().filter(|_| there.len() < voters.majority())
 }
 
 impl Raft {
@@ -116,39 +150,62 @@ impl Raft {
         Ok(self.append_voters(&voters))
     }
 
+    /// New voters count from when their record is written. If most of them are gone, no leader can ever undo it. So
+    /// the record waits until a majority of them has answered a request that was sent after this one came.
     pub(crate) fn handle_remove_voter(&mut self, ticket: Ticket, key: ReplicaKey) {
-        match self.remove(key) {
-            Ok(offset) => self.begin_change(ticket, self.patience(), Stage::Committing(offset)),
+        match self.check_removal(key) {
+            Ok(remaining) => {
+                remaining.iter().for_each(|voter| self.exchanges.reset(Peer::Node(voter.key.id)));
+                self.begin_change(
+                    ticket,
+                    self.patience(),
+                    Stage::Polling { remaining, answered: BTreeSet::new() },
+                );
+            }
             Err(refusal) => self.conclude(ticket, Err(refusal)),
         }
     }
 
-    /// A leader that removes itself leads on, without counting itself, until the record is committed.
-    fn remove(&mut self, key: ReplicaKey) -> Result<Offset, Refusal> {
+    /// The voters that would remain. A removal that counts on voters who have long been silent is refused at once.
+    fn check_removal(&mut self, key: ReplicaKey) -> Result<VoterSet, Refusal> {
         self.check_request(self.epoch(), key)?;
         let voters = self.changeable_voters()?;
         voters.find(key).ok_or_else(|| not_found(key))?;
         let last = || Refusal::new(ErrorCode::VOTER_NOT_FOUND, "The only voter cannot be removed.");
-        let voters = voters.without(key.id).ok_or_else(last)?;
-        self.check_majority_is_heard(&voters)?;
-        probe!("raft.voter_removed");
-        Ok(self.append_voters(&voters))
+        let remaining = voters.without(key.id).ok_or_else(last)?;
+        let (own, now, patience) = (self.id(), self.now.instant, self.patience());
+        let replicas = &self.office().replicas;
+        let fetches = |key: ReplicaKey| replicas.get(&key).is_some_and(|it| now - it.heard_at <= patience);
+        match missed_for_majority(&remaining, |key| key.id == own || fetches(key)) {
+            Some(silent) => Err(no_majority_without(silent)),
+            None => Ok(remaining),
+        }
     }
 
-    /// New voters count from when their record is written. If most of them are gone, no leader can ever undo it.
-    fn check_majority_is_heard(&mut self, voters: &VoterSet) -> Result<(), Refusal> {
-        let (own, now, patience) = (self.key(), self.now.instant, self.patience());
-        let replicas = &self.office().replicas;
-        let is_heard = |key: &ReplicaKey| {
-            key.admits(own) || replicas.get(key).is_some_and(|replica| now - replica.heard_at <= patience)
+    /// Writes the removal once enough voters have answered, and refuses it if they do not in time.
+    ///
+    /// A leader that removes itself leads on, without counting itself, until the record is committed.
+    fn step_poll(&mut self) {
+        let own = self.id();
+        let Some(Change { ticket, deadline, stage: Stage::Polling { ref remaining, ref answered } }) =
+            self.office().change
+        else {
+            return;
         };
-        let (heard, silent): (Vec<_>, Vec<_>) = voters.iter().map(|voter| voter.key).partition(is_heard);
-        match silent.first() {
-            Some(key) if heard.len() < voters.majority() => Err(not_yet(format!(
-                "The other voters would have no majority, since the leader does not hear from the one with {key}. \
-                 Start that one, or remove it first."
-            ))),
-            _ => Ok(()),
+        let missed = missed_for_majority(remaining, |key| key.id == own || answered.contains(&key.id));
+        match missed.filter(|_| !mutant!("removal-trusts-last-fetch")) {
+            None => {
+                probe!("raft.voter_removed");
+                let remaining = remaining.clone();
+                let stage = Stage::Committing(self.append_voters(&remaining));
+                self.office().change = Some(Change { ticket, deadline, stage });
+            }
+            Some(silent) if self.is_due(deadline) => {
+                probe!("raft.removal_unanswered");
+                self.office().change = None;
+                self.conclude(ticket, Err(no_majority_without(silent)));
+            }
+            Some(_) => {}
         }
     }
 
@@ -267,12 +324,14 @@ impl Raft {
     }
 
     pub(crate) fn step_change(&mut self) {
+        self.step_poll();
         let high_watermark = self.high_watermark;
         let Some(Change { ticket, deadline, ref stage }) = self.office().change else { return };
         let outcome = match *stage {
             Stage::Committing(offset) if offset < high_watermark => Ok(()),
             Stage::Committing(_) => Err(not_yet("The change is not committed yet, but may still be.")),
             Stage::Vetting { .. } => Err(not_yet("The new voter did not answer in time.")),
+            Stage::Polling { .. } => return,
         };
         if outcome.is_ok() || self.is_due(deadline) {
             self.office().change = None;

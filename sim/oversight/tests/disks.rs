@@ -1,11 +1,11 @@
 //! A voter that has lost its disk, a deletion that has not spread, and a broker that has not caught up.
 
 use klamm_protocol::{DirectoryId, NodeId, Offset, Uuid};
-use klamm_raft::{ControlRecord, Event, ReplicaKey, RoleName, Voter, VoterSet};
+use klamm_raft::{Event, ReplicaKey, RoleName};
 use klamm_server::Event as Control;
 
 use super::assert_breaks;
-use super::story::{CONTROLLER, Story, TOPIC, opening, placed, rules};
+use super::story::{CONTROLLER, Story, TOPIC, opening, rules};
 use crate::ghost::Verdict;
 
 fn directory(node: i32) -> Option<DirectoryId> {
@@ -36,24 +36,6 @@ fn q2_a_voter_counts_for_what_its_lost_directory_had_and_not_for_its_new_one() -
     story.store_metadata(0, opening(1, 1))?;
     story.store_metadata(1, opening(1, 1))?;
     assert_breaks(story.commit_metadata(0, 2), "Q2", "only {0}");
-    Ok(())
-}
-
-#[test]
-fn a_lost_disk_may_be_listed_while_the_voters_name_it_or_are_static() -> Verdict {
-    let mut dynamic = elected()?;
-    let voters = VoterSet::new((0..3).map(|id| Voter::new(NodeId(id), directory(id), Vec::new()))).unwrap();
-    let listing = placed(ControlRecord::batch(&[ControlRecord::Voters(voters.to_record())], 0), 1, 1);
-    dynamic.store_metadata(1, opening(1, 0))?;
-    [0, 1].into_iter().try_for_each(|node| dynamic.store_metadata(node, listing.clone()))?;
-    dynamic.commit_metadata(0, 2)?;
-    // A directory that the voters no longer name.
-    dynamic.oversight.voter_loses_disk(NodeId(2), directory(9));
-    for mut story in [dynamic, Story::new(rules(&[0, 1, 2], 1))] {
-        assert!(!story.oversight.may_list_lost_disk());
-        story.oversight.voter_loses_disk(NodeId(1), directory(1));
-        assert!(story.oversight.may_list_lost_disk());
-    }
     Ok(())
 }
 

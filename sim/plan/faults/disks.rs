@@ -4,7 +4,7 @@ use klamm_protocol::{Offset, TopicPartition};
 use klamm_runtime::sim::DiskCalls;
 
 use super::{AT_ONCE, Author, BLINK, MOMENT, cut};
-use crate::plan::{Action, Danger, Profile, Scenario, Target, Traffic, Way};
+use crate::plan::{Action, Danger, Plan, Profile, Scenario, Target, Traffic, Way};
 
 /// Where a signed and an unsigned 32-bit number end, and where a double stops counting by ones.
 const LIMITS: [i64; 3] = [1 << 31, 1 << 32, 1 << 53];
@@ -129,6 +129,30 @@ pub fn wipe_voter(author: &mut Author<'_>) {
         author.strike(Target::Controller, action, span);
     }
     author.now += down;
+}
+
+/// A voter loses its disks, and an operator who has not yet heard of that removes another, which the quorum may now
+/// need. A run wipes only one voter, so this comes after its episodes, and only if they have wiped none.
+pub fn remove_voter_after_wipe(author: &mut Author<'_>) {
+    let is_apt = author.plan.may_wipe_voter() && author.plan.cluster.dynamic_quorum;
+    if !is_apt
+        || author.steps.iter().any(|step| step.fault.action == Action::WipeVoter)
+        || author.rng.one_in(3)
+    {
+        return;
+    }
+    author.now = author.up_to(author.plan.length);
+    let down = author.span();
+    author.strike(Target::Voter(0), Action::WipeVoter, down);
+    author.wait(author.timeouts.quorum_fetch);
+    let other = author.rng.pick(&[Target::Controller, Target::Voter(1)]);
+    author.strike(other, Action::RemoveVoter, AT_ONCE);
+}
+
+impl Plan {
+    pub(super) fn may_wipe_voter(&self) -> bool {
+        self.profile == Profile::Disaster && self.cluster.voters().count() > 1
+    }
 }
 
 /// Early in the run, a log goes on just short of a limit, so that the writes and the faults cross it.

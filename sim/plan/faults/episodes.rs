@@ -32,7 +32,6 @@ pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
         plan.profile == Profile::Corruption,
         plan.cluster.get(PRODUCER_EXPIRY, u64::MAX) < plan.length.as_millis() as u64,
     );
-    let may_wipe_voter = plan.profile == Profile::Disaster && plan.cluster.voters().count() > 1;
     let loses_tails = matches!(plan.profile, Profile::Power | Profile::Budgeted | Profile::Disaster);
     let table: &[([usize; 5], Episode)] = &[
         ([2, 3, 2, 2, 2], restart),
@@ -67,7 +66,7 @@ pub fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
         (only_if(loses_tails, [0, 0, 1, 6, 1]), lose_power_in_rolls),
         (only_if(rots, [25, 25, 25, 10, 25]), rot_before_copy),
         (only_if(rots, [50, 50, 50, 35, 50]), rot_before_recovery),
-        (only_if(may_wipe_voter, [12, 4, 2, 0, 8]), wipe_voter),
+        (only_if(plan.may_wipe_voter(), [12, 4, 2, 0, 8]), wipe_voter),
         (only_if(expires, [4, 4, 6, 3, 6]), outlast_producers),
     ];
     let column = match plan.aim() {
@@ -372,9 +371,12 @@ fn change_voters(author: &mut Author<'_>) {
         author.wait(MOMENT);
     }
     if author.plan.profile != Profile::Calm && author.rng.one_in(3) {
-        // The leader takes the change, but cannot commit it.
+        // The leader cannot ask the voters about the change, or writes it and then cannot commit it.
         let span = author.beyond(2 * author.timeouts.quorum_fetch);
         author.strike(Target::Controller, cut(Way::Out, Traffic::Controller, Target::Voters), span);
+        if !author.rng.one_in(4) {
+            author.on(Danger::RareBranch, 1);
+        }
     }
     author.strike(any.clone(), Action::RemoveVoter, AT_ONCE);
     let gap = author.span();

@@ -76,6 +76,7 @@ pub(super) fn draw_steps(plan: &Plan) -> Vec<Step> {
             author.now = began;
         }
     }
+    disks::remove_voter_after_wipe(&mut author);
     configs::sprinkle(&mut author);
     author.steps.retain(|step| step.at < plan.length);
     author.steps.sort_by_key(|step| step.at);

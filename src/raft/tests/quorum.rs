@@ -205,11 +205,23 @@ impl Quorum {
 
     /// Sends a request from outside. Its response is found with [`Self::answer`].
     pub fn submit(&mut self, id: i32, request: Request) -> Ticket {
+        let ticket = self.submit_until(id, request, |_| true);
+        self.run(Duration::ZERO);
+        ticket
+    }
+
+    /// The same, but messages are delivered only until `is_reached`.
+    pub fn submit_until(&mut self, id: i32, request: Request, is_reached: fn(&mut Self) -> bool) -> Ticket {
         self.tickets += 1;
         let (ticket, now) = (Ticket(self.tickets), self.now);
         self.raft(id).handle_request(ticket, request, now);
-        self.run(Duration::ZERO);
-        ticket
+        loop {
+            self.settle_all();
+            if is_reached(self) {
+                return ticket;
+            }
+            assert!(self.deliver_one(), "it is reached without waiting");
+        }
     }
 
     pub fn answer(&self, ticket: Ticket) -> Option<&Response> {
@@ -224,7 +236,7 @@ impl Quorum {
     pub fn run(&mut self, span: Duration) {
         let until = self.now.instant + span;
         loop {
-            Vec::from_iter(self.nodes.keys().copied()).into_iter().for_each(|id| self.settle(id));
+            self.settle_all();
             if self.deliver_one() {
                 continue;
             }
@@ -274,6 +286,10 @@ impl Quorum {
         {
             raft.handle_outcome(id, outcome, now);
         }
+    }
+
+    fn settle_all(&mut self) {
+        Vec::from_iter(self.nodes.keys().copied()).into_iter().for_each(|id| self.settle(id));
     }
 
     fn settle(&mut self, port: i32) {

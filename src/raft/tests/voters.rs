@@ -66,10 +66,40 @@ fn a_removal_that_would_leave_no_majority_running_is_refused() {
 }
 
 #[test]
+fn a_removal_does_not_count_on_a_voter_that_has_only_just_died_or_lost_its_disk() {
+    for is_back_on_new_disk in [false, true] {
+        let mut quorum = Quorum::dynamic(3);
+        quorum.kill(3);
+        if is_back_on_new_disk {
+            quorum.add(3).settings.local.key.directory = voter(9).key.directory;
+            quorum.start(3);
+        }
+        let removal = quorum.submit(1, remove(2));
+        quorum.run(LONG);
+        let response = quorum.answer(removal).unwrap().clone();
+        assert_eq!((response.error, quorum.voters(1)), (ErrorCode::REQUEST_TIMED_OUT, vec![1, 2, 3]));
+        assert!(matches!(&response.body, Body::Reason(text) if text.contains("no majority")), "{response:?}");
+        assert_eq!(quorum.ask(1, remove(3)).error, ErrorCode::NONE);
+    }
+}
+
+#[test]
+fn a_removal_waits_for_a_voter_that_is_restarting() {
+    let mut quorum = Quorum::dynamic(3);
+    quorum.kill(3);
+    let removal = quorum.submit(1, remove(2));
+    quorum.run(MOMENT);
+    assert_eq!((quorum.answer(removal).is_none(), quorum.voters(1)), (true, vec![1, 2, 3]));
+    quorum.start(3);
+    quorum.run(FETCH_TIMEOUT);
+    assert_eq!((quorum.answer(removal).unwrap().error, quorum.voters(1)), (ErrorCode::NONE, vec![1, 3]));
+}
+
+#[test]
 fn changes_go_one_at_a_time_and_one_that_is_cut_off_is_undone() {
     let mut quorum = Quorum::dynamic(3);
+    let first = quorum.submit_until(1, remove(3), |quorum| quorum.voters(1) == [1, 2]);
     quorum.isolated.insert(1);
-    let first = quorum.submit(1, remove(3));
     assert_eq!((quorum.answer(first).is_none(), quorum.voters(1)), (true, vec![1, 2]));
     assert_eq!(quorum.ask(1, remove(2)).error, ErrorCode::REQUEST_TIMED_OUT);
 
