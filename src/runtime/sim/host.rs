@@ -89,6 +89,11 @@ impl Host {
         World::with(|world| world.network.forget_some(self, one_in, &mut world.chance))
     }
 
+    /// Whether a request of one of its dead processes can still arrive.
+    pub fn has_orphaned_requests(self) -> bool {
+        World::with(|world| world.network.awaited_callers(self).into_iter().any(|id| !world.is_alive(id)))
+    }
+
     /// Holds up, for `span` from now, the jobs of those of its pools whose names are `wanted`.
     pub fn stall_pools(self, span: Duration, wanted: fn(&str) -> bool) {
         World::with(|world| world.machine(self).stalls.push((elapsed() + span, wanted)));

@@ -253,6 +253,30 @@ fn a_held_request_arrives_after_its_sender_has_given_up() {
 }
 
 #[test]
+fn a_held_request_is_orphaned_from_its_senders_death_until_it_is_read() {
+    sim::run(0, async {
+        let (listener, host) = (TcpListener::bind("", 1).await.unwrap(), Host::add("node"));
+        let sender = host.start(async {
+            let stream = TcpStream::connect("clients", 1).await.unwrap();
+            time::sleep(SECOND).await;
+            stream.write_all(b"late").await.unwrap();
+            std::future::pending().await
+        });
+        let receiver = listener.accept().await.unwrap();
+        let route = Route { from: host, to: Host::CLIENTS, port: None };
+        let hold = Obstacle::place(route, Blockage::Requests { one_in: 1 });
+        time::sleep(2 * SECOND).await;
+        assert!(!host.has_orphaned_requests());
+        sender.kill();
+        sender.ended().await;
+        assert!(host.has_orphaned_requests());
+        drop(hold);
+        assert_eq!(hears(&receiver).await, Some(Ok(b"late".into())));
+        assert!(!host.has_orphaned_requests());
+    });
+}
+
+#[test]
 fn a_false_refusal_resets_and_refuses_although_the_listener_lives() {
     sim::run(0, async {
         let (host, _, stream) = connected_to_echo().await;

@@ -135,6 +135,13 @@ impl Network {
         peers.map(|peer| (!peer.is_forgotten).then_some(peer.host)).collect()
     }
 
+    /// The processes of `host` that have sent requests which are yet to be read.
+    pub fn awaited_callers(&self, host: Host) -> Vec<ProcessId> {
+        let waiting = self.open_sockets(|socket| socket.inbound.unread() > 0);
+        let callers = waiting.iter().filter(|id| !id.is_caller()).map(|id| &self.sockets[&id.peer()]);
+        callers.filter(|caller| caller.host == host).map(|caller| caller.owner).collect()
+    }
+
     fn open_sockets(&self, wanted: impl Fn(&Socket) -> bool) -> Vec<SocketId> {
         let open = self.sockets.iter().filter(|(_, socket)| socket.life == Life::Open && wanted(socket));
         open.map(|(&id, _)| id).collect()
