@@ -128,7 +128,8 @@ impl Quorum {
         {
             warn!(
                 "this node is its quorum's only voter, though controller.quorum.bootstrap.servers names several. \
-                 Format only one with --standalone, and add the others: each that is formatted so runs a cluster of its own"
+                 If the others have been removed, take them out of that setting. Otherwise format only one with \
+                 --standalone, and add the others: each that is formatted so runs a cluster of its own"
             );
         }
         if is_alone {
