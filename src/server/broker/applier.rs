@@ -103,7 +103,7 @@ impl Applier {
     }
 
     async fn apply_with(&mut self, image: &Arc<Image>, mut recovered: Recovered) {
-        let node = self.broker.view().config.node_id;
+        let node = self.node();
         self.broker.groups.resign(node, image);
         self.broker.transactions.resign(node, image);
         let (before, mut view) = (self.broker.view(), self.view_at(image).await);
