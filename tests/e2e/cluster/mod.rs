@@ -52,5 +52,6 @@ fn assert_listed_in_new_epochs(cluster: &Cluster, topic: &str, mut list: impl Fn
             );
         }
     });
+    until("the list is whole", || list() == (ErrorCode::NONE, 1));
     assert!(only(admin.metadata(topic).partitions).leader_epoch.0 >= before.leader_epoch.0 + 40);
 }
