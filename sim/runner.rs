@@ -1,11 +1,16 @@
 //! `cargo sim`.
 
+// The allocator's stacks belong to a real thread. Clippy heeds this only here.
+#![allow(clippy::disallowed_macros)]
+
 use std::process::ExitCode;
 
-/// A run spends a tenth of its time in the system's allocator.
+#[cfg(madsim)]
+mod allocator;
+
 #[cfg(madsim)]
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
 #[cfg(madsim)]
 fn main() -> ExitCode {
