@@ -29,7 +29,7 @@ const SAFE_MS: u64 = REBALANCE_TIMEOUTS_MS[0] as u64 - 10;
 const LONGEST_SILENCE: Duration = Duration::from_millis(SAFE_MS - 200);
 const FIRST_JOIN_WITH_INSTANCE_ID: i16 = 5;
 /// Kafka's answer when a group's record does not fit a batch.
-const TOO_LARGE: ErrorCode = ErrorCode::UNKNOWN_SERVER_ERROR;
+pub(super) const TOO_LARGE: ErrorCode = ErrorCode::UNKNOWN_SERVER_ERROR;
 pub const NO_COORDINATOR: [ErrorCode; 3] = [
     ErrorCode::COORDINATOR_NOT_AVAILABLE,
     ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,

@@ -64,6 +64,8 @@ pub enum Doubt {
 
 #[derive(Default)]
 struct Group {
+    /// The subscriptions of more than the lowest limit on a batch that have been sent, and not refused for their size.
+    bulky: usize,
     /// Each with the end of the batch that led to it.
     states: Vec<(Offset, State)>,
     /// Those of each state's batch.
@@ -100,6 +102,18 @@ impl Subscriptions {
 
     pub fn enrol_spare(&mut self, group: &str) {
         self.group(group).is_spare = true;
+    }
+
+    pub fn bulk_sent(&mut self, group: &str) {
+        self.group(group).bulky += 1;
+    }
+
+    pub fn bulk_refused(&mut self, group: &str) {
+        self.group(group).bulky -= 1;
+    }
+
+    pub fn may_hold_bulk(&mut self, group: &str) -> bool {
+        self.group(group).bulky > 0
     }
 
     pub fn believes(&mut self, group: &str, client: &str, belief: Belief) {
@@ -273,7 +287,8 @@ impl Group {
 
     /// G2: the committer is a member, and has held the partition ever since the epoch that it names.
     fn check_commit(&mut self, state: &State, key: &(String, i32), value: &OffsetCommitValue) -> Verdict {
-        let (offset, generation) = (value.offset, state.generation.or(self.is_made_by_commit().then_some(0)));
+        let (offset, generation) =
+            (value.offset, state.generation.or_else(|| self.is_made_by_commit().then_some(0)));
         let sent = self
             .commits
             .get_mut(offset.0 as usize)

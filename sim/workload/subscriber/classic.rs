@@ -8,11 +8,12 @@ use klamm_protocol::codec::{Message, Request};
 use klamm_protocol::messages::*;
 use klamm_runtime::sim::Rng;
 
-use super::{Life, Protocol, decided};
+use super::{Life, Protocol, decided, may_inherit_too_much};
 use crate::client::{Attempt, Client};
 use crate::ghost::{Verdict, Violation};
 use crate::plan::SUBSCRIBER_SESSION_MS;
 use crate::trace;
+use crate::workload::member::TOO_LARGE;
 
 const PROTOCOL_TYPE: &str = "consumer";
 const PROTOCOL: &str = "sim";
@@ -131,7 +132,8 @@ async fn join(life: &mut Life, client: &mut Client) -> Attempt<Option<JoinGroupR
     };
     let report = life.report(client);
     let (joined, _) = client.call(&request).await?;
-    let is_in = accepted::<JoinGroupRequest>(life, client, joined.error_code)?;
+    let is_too_large = joined.error_code == TOO_LARGE && may_inherit_too_much(life, client);
+    let is_in = !is_too_large && accepted::<JoinGroupRequest>(life, client, joined.error_code)?;
     client.simulation.ghost().subscriptions.resolve(&life.group, report);
     if is_in || joined.error_code == ErrorCode::MEMBER_ID_REQUIRED {
         life.member_id.clone_from(&joined.member_id);

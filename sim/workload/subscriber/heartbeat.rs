@@ -4,11 +4,12 @@ use klamm_protocol::ErrorCode;
 use klamm_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupTopicPartitions};
 use klamm_runtime::sim::Rng;
 
-use super::{Life, Protocol, decided};
+use super::{Life, Protocol, decided, may_inherit_too_much};
 use crate::client::{Attempt, Client};
 use crate::ghost::{Partitions, partitions, require};
 use crate::plan::MAX_BATCH_BYTES;
 use crate::trace;
+use crate::workload::member::TOO_LARGE;
 use crate::workload::member::coordinator_promise;
 
 const FIRST_WITH_PATTERNS: i16 = 1;
@@ -102,13 +103,18 @@ pub(super) async fn beat(life: &mut Life, client: &mut Client) -> Attempt {
     if is_bulky {
         let noise = (0..MAX_BATCH_BYTES / 4).map(|_| format!("{:x}", client.rng.u64()));
         request.subscribed_topic_names.get_or_insert_default().extend(noise);
+        client.simulation.ghost().subscriptions.bulk_sent(&life.group);
     }
 
     let report = request.topic_partitions.is_some().then(|| life.report(client));
     let promise = coordinator_promise(client, &life.group);
     let (response, asked) = client.call(&request).await?;
     let code = response.error_code;
-    let too_large = is_bulky.then_some(ErrorCode::UNKNOWN_SERVER_ERROR);
+    let may_be_too_large = is_bulky || life.epoch == 0 && may_inherit_too_much(life, client);
+    let too_large = may_be_too_large.then_some(TOO_LARGE);
+    if is_bulky && code == TOO_LARGE {
+        client.simulation.ghost().subscriptions.bulk_refused(&life.group);
+    }
     decided::<ConsumerGroupHeartbeatRequest>(
         client,
         code,
