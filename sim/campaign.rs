@@ -10,10 +10,9 @@ use std::time::{Duration, Instant, SystemTime};
 use klamm_hooks::Site;
 
 use crate::ghost::Violation;
-use crate::mutants::Mutation;
-use crate::plan::Choices;
 use crate::processes::{Finished, Progress, on_all_cores, run_child};
 use crate::report::{ACKED_RECORDS, Report, Totals};
+use crate::script::Recipe;
 
 /// One seed in this many runs twice, as does each one that fails, and the two must agree.
 const REPEAT_ONE_IN: u64 = 20;
@@ -29,8 +28,7 @@ const USUAL_NODES: usize = 3;
 pub struct Campaign {
     seeds: Range<u64>,
     length: Option<Duration>,
-    choices: Choices,
-    mutation: Mutation,
+    recipe: Recipe,
 }
 
 #[derive(Default)]
@@ -57,13 +55,13 @@ struct Speed {
 }
 
 impl Campaign {
-    pub fn over(seeds: Range<u64>, choices: Choices, mutation: Mutation) -> Self {
-        Self { seeds, length: None, choices, mutation }
+    pub fn over(seeds: Range<u64>, recipe: Recipe) -> Self {
+        Self { seeds, length: None, recipe }
     }
 
-    pub fn lasting(length: Duration, choices: Choices, mutation: Mutation) -> Self {
+    pub fn lasting(length: Duration, recipe: Recipe) -> Self {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self { seeds: now.as_secs() * 1000..u64::MAX, length: Some(length), choices, mutation }
+        Self { seeds: now.as_secs() * 1000..u64::MAX, length: Some(length), recipe }
     }
 
     /// Says whether it passed.
@@ -86,19 +84,15 @@ impl Campaign {
     }
 
     fn try_seed(&self, seed: u64) -> Outcome {
-        let arguments = self.arguments(seed);
-        let mut run = run_child(arguments.split(' '));
+        let arguments = self.recipe.with_seed(seed).arguments();
+        let mut run = run_child(&arguments);
         let has_failed = run.report.violation.is_some();
         let was_repeated = has_failed || seed.is_multiple_of(REPEAT_ONE_IN);
         if was_repeated {
-            let trace = (has_failed || seed.is_multiple_of(TRACE_ONE_IN)).then_some("--trace=/dev/null");
-            run.report = compare(run.report, &run_child(arguments.split(' ').chain(trace)).report);
+            let trace = (has_failed || seed.is_multiple_of(TRACE_ONE_IN)).then(|| "--trace=/dev/null".into());
+            run.report = compare(run.report, &run_child(arguments.into_iter().chain(trace)).report);
         }
         Outcome { seed, run, was_repeated }
-    }
-
-    fn arguments(&self, seed: u64) -> String {
-        format!("run --seed {seed}{}{}", self.choices, self.mutation)
     }
 
     fn print_totals(&self, tally: &Tally, took: Duration) {
@@ -107,7 +101,7 @@ impl Campaign {
             println!("{title}");
             counts.0.iter().for_each(|(name, count)| println!("{count:>12}  {name}"));
         }
-        if let missed @ [_, ..] = &tally.unreached_probes()[..] {
+        if let (missed @ [_, ..], false) = (&tally.unreached_probes()[..], self.recipe.has_plan()) {
             println!("probes not reached: {}", missed.join(", "));
         }
         println!(
@@ -129,10 +123,10 @@ impl Campaign {
     fn judge(&self, mut tally: Tally) -> bool {
         tally.failures.sort_by_key(|(seed, _)| *seed);
         for (seed, violation) in &tally.failures {
-            println!("FAILED {violation}\n    cargo sim {}", self.arguments(*seed));
+            println!("FAILED {violation}\n    cargo sim run{}", self.recipe.with_seed(*seed));
         }
-        let is_aimed = self.choices.scenario.is_some() || self.choices.profile.is_some();
-        let doubt = tally.doubt(is_aimed);
+        // A plan does as much work as its author wants.
+        let doubt = tally.doubt(self.recipe.is_aimed()).filter(|_| !self.recipe.has_plan());
         if let Some(doubt) = &doubt {
             println!("FAILED: {doubt}");
         }

@@ -11,10 +11,9 @@ use clap::Parser;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::campaign::Campaign;
-use crate::mutants::{Mutation, Trial};
+use crate::mutants::Trial;
 use crate::narrative::{self, Detail};
-use crate::plan::Choices;
-use crate::script::{Mistakes, Script, Source};
+use crate::script::{Mistakes, Recipe, Script, Source};
 use crate::shrink::Shrink;
 use crate::{picture, simulation, timeline, trace};
 
@@ -42,9 +41,7 @@ enum Command {
         #[arg(long, value_name = "M", value_parser = minutes, conflicts_with = "seeds")]
         minutes: Option<Duration>,
         #[command(flatten)]
-        choices: Choices,
-        #[command(flatten)]
-        mutation: Mutation,
+        recipe: Recipe,
     },
     /// Runs the random campaign against each known mistake, until it is caught.
     Mutants(Trial),
@@ -92,10 +89,13 @@ fn obey(command: Command) -> Result<bool, Mistakes> {
             shrink.source.check_outputs(&shrink.out, true)?;
             shrink.run(shrink.source.load()?)
         }
-        Command::Campaign { seeds, minutes, choices, mutation } => match minutes {
-            None => Campaign::over(seeds, choices, mutation).run(),
-            Some(length) => Campaign::lasting(length, choices, mutation).run(),
-        },
+        Command::Campaign { seeds, minutes, recipe } => {
+            recipe.check(seeds.start)?;
+            match minutes {
+                None => Campaign::over(seeds, recipe).run(),
+                Some(length) => Campaign::lasting(length, recipe).run(),
+            }
+        }
         Command::Mutants(trial) => trial.run(),
     })
 }
@@ -104,7 +104,7 @@ fn run(Script { plan, mutation }: Script, source: &Source, output: Output) -> bo
     let Output { trace: trace_file, html, json, outline } = output;
     let is_told = !json && (outline || source.is_a_question());
     mutation.switch_on();
-    if html.is_some() || is_told {
+    if html.is_some() || !json {
         timeline::begin();
     }
     let report = simulation::run(plan.clone(), trace_file.is_some());
@@ -129,9 +129,12 @@ fn run(Script { plan, mutation }: Script, source: &Source, output: Output) -> bo
     } else {
         if is_told {
             println!("{}", narrative::tell(&plan, &timeline, Detail::Exact));
+        } else if report.violation.is_some() {
+            println!("{}", narrative::lead_up(&plan, &timeline));
         }
         print!("{report}");
         if report.violation.is_some() {
+            eprintln!("To see it: cargo sim run{source} --html run.html, or --trace run.txt");
             eprintln!("To cut it down: cargo sim shrink{source} --out shrunk.plan");
         }
     }

@@ -39,9 +39,10 @@ pub struct Simulation {
 }
 
 /// Runs a plan. A process may do this once.
-pub fn run(plan: Plan, keep_trace: bool) -> Report {
+pub fn run(mut plan: Plan, keep_trace: bool) -> Report {
     let (headline, seed, nodes) = (plan.headline(), plan.seed, plan.cluster.nodes.len());
     trace::begin(keep_trace.then(|| plan.to_string()));
+    plan.provide_for_subscribers();
 
     let (first_panic, print_panic) = (Arc::new(Mutex::new(None)), panic::take_hook());
     panic::set_hook(Box::new({
@@ -121,8 +122,25 @@ impl Simulation {
             Some(self.plan.cluster.get(PRODUCER_EXPIRY, 0)).filter(|&ms| ms > 0);
         self.start_cluster().await?;
         let clients = workload::start(self);
-        self.plan.steps.iter().for_each(|step| self.schedule(step.clone()));
-        time::sleep(self.plan.length).await;
+        self.take_steps().await;
         self.end(clients).await
+    }
+
+    /// A step has no task or timer before its time. So the run up to then is the same without it, and a failure
+    /// survives the cutting of all that comes later.
+    async fn take_steps(self: &Rc<Self>) {
+        let began = sim::elapsed();
+        let until = async |at: Duration| {
+            if let Some(rest) = (began + at).checked_sub(sim::elapsed()).filter(|rest| !rest.is_zero()) {
+                time::sleep(rest).await;
+            }
+        };
+        let mut steps = self.plan.steps.clone();
+        steps.sort_by_key(|step| step.at);
+        for step in steps {
+            until(step.at.min(self.plan.length)).await;
+            self.take_step(step);
+        }
+        until(self.plan.length).await;
     }
 }

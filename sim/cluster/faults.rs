@@ -37,13 +37,12 @@ impl Term {
 }
 
 impl Simulation {
-    /// Carries a step out when it is due, unless the run is healed by then.
-    pub fn schedule(self: &Rc<Self>, step: Step) {
+    /// Carries out a step whose time has come. One with a cue waits for that, unless the run is healed first.
+    pub fn take_step(self: &Rc<Self>, step: Step) {
         let simulation = Rc::clone(self);
         sim::spawn_local(async move {
             let timeouts = simulation.plan.cluster.timeouts();
             let due = async {
-                time::sleep(step.at).await;
                 simulation.cues.wait(step.cue?, timeouts.session + timeouts.replica_lag).await
             };
             let excuse = |why| timeline::remark(None, format_args!("\"{step}\" does nothing, as {why}"));

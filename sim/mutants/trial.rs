@@ -52,8 +52,9 @@ impl Trial {
         let chosen = MUTANTS.iter().filter(is_chosen);
         let width = MUTANTS.iter().map(|mutant| mutant.name.len()).max().unwrap_or(0);
         if self.list {
+            let origins = MUTANTS.iter().map(|mutant| mutant.origin.len()).max().unwrap_or(0);
             chosen.for_each(|Mutant { name, origin, mistake, .. }| {
-                println!("{name:width$}  {origin:14}  {mistake}")
+                println!("{name:width$}  {origin:origins$}  {mistake}")
             });
             return true;
         }

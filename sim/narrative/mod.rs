@@ -53,6 +53,17 @@ pub fn tell(plan: &Plan, timeline: &Timeline, detail: Detail) -> String {
     narrator.voice.into_text()
 }
 
+/// The end of the narrative of a run that has failed.
+pub fn lead_up(plan: &Plan, timeline: &Timeline) -> String {
+    const EVENTS: usize = 20;
+
+    let text = tell(plan, timeline, Detail::Exact);
+    // An empty line parts the events from the summary.
+    let left_out = text.lines().take_while(|line| !line.is_empty()).count().saturating_sub(EVENTS);
+    let note = (left_out > 0).then(|| "(--outline also tells what came before)\n".to_owned());
+    note.into_iter().chain(text.lines().skip(left_out).map(|line| format!("{line}\n"))).collect()
+}
+
 impl Narrator<'_> {
     fn hear(&mut self, entry: &Entry) {
         let Entry { at, node, partition, what } = entry;

@@ -60,7 +60,11 @@ impl Voice {
     }
 
     pub fn amount(&self, count: i64, things: &str) -> String {
-        if self.is_exact() { format!("{count} {things}") } else { things.to_owned() }
+        match count {
+            _ if !self.is_exact() => things.to_owned(),
+            1 => format!("1 {}", things.strip_suffix('s').unwrap_or(things)),
+            _ => format!("{count} {things}"),
+        }
     }
 
     pub fn event(&mut self, at: Duration, sentence: &str) {

@@ -54,15 +54,15 @@ fn page(data: &data::Page) -> String {
     )
 }
 
-/// The command that was given, without its `--html`.
+/// The command that was given, without the files that it was to write.
 fn replay_command(arguments: impl Iterator<Item = OsString>) -> String {
     let mut arguments = arguments.map(|argument| argument.to_string_lossy().into_owned());
     let mut words = vec!["cargo sim".to_owned()];
     while let Some(argument) = arguments.next() {
-        if argument == "--html" {
-            arguments.next();
-        } else if !argument.starts_with("--html=") {
-            words.push(quoted(argument));
+        match argument.split_once('=').map_or((&*argument, false), |(flag, _)| (flag, true)) {
+            ("--html" | "--trace", true) => {}
+            ("--html" | "--trace", false) => _ = arguments.next(),
+            _ => words.push(quoted(argument)),
         }
     }
     words.join(" ")

@@ -61,7 +61,7 @@ fn run_until_a_panic() {
 
 #[test]
 fn the_replay_command_is_safe_to_paste() {
-    let given = ["run", "--html", "a.html", "--plan", "it's $HOME", "--html=b.html", "--seed=7"];
+    let given = ["run", "--html", "a.html", "--plan", "it's $HOME", "--trace=b", "--trace", "c", "--seed=7"];
     let command = replay_command(given.into_iter().map(OsString::from));
     assert_eq!(command, r"cargo sim run --plan 'it'\''s $HOME' --seed=7");
 }

@@ -19,7 +19,7 @@ mod write;
 use std::fmt;
 
 pub use defaults::{TO_THE_END, quiet_hardware};
-pub use source::{Source, shell_word};
+pub use source::{Recipe, Source, shell_word};
 
 use crate::mutants::Mutation;
 use crate::plan::Plan;

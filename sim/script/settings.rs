@@ -132,11 +132,15 @@ impl Origins {
         self.0.insert((node, key.to_owned()), place);
     }
 
+    /// Of a setting for all nodes.
+    pub(super) fn shared(&self, key: &str) -> Option<&Place> {
+        self.0.get(&(None, key.to_owned()))
+    }
+
     /// Of the first setting that `problem` names.
     fn of(&self, node: NodeId, problem: &str) -> Option<&Place> {
         let mut words = problem.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
-        words
-            .find_map(|key| self.0.get(&(Some(node), key.to_owned())).or(self.0.get(&(None, key.to_owned()))))
+        words.find_map(|key| self.0.get(&(Some(node), key.to_owned())).or(self.shared(key)))
     }
 }
 

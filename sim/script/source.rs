@@ -2,6 +2,7 @@
 
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+use std::ffi::OsString;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
@@ -20,6 +21,13 @@ pub struct Source {
     #[arg(long, required_unless_present = "plan")]
     seed: Option<u64>,
     #[command(flatten)]
+    recipe: Recipe,
+}
+
+/// All that makes a run, but for its seed.
+#[derive(Clone, clap::Args)]
+pub struct Recipe {
+    #[command(flatten)]
     choices: Choices,
     #[command(flatten)]
     mutation: Mutation,
@@ -31,22 +39,47 @@ pub struct Source {
     properties: Option<PathBuf>,
 }
 
+impl Recipe {
+    pub fn with_seed(&self, seed: u64) -> Source {
+        Source { seed: Some(seed), recipe: self.clone() }
+    }
+
+    /// Finds the mistakes in its files, before many runs read them again.
+    pub fn check(&self, seed: u64) -> Result<(), Mistakes> {
+        if let Some(path) = self.plan.iter().chain(&self.properties).find(|it| it.exists() && !it.is_file()) {
+            let problem = "each run reads it again, so it has to be a plain file";
+            return Err(Mistakes::one(Place::new(&name(path), None), problem.to_owned()));
+        }
+        self.with_seed(seed).load().map(drop)
+    }
+
+    pub fn has_plan(&self) -> bool {
+        self.plan.is_some()
+    }
+
+    /// Whether it keeps the seeds from drawing all that they can.
+    pub fn is_aimed(&self) -> bool {
+        let Self { choices, plan, properties, .. } = self;
+        choices.scenario.is_some() || choices.profile.is_some() || plan.is_some() || properties.is_some()
+    }
+}
+
 impl Source {
     /// Says on the standard error what it has made of the user's settings.
     pub fn load(&self) -> Result<Script, Mistakes> {
         let tune = |path: &Path| Tuning::read(&name(path), &contents(path)?);
-        let mut tuning = self.properties.as_deref().map(tune).transpose()?;
-        let mut script = match &self.plan {
+        let mut tuning = self.recipe.properties.as_deref().map(tune).transpose()?;
+        let mut script = match &self.recipe.plan {
             Some(path) => read::script(&name(path), &plan_text(path)?, tuning.as_mut())?,
             None => {
-                let drawn = Plan::draw(self.seed.unwrap_or_default(), self.choices);
+                let drawn = Plan::draw(self.seed.unwrap_or_default(), self.recipe.choices);
                 let plan = if let Some(tuning) = &mut tuning { tuning.retune(drawn)? } else { drawn };
-                Script { plan, mutation: self.mutation }
+                Script { plan, mutation: self.recipe.mutation }
             }
         };
         script.plan.seed = self.seed.unwrap_or(script.plan.seed);
-        if self.mutation.name().is_some() {
-            script.mutation = self.mutation;
+        if self.recipe.mutation.name().is_some() {
+            script.mutation = self.recipe.mutation;
         }
         tuning.inspect(|tuning| eprintln!("{tuning}"));
         Ok(script)
@@ -58,7 +91,7 @@ impl Source {
         outputs: impl IntoIterator<Item = &'a PathBuf>,
         is_plan: bool,
     ) -> Result<(), Mistakes> {
-        let inputs = self.properties.iter().chain(self.plan.iter().filter(|_| !is_plan));
+        let inputs = self.recipe.properties.iter().chain(self.recipe.plan.iter().filter(|_| !is_plan));
         let (inputs, mut written) = (Vec::from_iter(inputs.filter_map(|input| resolved(input))), Vec::new());
         for (output, file) in outputs.into_iter().filter_map(|output| Some((output, resolved(output)?))) {
             let problem = if inputs.contains(&file) {
@@ -74,19 +107,30 @@ impl Source {
         Ok(())
     }
 
+    /// As the arguments of a `run` in a process of its own.
+    pub fn arguments(&self) -> Vec<OsString> {
+        let Recipe { choices, mutation, plan, properties } = &self.recipe;
+        let seed = self.seed.map(|seed| format!(" --seed {seed}")).unwrap_or_default();
+        let files =
+            [("--plan=", plan), ("--properties=", properties)].into_iter().filter_map(|(flag, path)| {
+                Some(OsString::from_iter([flag.as_ref(), path.as_ref()?.as_os_str()]))
+            });
+        format!("run{seed}{choices}{mutation}").split(' ').map(OsString::from).chain(files).collect()
+    }
+
     /// Whether a person has had a hand in the plan, and so has a question for the run.
     pub fn is_a_question(&self) -> bool {
-        self.plan.is_some() || self.properties.is_some()
+        self.recipe.plan.is_some() || self.recipe.properties.is_some()
     }
 }
 
 /// As flags, each after a space.
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.plan.iter().try_for_each(|path| write!(f, " --plan {}", shell_word(path)))?;
+        self.recipe.plan.iter().try_for_each(|path| write!(f, " --plan {}", shell_word(path)))?;
         self.seed.iter().try_for_each(|seed| write!(f, " --seed {seed}"))?;
-        write!(f, "{}{}", self.choices, self.mutation)?;
-        self.properties.iter().try_for_each(|path| write!(f, " --properties {}", shell_word(path)))
+        write!(f, "{}{}", self.recipe.choices, self.recipe.mutation)?;
+        self.recipe.properties.iter().try_for_each(|path| write!(f, " --properties {}", shell_word(path)))
     }
 }
 

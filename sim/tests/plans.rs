@@ -190,6 +190,64 @@ fn a_failure_shrinks_to_the_steps_that_cause_it() {
 }
 
 #[test]
+fn a_run_is_the_same_without_the_steps_that_come_after_its_failure() {
+    let plan = "mutant commit-below-min-isr\nset min.insync.replicas=3\nlength 1m\nat 3s node:2 kill\n";
+    let later = format!("at 50s node:1 kill\n{plan}at 40s on voted cued pause\nat 40s all reset");
+    let desk = Desk::with(&[("short", plan), ("long", &later)]);
+    let [short, long] = ["short", "long"].map(|plan| desk.sim(&format!("run --plan {plan}")).out);
+    assert!(short.contains("FAILED R6"), "{short}");
+    assert_eq!(short.lines().last(), long.lines().last());
+}
+
+#[test]
+fn a_campaign_runs_a_plan_under_many_seeds_with_a_users_settings() {
+    let plan = "length 6s\nat 3s node:2 kill";
+    let desk = Desk::with(&[("it's", plan), ("own", "min.insync.replicas=3"), ("bad", "at 1s nobody kill")]);
+    let campaign = "campaign --seeds 0..3 --plan it's --mutant commit-below-min-isr";
+    let Outcome { code, out, err } = desk.sim(campaign);
+    assert!(code == Some(0) && out.ends_with("3 passed, 0 failed\n"), "{out}{err}");
+
+    let Outcome { code, out, err } = desk.sim(&format!("{campaign} --properties own"));
+    let replay = r"cargo sim run --plan 'it'\''s' --seed 2 --mutant commit-below-min-isr --properties own";
+    assert!(code == Some(1) && out.contains(replay), "{out}{err}");
+    for (plan, problem) in [("bad", "line 1"), ("/dev/null", "plain file")] {
+        let Outcome { code, err, .. } = desk.sim(&format!("campaign --plan {plan}"));
+        assert!(code == Some(2) && err.contains(problem), "{err}");
+    }
+}
+
+#[test]
+fn a_seed_that_fails_tells_what_led_to_it() {
+    let desk = Desk::with(&[]);
+    let mut runs = (0..50).map(|seed| desk.sim(&format!("run --seed {seed} --mutant commit-below-min-isr")));
+    let Outcome { out, err, .. } = runs.find(|run| run.code == Some(1)).unwrap();
+    assert!(out.contains("When a check fails:") && err.contains("--html run.html"), "{out}{err}");
+}
+
+#[test]
+fn subscribers_need_no_setting_but_may_be_barred_by_one() {
+    const CLIENTS: &str = "length 5s\nclient a subscriber g\nclient b steward g\nclient w writer events\n";
+
+    Desk::assert_passes(CLIENTS, STORY_SEEDS);
+    let desk = Desk::with(&[("plan", &format!("{CLIENTS}set offsets.topic.compression.codec=0"))]);
+    let err = desk.sim("run --plan plan").err;
+    assert!(err.contains("line 2") && err.contains("codec=4") && !err.contains("line 4"), "{err}");
+}
+
+#[test]
+fn a_default_topic_that_does_not_fit_is_blamed_on_its_setting() {
+    let desk = Desk::with(&[
+        ("plan", "length 1s\nset default.replication.factor=4"),
+        ("idle", "length 1s"),
+        ("own", "\n\nnum.partitions=50"),
+    ]);
+    for (arguments, place) in [("plan", "plan, line 2: "), ("idle --properties own", "own, line 3: ")] {
+        let err = desk.sim(&format!("run --plan {arguments}")).err;
+        assert!(err.starts_with(place), "{err}");
+    }
+}
+
+#[test]
 fn an_output_that_cannot_be_written_is_refused_before_the_run() {
     for flag in ["--html", "--trace"] {
         let Outcome { code, out, err } = Desk::with(&[]).sim(&format!("run --seed 1 {flag} missing/run"));

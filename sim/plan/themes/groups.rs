@@ -13,17 +13,21 @@ const GROUP: &str = "green";
 /// The records of more might not fit a batch.
 const MOST_STAYING: usize = 3;
 const CODEC: &str = "offsets.topic.compression.codec";
+const RETENTION_CHECK: &str = "offsets.retention.check.interval.ms";
+const ZSTD: &str = "4";
+/// The defaults of a plan with subscribers. Their records must fit a batch, and their offsets expire within the run.
+const SUBSCRIBERS_NEEDS: [(&str, &str); 2] = [(CODEC, ZSTD), (RETENTION_CHECK, "1000")];
 
 fn add(plan: &mut Plan, rng: &mut Rng) {
     let mut settings = choose(
         rng,
         &[
-            (CODEC, &["4"]),
+            (CODEC, &[ZSTD]),
             ("group.consumer.assignment.interval.ms", &["0", "0", "300", "1000"]),
             ("group.consumer.max.size", &["", "", "3"]),
             ("group.consumer.migration.policy", &["", "", "", "", "upgrade", "disabled"]),
             ("offsets.load.buffer.size", &["100", "100", "1000"]),
-            ("offsets.retention.check.interval.ms", &["1000"]),
+            (RETENTION_CHECK, &["1000"]),
             ("log.roll.ms", &["500", "2000"]),
             ("log.cleaner.backoff.ms", &["700", "3000", "6000"]),
             ("log.cleaner.min.cleanable.ratio", &["0"]),
@@ -52,13 +56,28 @@ fn add(plan: &mut Plan, rng: &mut Rng) {
 }
 
 impl Plan {
-    /// Why its subscribers could not settle, or not be judged, if that is so.
-    pub fn misfit_in_groups(&self) -> Option<String> {
-        let mut groups = self.clients.iter().filter_map(|it| match &it.kind {
+    fn subscribed_groups(&self) -> impl Iterator<Item = &String> {
+        self.clients.iter().filter_map(|it| match &it.kind {
             ClientKind::Subscriber { group } | ClientKind::Steward { group } => Some(group),
             _ => None,
-        });
-        groups.find_map(|group| {
+        })
+    }
+
+    /// Adds the settings that its subscribers need, where it has no value of its own.
+    pub fn provide_for_subscribers(&mut self) {
+        if self.subscribed_groups().next().is_some() {
+            let settings = &mut self.cluster.settings;
+            for (key, value) in SUBSCRIBERS_NEEDS {
+                if settings.iter().all(|(own, _)| own != key) {
+                    settings.push((key.to_owned(), value.to_owned()));
+                }
+            }
+        }
+    }
+
+    /// Why its subscribers could not settle, or not be judged, if that is so.
+    pub fn misfit_in_groups(&self) -> Option<String> {
+        self.subscribed_groups().find_map(|group| {
             let is_stranger = |it: &ClientSpec| {
                 matches!(&it.kind, ClientKind::Member { group: other } | ClientKind::Copier { group: other } if other == group)
             };
@@ -81,10 +100,10 @@ fn bars_subscribers(cluster: &Cluster, count: usize) -> Option<String> {
         settings.find(|(key, _)| is_timing(key) || key == "group.coordinator.rebalance.protocols")
     {
         Some(format!("subscribers need the simulator's own {key}"))
-    } else if cluster.get(CODEC, 0) != 4 {
-        Some(format!("subscribers' records fit a batch only with {CODEC}=4"))
-    } else if cluster.get("offsets.retention.check.interval.ms", u64::MAX) > 5_000 {
-        Some("subscribers need an offsets.retention.check.interval.ms of 5000 or less".to_owned())
+    } else if cluster.get(CODEC, ZSTD.to_owned()) != ZSTD {
+        Some(format!("subscribers' records fit a batch only with {CODEC}={ZSTD}"))
+    } else if cluster.get(RETENTION_CHECK, 0) > 5_000 {
+        Some(format!("subscribers need an {RETENTION_CHECK} of 5000 or less"))
     } else if count > MOST_STAYING.min(cluster.get("group.consumer.max.size", usize::MAX)) {
         Some(format!(
             "at most {MOST_STAYING} subscribers can stay in a group, and no more than group.consumer.max.size"

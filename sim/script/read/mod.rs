@@ -44,9 +44,7 @@ pub(super) fn script(file: &str, contents: &[u8], tuning: Option<&mut Tuning>) -
     reader.complete_cluster(tuning);
     reader.read(TOPICS, &mut lines);
     if !reader.firsts.contains_key("topic") {
-        reader.plan.topics = defaults::topics(&reader.plan.cluster);
-        let verdict = reader.check_size_of_topic();
-        reader.note(None, verdict);
+        reader.add_default_topic();
     }
     reader.read(ACTIVITY, &mut lines);
     if !reader.firsts.contains_key("client") {
@@ -64,6 +62,18 @@ impl Reader {
     fn note(&mut self, line: Option<usize>, reading: Reading) {
         if let Err(slip) = reading {
             self.mistakes.add(Place::new(&self.file, line), slip);
+        }
+    }
+
+    /// It has no line, so a misfit is reported at the setting that gave it its size.
+    fn add_default_topic(&mut self) {
+        self.plan.topics = defaults::topics(&self.plan.cluster);
+        if let Err(slip) = self.check_size_of_topic() {
+            let has_too_many_replicas =
+                self.plan.topics[0].replicas as usize > self.plan.cluster.brokers().count();
+            let key = if has_too_many_replicas { "default.replication.factor" } else { "num.partitions" };
+            let place = self.origins.shared(key).cloned();
+            self.mistakes.add(place.unwrap_or_else(|| Place::new(&self.file, None)), slip);
         }
     }
 

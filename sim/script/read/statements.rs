@@ -335,7 +335,10 @@ impl Reader {
         };
         let until = line.take("until").map(|_| line.plain("a time")?.time(LONGEST_PLAN)).transpose()?;
         self.plan.clients.push(ClientSpec { name: name.value().to_owned(), kind, until });
-        self.plan.misfit_in_groups().map_or(Ok(()), |reason| Err(word.slip(reason)))
+        let Some(reason) = self.plan.misfit_in_groups() else { return Ok(()) };
+        // Or each later client would be blamed for it too.
+        self.plan.clients.pop();
+        Err(word.slip(reason))
     }
 
     fn subscribing(&self, name: &Word) -> Reading<String> {
