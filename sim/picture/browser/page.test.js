@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { mkdirSync } from "node:fs";
+import { copyFileSync, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
@@ -24,7 +24,9 @@ const passed = draw("passed.html", []);
 const failed = draw("failed.html", ["--mutant", "commit-below-min-isr"]);
 
 test("drawing a run changes neither it nor its hash", () => {
-  for (const { flags } of [passed, failed]) {
+  for (const { flags, report } of [passed, failed]) {
+    // Only a run that prints JSON and draws nothing goes without the recorder.
+    assert.deepEqual(reportOf(...flags), report);
     const [plain, drawn] = [simulate(...flags), simulate(...flags, "--html", join(folder, "again.html"))];
     assert.match(plain.stdout, /^trace [0-9a-f]{16}$/m);
     assert.deepEqual([drawn.stdout, drawn.status], [plain.stdout, plain.status]);
@@ -145,11 +147,12 @@ test("it filters by partition, kind, node and text", async (t) => {
 });
 
 test("hostile text from the simulator stays text", async (t) => {
-  const [file, trace] = [join(folder, "hostile.html"), join(folder, HOSTILE)];
-  mkdirSync(dirname(trace));
-  reportOf(...failed.flags, "--trace", trace, "--html", file);
+  const [file, plan] = [join(folder, "hostile.html"), join(folder, HOSTILE)];
+  mkdirSync(dirname(plan));
+  copyFileSync(STORY, plan);
+  reportOf("--plan", plan, "--mutant", "commit-below-min-isr", "--html", file);
   const page = await open(t, file);
-  assert((await page.textContent("#replay"))?.includes(trace.replace("'", "'\\''")));
+  assert((await page.textContent("#replay"))?.includes(plan.replace("'", "'\\''")));
   assert.equal(await page.locator("img").count(), 0);
 });
 
