@@ -160,6 +160,20 @@ fn the_wrong_voter_cannot_be_removed_while_another_is_down() {
 }
 
 #[test]
+fn a_voter_that_has_only_just_died_is_no_reason_to_remove_another() {
+    let mut cluster = Cluster::new(Voters::Dynamic, &[COMBINED; 3], &[]);
+    cluster.start();
+    cluster.create("t", &[&[1, 2, 3]], &[]);
+    let leader = cluster.quorum().leader_id;
+    let [dead, live] = [1, 2].map(|step| NodeId((leader.0 - 1 + step) % 3 + 1));
+    let (mut admin, removal) = (cluster[leader].connect(), cluster.remove_voter_request(live));
+    cluster[dead].kill();
+    assert!(admin.call(&removal).error_code.is_error());
+    assert_eq!(cluster.voter_ids(), [1, 2, 3]);
+    cluster.remove_voter(dead);
+}
+
+#[test]
 fn a_controller_that_is_told_to_join_becomes_a_voter() {
     let mut cluster = Cluster::new(Voters::Dynamic, &[COMBINED], &[AUTO_JOIN]);
     cluster.start();
