@@ -135,6 +135,27 @@ fn a_deposed_coordinator_stops_answering_although_its_disk_stalls() {
     Desk::assert_passes(PLAN, 0..8);
 }
 
+/// Resets make the producers look for their coordinators again, and some then ask the node that has not heard of its
+/// deposition. Each id has a shard almost to itself, since a write that cannot commit holds up all later answers.
+#[test]
+fn a_deposed_coordinator_takes_no_later_transaction_for_a_retry() {
+    const CLUSTER: &str = "
+        profile kill
+        length 11s
+        cluster transaction.version=0
+        set broker.session.timeout.ms=1000 broker.heartbeat.interval.ms=300 replica.lag.time.max.ms=700
+        set request.timeout.ms=1000 transaction.state.log.num.partitions=40 transaction.state.log.min.isr=1
+        node 1,2 broker
+        node 11 controller
+        topic t min.insync.replicas=1
+        at 4s follower:t-0 cut traffic=controller
+        at 4s follower:t-0 refuse traffic=clients for 2s\n";
+
+    let clients = (0..24).map(|nth| format!("client c{nth} transactor id{nth}\n"));
+    let resets = (6_000..10_000).step_by(400).map(|ms| format!("at {ms}ms leader:t-0 reset\n"));
+    Desk::assert_passes(&(CLUSTER.to_owned() + &String::from_iter(clients.chain(resets))), 0..8);
+}
+
 #[test]
 fn a_mistake_ends_with_code_2_and_runs_nothing() {
     let desk = Desk::with(&[("bad.plan", "\nat 5s node:9 kill\n"), ("empty.plan", "# nothing")]);

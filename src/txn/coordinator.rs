@@ -11,7 +11,7 @@ use klamm_protocol::records::transaction::TransactionRecord;
 use tracing::info;
 
 use crate::transaction::Transaction;
-use crate::{Markers, Protocol, State, TooLarge, Transition, Turn};
+use crate::{Markers, Protocol, Setback, State, TooLarge, Transition, Turn};
 
 /// A record grows by less than this when its transaction is prepared, and that must not be what overfills it.
 const ENDING_BYTES: usize = 48;
@@ -150,6 +150,18 @@ impl Coordinator {
             turn.markers.push(markers_of(&id, &new));
         }
         self.replace(&id, Some(new));
+        Ok(())
+    }
+
+    /// Says yes to a request that changes nothing.
+    ///
+    /// Where the epoch is kept, a request for a later transaction looks just the same to a coordinator that has been
+    /// deposed and does not know it. So the state is written again, which only the true coordinator can commit.
+    pub(crate) fn confirm(&mut self, id: &str, protocol: Protocol, turn: &mut Turn) -> Result<(), Setback> {
+        if protocol == Protocol::KeepsEpoch {
+            probe!("txn.confirmed_by_writing");
+            self.store(id, self.transactions[id].clone(), turn)?;
+        }
         Ok(())
     }
 

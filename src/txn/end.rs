@@ -48,7 +48,8 @@ impl Coordinator {
                 && (committed || protocol == Protocol::KeepsEpoch || !known.producer.is_spent()) =>
             {
                 probe!("txn.end_repeated");
-                return Ok(known.producer);
+                let producer = known.producer;
+                return self.confirm(id, protocol, turn).map(|()| producer);
             }
             State::Ongoing => {}
             // The producer cannot know whether a write of its own has begun a transaction, so it may always abort.

@@ -20,7 +20,9 @@ impl Coordinator {
     ) -> Result<(), Setback> {
         let known = self.writable_by(id, producer)?;
         let mut ongoing = match known.state {
-            State::Ongoing if partitions.is_subset(&known.partitions) => return Ok(()),
+            State::Ongoing if partitions.is_subset(&known.partitions) => {
+                return self.confirm(id, protocol, turn);
+            }
             State::Ongoing => known.clone(),
             // No epoch would be left to fence it with.
             _ if producer.is_spent() => return Err(ErrorCode::PRODUCER_FENCED.into()),

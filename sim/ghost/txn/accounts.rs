@@ -59,6 +59,21 @@ impl Transactions {
         Ok(())
     }
 
+    /// T4: any coordinator says that it has added `partitions`, for an id that had seen so many `changes` when asked.
+    pub fn added(&self, id: &str, changes: usize, by: Identity, partitions: &[TopicPartition]) -> Verdict {
+        let Some(Owner { state, .. }) = self.unchanged(id, changes) else { return Ok(()) };
+        let has_them = |it: &State| {
+            (it.stage, it.identity) == (Stage::Ongoing, by)
+                && partitions.iter().all(|name| it.partitions.contains(name))
+        };
+        require!(
+            "T4",
+            state.as_ref().is_some_and(has_them),
+            "{id} is told of adding {partitions:?} as {by}, but its log has {state:?}"
+        );
+        Ok(())
+    }
+
     /// T4: likewise for a line of its list.
     pub fn listed(&self, id: &str, changes: usize, producer: ProducerId, state: &str) -> Verdict {
         let Some(owner) = self.unchanged(id, changes) else { return Ok(()) };

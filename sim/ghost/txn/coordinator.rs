@@ -139,7 +139,12 @@ impl Ghost {
         if is_touched {
             return Ok(());
         }
+        let keeps_epoch = value.client_transaction_version < 2;
         let is_legal = match &old {
+            // The answer to a repeated EndTxn of the old protocol.
+            Some(old) if keeps_epoch && matches!(old.stage, Stage::Complete(_)) && new.stage == old.stage => {
+                new.identity == old.identity
+            }
             Some(old) => old.leads_to(&new, is_new),
             None => new.stage == Stage::Empty && is_new,
         };
@@ -148,7 +153,7 @@ impl Ghost {
             (Some(old), Stage::Prepared(outcome)) => {
                 let decision = self.txns.tenure(new.identity).decisions.entry(outcome).or_default();
                 decision.partitions.extend(new.partitions.iter().cloned());
-                decision.is_repeatable |= value.client_transaction_version < 2;
+                decision.is_repeatable |= keeps_epoch;
                 new.decided =
                     self.txns.decide(&id, old.identity, outcome, fences(old.identity, new.identity))?;
             }

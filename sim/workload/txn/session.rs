@@ -248,8 +248,10 @@ impl Session {
                 ..Default::default()
             };
             let errand = Errand { request, versions: ADD_VERSIONS_OF_CLIENTS, code: first_error, ends: None };
+            let changes = client.simulation.ghost().txns.changes(&self.id);
             // An earlier attempt may have begun a transaction, which only a new epoch is sure to end.
             self.persist(client, errand).await.inspect_err(|_| self.needs_new_epoch = true)?;
+            client.simulation.ghost().txns.added(&self.id, changes, txn.identity, &new)?;
         }
         txn.added.extend(new);
         txn.is_started = true;

@@ -5,7 +5,7 @@ fn a_transaction_is_logged_at_each_step_in_the_version_of_its_level() {
     for (level, version) in [(0, 0), (1, 1), (2, 1)] {
         let mut site = Site::at_level(level);
         let first = site.init(None).unwrap();
-        site.add(first, &[0, 1]).and_then(|()| site.add(first, &[1])).unwrap();
+        site.add(first, &[0, 1]).unwrap();
         assert_eq!(site.rules.missing_partitions(ID, first, &partitions(&[1, 2])), Ok(partitions(&[2])));
         assert_eq!(site.end(first, true, KeepsEpoch), Ok(first));
         assert_eq!(site.markers[0].partitions, partitions(&[0, 1]));
@@ -17,6 +17,35 @@ fn a_transaction_is_logged_at_each_step_in_the_version_of_its_level() {
             site.log.records.iter().map(|(it, at)| (it.value.as_ref().unwrap().transaction_status, *at));
         assert_eq!(Vec::from_iter(steps), [0, 1, 2, 4].map(|status| (status, version)));
     }
+}
+
+#[test]
+fn a_retry_is_logged_again_unless_its_epoch_names_the_transaction() {
+    for (protocol, statuses) in [(KeepsEpoch, &[0, 1, 1, 2, 4, 4][..]), (BumpsEpoch, &[0, 1, 2, 4])] {
+        let mut site = Site::at_level(2);
+        let first = site.init(None).unwrap();
+        for indexes in [&[0, 1][..], &[1]] {
+            site.ask(|rules, turn| rules.add_partitions(ID, first, &partitions(indexes), protocol, turn))
+                .unwrap();
+        }
+        let next = site.end(first, true, protocol).unwrap();
+        assert_eq!(site.markers[0].partitions, partitions(&[0, 1]));
+        site.write_markers();
+        assert_eq!((site.end(first, true, protocol), site.markers.len()), (Ok(next), 0));
+        let logged = site.log.records.iter().map(|(it, _)| it.value.as_ref().unwrap().transaction_status);
+        assert_eq!(Vec::from_iter(logged), statuses);
+    }
+}
+
+#[test]
+fn a_retry_does_not_put_off_the_timeout() {
+    let mut site = Site::at_level(0);
+    let first = site.init(None).unwrap();
+    for _ in 0..2 {
+        site.add(first, &[0]).unwrap();
+        site.pass(TIMEOUT_MS as u64 / 2);
+    }
+    assert_eq!(site.state(), "PrepareAbort");
 }
 
 #[test]

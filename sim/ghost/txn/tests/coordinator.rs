@@ -20,6 +20,33 @@ fn a_decision_never_flips_and_completes_once() {
 }
 
 #[test]
+fn the_old_protocol_may_log_a_completion_again_but_only_the_same() {
+    let completed = || {
+        let mut saga = Saga::new(false);
+        saga.transact(Commit);
+        saga
+    };
+    completed().log(COMPLETE_COMMIT, 0).unwrap();
+    assert_eq!(broken(completed().log(COMPLETE_ABORT, 0)), "T4");
+    assert_eq!(broken(completed().log(COMPLETE_COMMIT, 1)), "T4");
+}
+
+#[test]
+fn a_partition_is_said_to_be_added_only_if_the_log_has_it_in_an_open_transaction() {
+    let mut saga = Saga::new(false);
+    let txn = saga.begin();
+    let told = |saga: &mut Saga, epoch, index| {
+        let changes = saga.txns().changes(ID);
+        saga.txns().added(ID, changes, identity(epoch), &[TopicPartition::new("t", index)])
+    };
+    told(&mut saga, 0, 1).unwrap();
+    assert_eq!(broken(told(&mut saga, 0, 2)), "T4");
+    assert_eq!(broken(told(&mut saga, 1, 1)), "T4");
+    saga.ask(txn, Commit).unwrap();
+    assert_eq!(broken(told(&mut saga, 0, 1)), "T4");
+}
+
+#[test]
 fn an_epoch_rises_by_one_and_gives_way_to_a_new_producer_id_before_it_overflows() {
     assert_eq!(broken(Saga::new(true).log(EMPTY, 2)), "T4");
     let last = || Saga::with(true, Durability::Replicated, i16::MAX - 1);
