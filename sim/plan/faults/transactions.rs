@@ -5,7 +5,7 @@ use klamm_protocol::TopicPartition;
 use klamm_runtime::sim::Blockage;
 
 use super::episodes::Episode;
-use super::{AT_ONCE, Author, BLINK, MOMENT, cut};
+use super::{AT_ONCE, Author, BLINK, MOMENT, cut, refusal};
 use crate::plan::{Action, Danger, Plan, Profile, Target, Traffic, Way};
 
 /// Each episode with its weight.
@@ -18,6 +18,7 @@ pub(super) fn menu(plan: &Plan) -> Vec<(usize, Episode)> {
             (5, delay_markers),
             (5, bounce_coordinator),
             (4, topple_coordinators),
+            (4, return_to_deposed_coordinator),
             (3, change_protocol),
         ],
     }
@@ -67,6 +68,21 @@ fn bounce_coordinator(author: &mut Author<'_>) {
     let down = author.rng.pick(&[BLINK, span / 2, span]);
     author.strike(victim, action, down);
     author.now += span;
+}
+
+/// A coordinator is deposed and does not hear of it. Its clients go on with its heir, until resets send some back.
+fn return_to_deposed_coordinator(author: &mut Author<'_>) {
+    const RESETS: u32 = 6;
+
+    let (leader, away) = (Target::Leader(any_coordinator(author)), author.timeouts.session + 2 * MOMENT);
+    let unaware = away + RESETS * MOMENT;
+    author.strike(leader.clone(), cut(Way::Both, Traffic::Controller, Target::All), unaware);
+    author.strike(leader.clone(), refusal(Traffic::Clients, Target::All), away);
+    author.now += away;
+    for _ in 0..RESETS {
+        author.strike(leader.clone(), Action::Reset { one_in: 1 }, AT_ONCE);
+        author.wait(MOMENT);
+    }
 }
 
 /// Each heir goes down while it loads, or while it finishes what it has found.
