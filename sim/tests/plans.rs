@@ -156,6 +156,37 @@ fn a_deposed_coordinator_takes_no_later_transaction_for_a_retry() {
     Desk::assert_passes(&(CLUSTER.to_owned() + &String::from_iter(clients.chain(resets))), 0..8);
 }
 
+/// Retention empties a follower's log, which then misses an unclean election, and writes that stay uncommitted.
+#[test]
+fn an_emptied_log_of_an_abandoned_branch_is_not_taken_to_hold_the_new_one() {
+    const PLAN: &str = "
+        length 14s
+        node 1,2,3 broker
+        node 11 controller
+        set broker.session.timeout.ms=1000 broker.heartbeat.interval.ms=300 replica.lag.time.max.ms=700
+        set log.retention.check.interval.ms=200 log.initial.task.delay.ms=0
+        topic t min.insync.replicas=2 unclean.leader.election.enable=true retention.ms=1000 message.timestamp.type=LogAppendTime
+        client p producer t
+        client q producer t
+        client r producer t
+        client s producer t
+        at 2s follower:t-0:0 cut traffic=replicas for 4s
+        at 2100ms leader:t-0 cut traffic=clients for 9s
+        at 6s follower:t-0:1 kill for 6s
+        at 6s leader:t-0 kill";
+    const GOES_BACK: &str = "the leader lacks committed records";
+
+    let desk = Desk::with(&[("plan", PLAN)]);
+    for seed in 0..8 {
+        let Outcome { code, out, err } = desk.sim(&format!("run --plan plan --seed {seed} --trace trace"));
+        assert_eq!(code, Some(0), "seed {seed}:\n{out}{err}");
+        let trace = fs::read_to_string(desk.path("trace")).unwrap();
+        let mut after_election = trace.lines().skip_while(|line| !line.contains("certified: t-0 loses"));
+        let first = after_election.find(|line| line.contains(GOES_BACK) || line.contains("fact: Fetched"));
+        assert!(first.is_some_and(|line| line.contains(GOES_BACK)), "seed {seed}: {first:?}");
+    }
+}
+
 #[test]
 fn a_mistake_ends_with_code_2_and_runs_nothing() {
     let desk = Desk::with(&[("bad.plan", "\nat 5s node:9 kill\n"), ("empty.plan", "# nothing")]);

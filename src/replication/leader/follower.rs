@@ -111,6 +111,16 @@ impl Leadership {
         }
     }
 
+    /// Where a follower that names no epoch for its last record has to go back to, if it cannot be of this history.
+    ///
+    /// A log that retention has emptied loses its epoch in a restart. It starts at an offset that was committed, so
+    /// one beyond all that can be committed here is of a branch that an unclean election has given up.
+    pub fn parting_of_emptied(&self, fetch: &FollowerFetch, high_watermark: Offset) -> Option<Offset> {
+        // An older fetch may have no way to be told.
+        let is_emptied = fetch.log_start == Some(fetch.log_end) && fetch.broker_epoch.is_some();
+        (is_emptied && fetch.log_end > high_watermark.max(self.epoch_start)).then_some(self.epoch_start)
+    }
+
     /// Notes a follower's progress, and proposes it for the ISR once it holds all that may be committed.
     ///
     /// If the high watermark starts to wait for it on trial, the result says until when.

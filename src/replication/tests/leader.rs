@@ -252,3 +252,16 @@ fn records_are_deleted_once_every_live_replica_has_moved_its_start() {
         "the ISR is always awaited"
     );
 }
+
+#[test]
+fn an_emptied_log_beyond_all_that_can_be_committed_goes_back_to_the_epochs_start() {
+    let leader = Story::with_isr(&[1]).leader;
+    let emptied = |end| FollowerFetch { log_start: Some(Offset(end)), ..fetch(2, end) };
+    let parting = |fetch, high_watermark| leader.parting_of_emptied(&fetch, Offset(high_watermark));
+    assert_eq!(parting(emptied(101), 90), Some(Offset(100)));
+    assert_eq!(parting(emptied(111), 110), Some(Offset(100)));
+    assert_eq!(parting(emptied(100), 90), None, "the last leader may have committed that much");
+    assert_eq!(parting(emptied(110), 110), None);
+    assert_eq!(parting(fetch(2, 101), 90), None, "it has records");
+    assert_eq!(parting(FollowerFetch { broker_epoch: None, ..emptied(101) }, 90), None);
+}

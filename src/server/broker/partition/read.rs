@@ -96,7 +96,7 @@ impl Partition {
             }
             let state = &mut *partition.state.lock().await;
             let read_replica = state.admit_reader(&reader, wanted)?;
-            let diverging = state.divergence(wanted)?;
+            let diverging = state.divergence(&reader, wanted)?;
             if let (Some((epoch, _)), Reader::Follower { .. }) = (diverging, &reader) {
                 state.confirm_epoch(epoch).await.map_err(|refusal| refusal.code)?;
             }
@@ -292,9 +292,17 @@ impl State {
         answer
     }
 
-    fn divergence(&self, wanted: Wanted) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
+    fn divergence(
+        &self,
+        reader: &Reader,
+        wanted: Wanted,
+    ) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
         let Some(last_fetched) = wanted.last_fetched_epoch else {
-            return Ok(None);
+            let (Reader::Follower { fetch, .. }, Role::Leader(leadership)) = (reader, &self.role) else {
+                return Ok(None);
+            };
+            let parting = leadership.parting_of_emptied(fetch, self.log.high_watermark());
+            return Ok(parting.map(|offset| (leadership.epoch(), offset)));
         };
         let shared = self.end_of_epoch(last_fetched).filter(|_| wanted.offset >= self.log.start_offset());
         let (epoch, end) = shared.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
