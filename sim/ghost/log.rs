@@ -41,6 +41,8 @@ pub struct History {
     /// The epoch from which the present branch counts, and when another was last seen.
     fork: Option<(LeaderEpoch, Moment)>,
     pub(super) replicas: BTreeMap<NodeId, Replica>,
+    /// When each node last made an empty replica in place of one that it had given up.
+    begun_again: BTreeMap<NodeId, Moment>,
 }
 
 impl History {
@@ -59,6 +61,7 @@ impl History {
             latest_epoch: LeaderEpoch::NONE,
             fork: None,
             replicas: BTreeMap::new(),
+            begun_again: BTreeMap::new(),
         }
     }
 
@@ -105,8 +108,18 @@ impl History {
         self.fork.is_some_and(|(_, at)| at > moment)
     }
 
-    /// Whether `node` has been on the present branch ever since `asked`.
+    pub(super) fn begin_again(&mut self, node: NodeId, now: Moment) {
+        if self.replicas.get(&node).is_some_and(|replica| replica.is_set_aside) {
+            self.replicas.remove(&node);
+            self.begun_again.insert(node, now);
+        }
+    }
+
+    /// Whether `node` has had the same replica, on the present branch, ever since `asked`.
     pub(super) fn trusts(&self, node: NodeId, asked: Moment) -> bool {
+        if self.begun_again.get(&node).is_some_and(|&begun| begun > asked) {
+            return false;
+        }
         let Some((first_epoch, forked)) = self.fork else { return true };
         let confirmed = self.replicas.get(&node).and_then(|replica| replica.confirmed);
         forked < asked && confirmed.is_some_and(|(epoch, since)| epoch >= first_epoch && since < asked)

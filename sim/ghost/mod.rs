@@ -182,8 +182,9 @@ impl Ghost {
 
     /// A node makes a folder for a partition, in place of any that it has given up.
     pub fn begins_again(&mut self, node: NodeId, partition: &TopicPartition) {
+        let now = self.now();
         for (_, log) in self.logs.iter_mut().filter(|(id, _)| id.partition == *partition) {
-            log.replicas.retain(|&id, replica| id != node || !replica.is_set_aside);
+            log.begin_again(node, now);
         }
     }
 

@@ -59,6 +59,20 @@ fn the_start_moves_only_as_asked_and_never_back() {
 }
 
 #[test]
+fn a_replica_that_is_moved_off_and_back_owes_nothing_of_what_it_had() {
+    let mut story = Story::new();
+    story.write(&[10, 20]);
+    let (promise, partition) = (story.promise(), story.log.partition.clone());
+    story.ghost.begins_again(story.node, &partition);
+    assert_eq!(broken(story.ghost.out_of_range(&promise, Offset(1))), "D4", "it has given nothing up");
+    story.replica().set_aside();
+    story.ghost.begins_again(story.node, &partition);
+    story.ghost.out_of_range(&promise, Offset(1)).unwrap();
+    let later = story.promise();
+    assert_eq!(broken(story.ghost.out_of_range(&later, Offset(0))), "D4");
+}
+
+#[test]
 fn searches_by_time_and_by_epoch_find_the_right_record() {
     let mut story = Story::new();
     story.write(&[10, 30, 20]);
