@@ -14,7 +14,7 @@ use klamm_server::{DirectoryFailed, MetadataRecovered};
 
 use crate::audit::{METADATA_TOPIC, has_suffix, is_copy, is_set_aside};
 use crate::cluster::{Node, Phase};
-use crate::ghost::{LogId, Role, Verdict, require};
+use crate::ghost::{Durability, LogId, Role, Verdict, require};
 use crate::oversight::Cue;
 use crate::plan::Danger;
 use crate::simulation::Simulation;
@@ -188,6 +188,10 @@ impl Simulation {
                 sim::record(high_watermark)
             }
             Fact::Trimmed => self.ghost().clock_reads(node.host.wall_ms()),
+            // There are many, and they matter only after a loss.
+            Fact::Fetched { .. } if self.plan.profile.durability() == Durability::Lossy => {
+                return self.ghost().hear(node.id(), &log, &event.fact);
+            }
             _ => return Ok(()),
         }
         sim::record(event.log_start);

@@ -228,6 +228,15 @@ impl History {
                 self.vouch(node, high_watermark, now)
             }
             Fact::Learnt { high_watermark } => self.vouch(node, high_watermark, now),
+            // A follower whose high watermark has nowhere to rise to learns nothing, so its leader speaks for it.
+            Fact::Fetched { claimed: Some(epoch), fetch }
+                if epoch == self.latest_epoch && fetch.log_end == self.end =>
+            {
+                let follower =
+                    self.replicas.get_mut(&fetch.id).filter(|it| it.role == Some(Role::Follower(epoch)));
+                follower.into_iter().for_each(|follower| follower.confirm(epoch, now));
+                Ok(())
+            }
             // The disk tells of appends and cuts.
             _ => Ok(()),
         }
@@ -298,9 +307,7 @@ impl History {
         let Some(epoch) = replica.role.map(Role::epoch).filter(|&epoch| epoch >= first_epoch) else {
             return Ok(());
         };
-        if replica.confirmed.is_none_or(|(confirmed, _)| confirmed < epoch) {
-            replica.confirmed = Some((epoch, now));
-        }
+        replica.confirm(epoch, now);
         require!(
             "R4",
             high_watermark <= end,

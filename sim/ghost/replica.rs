@@ -89,6 +89,13 @@ impl Replica {
         self.end
     }
 
+    /// It is known to agree with the leader of `epoch`.
+    pub(super) fn confirm(&mut self, epoch: LeaderEpoch, now: Moment) {
+        if self.confirmed.is_none_or(|(confirmed, _)| confirmed < epoch) {
+            self.confirmed = Some((epoch, now));
+        }
+    }
+
     pub fn set_aside(&mut self) {
         (self.is_set_aside, self.role, self.high_watermark) = (true, None, Offset(0));
         (self.vouched_end, self.promised_start) = Default::default();

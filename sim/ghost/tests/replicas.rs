@@ -1,3 +1,5 @@
+use klamm_replication::FollowerFetch;
+
 use super::reads::fetch;
 use super::*;
 
@@ -70,6 +72,20 @@ fn after_a_loss_the_history_forks_and_a_consumer_is_told() {
     assert_eq!([judge(4, true), judge(6, false)].map(broken), ["C4", "C4"]);
     story.node = FIRST;
     fetch(&mut story, 4, 6, &[&log[2]]).expect("the deposed leader is still on the lost branch");
+}
+
+#[test]
+fn after_a_loss_an_idle_follower_is_judged_again_once_it_fetches_at_the_end() {
+    let (mut story, _) = copied(2, Durability::Lossy);
+    story.lead(SECOND, 4).and_then(|()| story.commit(4)).unwrap();
+    story.follow(FIRST);
+    for (end, is_judged) in [(2, false), (4, true)] {
+        let (broker_epoch, registration, log_start) = Default::default();
+        let fetch = FollowerFetch { id: FIRST, broker_epoch, registration, log_start, log_end: Offset(end) };
+        story.ghost.hear(SECOND, &story.log, &Fact::Fetched { claimed: Some(story.epoch), fetch }).unwrap();
+        let promise = story.ghost.promise(&story.log, FIRST);
+        assert_eq!(story.ghost.binds(&promise), is_judged);
+    }
 }
 
 #[test]
