@@ -156,7 +156,8 @@ fn a_deposed_coordinator_takes_no_later_transaction_for_a_retry() {
     Desk::assert_passes(&(CLUSTER.to_owned() + &String::from_iter(clients.chain(resets))), 0..8);
 }
 
-/// Retention empties a follower's log, which then misses an unclean election, and writes that stay uncommitted.
+/// Retention empties a follower's log, which then misses an unclean election. The writes that follow stay uncommitted, or
+/// are committed without it.
 #[test]
 fn an_emptied_log_of_an_abandoned_branch_is_not_taken_to_hold_the_new_one() {
     const PLAN: &str = "
@@ -165,7 +166,7 @@ fn an_emptied_log_of_an_abandoned_branch_is_not_taken_to_hold_the_new_one() {
         node 11 controller
         set broker.session.timeout.ms=1000 broker.heartbeat.interval.ms=300 replica.lag.time.max.ms=700
         set log.retention.check.interval.ms=200 log.initial.task.delay.ms=0
-        topic t min.insync.replicas=2 unclean.leader.election.enable=true retention.ms=1000 message.timestamp.type=LogAppendTime
+        topic t min.insync.replicas=MIN unclean.leader.election.enable=true retention.ms=1000 message.timestamp.type=LogAppendTime
         client p producer t
         client q producer t
         client r producer t
@@ -174,10 +175,11 @@ fn an_emptied_log_of_an_abandoned_branch_is_not_taken_to_hold_the_new_one() {
         at 2100ms leader:t-0 cut traffic=clients for 9s
         at 6s follower:t-0:1 kill for 6s
         at 6s leader:t-0 kill";
-    const GOES_BACK: &str = "the leader lacks committed records";
+    const GOES_BACK: &str = "starts afresh";
 
-    let desk = Desk::with(&[("plan", PLAN)]);
-    for seed in 0..8 {
+    for (min_isr, seed) in ["1", "2"].into_iter().flat_map(|min_isr| (0..8).map(move |seed| (min_isr, seed)))
+    {
+        let desk = Desk::with(&[("plan", &PLAN.replace("MIN", min_isr))]);
         let Outcome { code, out, err } = desk.sim(&format!("run --plan plan --seed {seed} --trace trace"));
         assert_eq!(code, Some(0), "seed {seed}:\n{out}{err}");
         let trace = fs::read_to_string(desk.path("trace")).unwrap();

@@ -42,6 +42,11 @@ impl FollowerFetch {
             is_current && (registered.is_active || mutant!("fenced-broker-joins-isr"))
         })
     }
+
+    /// Whether it has no records, and can be told to go back, which an older fetch may not.
+    fn can_start_afresh(&self) -> bool {
+        self.log_start == Some(self.log_end) && self.broker_epoch.is_some()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -111,14 +116,21 @@ impl Leadership {
         }
     }
 
-    /// Where a follower that names no epoch for its last record has to go back to, if it cannot be of this history.
+    /// Whether a follower that names no epoch for its last record has to copy the log anew from `log_start`.
     ///
-    /// A log that retention has emptied loses its epoch in a restart. It starts at an offset that was committed, so
-    /// one beyond all that can be committed here is of a branch that an unclean election has given up.
+    /// An empty log names none after a restart, so nothing shows whether its end is of this history, or of a branch that
+    /// an unclean election has given up. One that may be elected keeps its end: it has to cover what is committed.
+    pub fn must_copy_anew(&self, fetch: &FollowerFetch, log_start: Offset, elr: &[NodeId]) -> bool {
+        let is_candidate = self.may_be_in_isr(fetch.id) || elr.contains(&fetch.id);
+        fetch.can_start_afresh() && fetch.log_end > log_start && !is_candidate
+    }
+
+    /// Where an empty log that names no epoch has to go back to, even if it may be elected.
+    ///
+    /// It starts at an offset that was committed. If that is beyond all that can be committed here, we have lost records.
     pub fn parting_of_emptied(&self, fetch: &FollowerFetch, high_watermark: Offset) -> Option<Offset> {
-        // An older fetch may have no way to be told.
-        let is_emptied = fetch.log_start == Some(fetch.log_end) && fetch.broker_epoch.is_some();
-        (is_emptied && fetch.log_end > high_watermark.max(self.epoch_start)).then_some(self.epoch_start)
+        let is_beyond = fetch.log_end > high_watermark.max(self.epoch_start);
+        (fetch.can_start_afresh() && is_beyond).then_some(self.epoch_start)
     }
 
     /// Notes a follower's progress, and proposes it for the ISR once it holds all that may be committed.

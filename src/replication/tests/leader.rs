@@ -265,3 +265,16 @@ fn an_emptied_log_beyond_all_that_can_be_committed_goes_back_to_the_epochs_start
     assert_eq!(parting(fetch(2, 101), 90), None, "it has records");
     assert_eq!(parting(FollowerFetch { broker_epoch: None, ..emptied(101) }, 90), None);
 }
+
+#[test]
+fn an_emptied_log_is_copied_anew_unless_it_may_be_elected() {
+    let leader = Story::with_isr(&[1, 2]).leader;
+    let emptied = |id, end| FollowerFetch { log_start: Some(Offset(end)), ..fetch(id, end) };
+    let must = |fetch, elr: &[i32]| leader.must_copy_anew(&fetch, Offset(40), &nodes(elr));
+    assert!(must(emptied(3, 41), &[]));
+    assert!(!must(emptied(3, 40), &[]), "it is there already");
+    assert!(!must(emptied(3, 41), &[3]));
+    assert!(!must(emptied(2, 41), &[]));
+    assert!(!must(fetch(3, 41), &[]), "it has records");
+    assert!(!must(FollowerFetch { broker_epoch: None, ..emptied(3, 41) }, &[]));
+}

@@ -186,7 +186,7 @@ impl State {
                 "the leader sees a divergence where the log has none",
             ));
         }
-        if to < high_watermark {
+        if to < high_watermark && self.log.start_offset() < from {
             warn!(
                 "{}: the leader lacks committed records from offset {to} to {high_watermark}, which are lost: \
                  it was elected uncleanly, or has lost unsynced data",

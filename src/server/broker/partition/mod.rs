@@ -30,7 +30,7 @@ use klamm_config::LogConfig;
 use klamm_hooks::observe;
 use klamm_log::Log;
 use klamm_metadata::effective_min_isr;
-use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
+use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset, Refusal};
 use klamm_replication::{Event, Fact, Leadership, PartitionId};
 use klamm_runtime::sync::{AsyncMutex, oneshot};
 use klamm_runtime::task::{self, Task};
@@ -64,6 +64,8 @@ struct State {
     role: Role,
     /// As the metadata has it.
     is_in_isr: bool,
+    /// The replicas outside the ISR that may still be elected (KIP-966).
+    elr: Vec<NodeId>,
     /// The committed offsets that a follower lacked after its last fetch.
     behind: i64,
     /// The log start and high watermark that a follower last heard of.
@@ -99,6 +101,7 @@ impl Partition {
                 log,
                 role: Role::Idle,
                 is_in_isr: false,
+                elr: Vec::new(),
                 behind: 0,
                 leader_marks: None,
                 waiters: Waiters::default(),

@@ -301,7 +301,13 @@ impl State {
             let (Reader::Follower { fetch, .. }, Role::Leader(leadership)) = (reader, &self.role) else {
                 return Ok(None);
             };
-            let parting = leadership.parting_of_emptied(fetch, self.log.high_watermark());
+            let log_start = self.log.start_offset();
+            let parting = if leadership.must_copy_anew(fetch, log_start, &self.elr) {
+                probe!("replication.emptied_follower_sent_back");
+                Some(log_start)
+            } else {
+                leadership.parting_of_emptied(fetch, self.log.high_watermark())
+            };
             return Ok(parting.map(|offset| (leadership.epoch(), offset)));
         };
         let shared = self.end_of_epoch(last_fetched).filter(|_| wanted.offset >= self.log.start_offset());

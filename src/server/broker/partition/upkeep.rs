@@ -26,6 +26,7 @@ impl Partition {
         let (epoch, leads, now) = (decided.leader_epoch, decided.leader == Some(node), time::instant());
         state.roll.call(decided, now);
         state.is_in_isr = decided.isr.contains(&node);
+        state.elr.clone_from(&decided.elr);
         let assignment = || Assignment {
             replicas: decided.replicas.clone(),
             isr: decided.isr.clone(),
