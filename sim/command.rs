@@ -110,7 +110,7 @@ fn run(Script { plan, mutation }: Script, source: &Source, output: Output) -> bo
     let report = simulation::run(plan.clone(), trace_file.is_some());
     let timeline = timeline::finish(report.violation.as_ref());
     if let Some(path) = html
-        && let Err(error) = picture::write(&path, &plan, &report, &timeline)
+        && let Err(error) = picture::write(&path, &plan, &report, &timeline, format!("cargo sim run{source}"))
     {
         eprintln!("{error}");
         return false;

@@ -9,6 +9,7 @@ use super::{MUTANTS, Mutant, Mutation, by_name};
 use crate::command::seed_range;
 use crate::ghost::Violation;
 use crate::processes::{Progress, on_all_cores, run_child};
+use crate::script::Recipe;
 
 /// Half of all mutants must be caught within this many seeds.
 const EARLY: u64 = 50;
@@ -82,7 +83,7 @@ impl Trial {
     /// Goes by the lowest seed that fails, so that the result does not depend on the number of cores.
     fn hunt(&self, mutant: &'static Mutant, progress: &mut Progress) -> Fate {
         let violation_of = |seed, mutant| {
-            run_child(format!("run --seed {seed}{}", Mutation { mutant }).split(' ')).report.violation
+            run_child(Recipe::drawn(Mutation { mutant }).with_seed(seed).arguments()).report.violation
         };
         let (is_over, mut failures) = (AtomicBool::new(false), Vec::new());
         let seeds = self.seeds.clone().take_while(|_| !is_over.load(Ordering::Relaxed));

@@ -9,7 +9,6 @@ mod data;
 #[cfg(test)]
 mod tests;
 
-use std::ffi::OsString;
 use std::path::Path;
 
 use crate::plan::Plan;
@@ -34,9 +33,15 @@ const MODULES: [&str; 12] = [
     include_str!("page/main.js"),
 ];
 
-/// The error is for the user.
-pub fn write(path: &Path, plan: &Plan, report: &Report, timeline: &Timeline) -> Result<(), String> {
-    let data = data::Page::new(plan, report, timeline, replay_command(std::env::args_os().skip(1)));
+/// `replay` is the command that repeats the run. The error is for the user.
+pub fn write(
+    path: &Path,
+    plan: &Plan,
+    report: &Report,
+    timeline: &Timeline,
+    replay: String,
+) -> Result<(), String> {
+    let data = data::Page::new(plan, report, timeline, replay);
     std::fs::write(path, page(&data))
         .map_err(|error| format!("cannot write the picture to {}: {error}", path.display()))
 }
@@ -52,25 +57,4 @@ fn page(data: &data::Page) -> String {
         &json,
         1,
     )
-}
-
-/// The command that was given, without the files that it was to write.
-fn replay_command(arguments: impl Iterator<Item = OsString>) -> String {
-    let mut arguments = arguments.map(|argument| argument.to_string_lossy().into_owned());
-    let mut words = vec!["cargo sim".to_owned()];
-    while let Some(argument) = arguments.next() {
-        match argument.split_once('=').map_or((&*argument, false), |(flag, _)| (flag, true)) {
-            ("--html" | "--trace", true) => {}
-            ("--html" | "--trace", false) => _ = arguments.next(),
-            _ => words.push(quoted(argument)),
-        }
-    }
-    words.join(" ")
-}
-
-/// As one word of a POSIX shell.
-fn quoted(word: String) -> String {
-    let is_plain =
-        !word.is_empty() && word.chars().all(|it| it.is_ascii_alphanumeric() || "-_./=:,".contains(it));
-    if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -60,15 +60,8 @@ fn run_until_a_panic() {
 }
 
 #[test]
-fn the_replay_command_is_safe_to_paste() {
-    let given = ["run", "--html", "a.html", "--plan", "it's $HOME", "--trace=b", "--trace", "c", "--seed=7"];
-    let command = replay_command(given.into_iter().map(OsString::from));
-    assert_eq!(command, r"cargo sim run --plan 'it'\''s $HOME' --seed=7");
-}
-
-#[test]
 fn a_path_that_cannot_be_written_is_named() {
     let (plan, path) = (Plan::draw(1, Choices::default()), Path::new("/dev/null/run.html"));
-    let error = write(path, &plan, &Report::default(), &Timeline::default()).unwrap_err();
+    let error = write(path, &plan, &Report::default(), &Timeline::default(), String::new()).unwrap_err();
     assert!(error.starts_with("cannot write the picture to /dev/null/run.html: Not a directory"), "{error}");
 }

@@ -151,4 +151,9 @@ impl Plan {
         let own = own.filter_map(|(_, bytes)| bytes.parse().ok());
         own.fold(self.highest(keys::MAX_MESSAGE_BYTES).max(MAX_BATCH_BYTES), usize::max)
     }
+
+    /// Whether a record that fits at one time may be too large at another.
+    pub fn moves_batch_limit(&self) -> bool {
+        self.largest_batch() > MAX_BATCH_BYTES
+    }
 }

@@ -25,7 +25,7 @@ pub struct Source {
 }
 
 /// All that makes a run, but for its seed.
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct Recipe {
     #[command(flatten)]
     choices: Choices,
@@ -40,6 +40,11 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    /// That of the ordinary random campaign.
+    pub fn drawn(mutation: Mutation) -> Self {
+        Self { mutation, ..Self::default() }
+    }
+
     pub fn with_seed(&self, seed: u64) -> Source {
         Source { seed: Some(seed), recipe: self.clone() }
     }
@@ -59,8 +64,11 @@ impl Recipe {
 
     /// Whether it keeps the seeds from drawing all that they can.
     pub fn is_aimed(&self) -> bool {
-        let Self { choices, plan, properties, .. } = self;
-        choices.scenario.is_some() || choices.profile.is_some() || plan.is_some() || properties.is_some()
+        self.choices.scenario.is_some() || self.choices.profile.is_some() || self.has_files()
+    }
+
+    fn has_files(&self) -> bool {
+        self.plan.is_some() || self.properties.is_some()
     }
 }
 
@@ -120,7 +128,7 @@ impl Source {
 
     /// Whether a person has had a hand in the plan, and so has a question for the run.
     pub fn is_a_question(&self) -> bool {
-        self.recipe.plan.is_some() || self.recipe.properties.is_some()
+        self.recipe.has_files()
     }
 }
 

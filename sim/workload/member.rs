@@ -174,7 +174,7 @@ impl Member {
             return Ok(());
         }
         // A replacement stores the whole group, in which another's metadata may have fitted only an earlier limit.
-        let may_have_shrunk = may_replace_itself && client.simulation.plan.largest_batch() > MAX_BATCH_BYTES;
+        let may_have_shrunk = may_replace_itself && client.simulation.plan.moves_batch_limit();
         let is_too_large = (is_bulky || may_have_shrunk) && joined.error_code == TOO_LARGE;
         if is_too_large || !self.accepted::<JoinGroupRequest>(client, joined.error_code)? {
             client.pause(100).await;

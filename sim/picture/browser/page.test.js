@@ -63,7 +63,7 @@ test("a run that failed opens at the violation", async (t) => {
   assert(detail?.includes(await page.inputValue("#partition")));
   assert.match(state, /leads in epoch/);
   assert.match(await page.innerText("#lead-up li:last-child"), /moves the high watermark/);
-  assert.equal(await page.innerText("#replay"), `cargo sim run ${failed.flags.join(" ")} --json`);
+  assert.equal(await page.innerText("#replay"), `cargo sim run ${failed.flags.join(" ")}`);
 
   await page.click("#lead-up li:first-child button");
   assert((await look(page)).cursor < cursor);

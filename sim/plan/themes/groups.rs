@@ -15,8 +15,9 @@ const MOST_STAYING: usize = 3;
 const CODEC: &str = "offsets.topic.compression.codec";
 const RETENTION_CHECK: &str = "offsets.retention.check.interval.ms";
 const ZSTD: &str = "4";
+const SOON: &str = "1000";
 /// The defaults of a plan with subscribers. Their records must fit a batch, and their offsets expire within the run.
-const SUBSCRIBERS_NEEDS: [(&str, &str); 2] = [(CODEC, ZSTD), (RETENTION_CHECK, "1000")];
+const SUBSCRIBERS_NEEDS: [(&str, &str); 2] = [(CODEC, ZSTD), (RETENTION_CHECK, SOON)];
 
 fn add(plan: &mut Plan, rng: &mut Rng) {
     let mut settings = choose(
@@ -27,7 +28,7 @@ fn add(plan: &mut Plan, rng: &mut Rng) {
             ("group.consumer.max.size", &["", "", "3"]),
             ("group.consumer.migration.policy", &["", "", "", "", "upgrade", "disabled"]),
             ("offsets.load.buffer.size", &["100", "100", "1000"]),
-            (RETENTION_CHECK, &["1000"]),
+            (RETENTION_CHECK, &[SOON]),
             ("log.roll.ms", &["500", "2000"]),
             ("log.cleaner.backoff.ms", &["700", "3000", "6000"]),
             ("log.cleaner.min.cleanable.ratio", &["0"]),

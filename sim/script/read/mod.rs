@@ -68,10 +68,7 @@ impl Reader {
     /// It has no line, so a misfit is reported at the setting that gave it its size.
     fn add_default_topic(&mut self) {
         self.plan.topics = defaults::topics(&self.plan.cluster);
-        if let Err(slip) = self.check_size_of_topic() {
-            let has_too_many_replicas =
-                self.plan.topics[0].replicas as usize > self.plan.cluster.brokers().count();
-            let key = if has_too_many_replicas { "default.replication.factor" } else { "num.partitions" };
+        if let Some((key, slip)) = self.misfit_of_topic() {
             let place = self.origins.shared(key).cloned();
             self.mistakes.add(place.unwrap_or_else(|| Place::new(&self.file, None)), slip);
         }

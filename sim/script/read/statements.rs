@@ -245,27 +245,29 @@ impl Reader {
                 }
             }
         }
-        self.check_size_of_topic()
+        self.misfit_of_topic().map_or(Ok(()), |(_, slip)| Err(slip))
     }
 
-    /// Of the newest one. What it does not state comes from the settings, and is checked here too.
-    pub(super) fn check_size_of_topic(&self) -> Reading {
+    /// What is wrong with the newest one's size, and the setting that gives that size to a topic that states none.
+    pub(super) fn misfit_of_topic(&self) -> Option<(&'static str, Slip)> {
         let Plan { cluster, topics, .. } = &self.plan;
         let (topic, brokers) = (topics.last().expect("one was just added"), cluster.brokers().count());
         let partitions: i64 = topics.iter().map(|topic| i64::from(topic.partitions)).sum();
-        let problem = if !(1..=brokers as i16).contains(&topic.replicas) {
+        let (key, problem) = if !(1..=brokers as i16).contains(&topic.replicas) {
             let (name, replicas) = (&topic.name, topic.replicas);
-            format!(
+            let problem = format!(
                 "{replicas} replicas do not fit {brokers} brokers; add nodes, or write topic {name} replicas={brokers}"
-            )
+            );
+            ("default.replication.factor", problem)
         } else if partitions > MOST_PARTITIONS.into() {
-            format!(
+            let problem = format!(
                 "this makes {partitions} partitions; a plan has at most {MOST_PARTITIONS}, so state partitions=N"
-            )
+            );
+            ("num.partitions", problem)
         } else {
-            return Ok(());
+            return None;
         };
-        Err(Slip::about(&topic.name, problem))
+        Some((key, Slip::about(&topic.name, problem)))
     }
 
     fn client(&mut self, line: &mut Line) -> Reading {

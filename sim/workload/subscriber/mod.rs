@@ -21,7 +21,7 @@ use super::Role;
 use super::member::{NO_COORDINATOR, connect_to_coordinator};
 use crate::client::{Attempt, Client, Setback};
 use crate::ghost::{Belief, Doubt, Moment, Partitions};
-use crate::plan::{MAX_BATCH_BYTES, SUBSCRIBER_SESSION_MS};
+use crate::plan::SUBSCRIBER_SESSION_MS;
 
 /// Shorter and longer than a session.
 const REBALANCE_TIMEOUTS_MS: [i32; 2] = [1_200, 2_500];
@@ -256,7 +256,7 @@ fn doubt(client: &Client, group: &str, doubt: Doubt) -> Moment {
 /// A static member's join first stores its predecessor's subscription again, which may have fitted only an earlier limit.
 fn may_inherit_too_much(life: &Life, client: &Client) -> bool {
     life.instance_id.is_some()
-        && client.simulation.plan.largest_batch() > MAX_BATCH_BYTES
+        && client.simulation.plan.moves_batch_limit()
         && client.simulation.ghost().subscriptions.may_hold_bulk(&life.group)
 }
 
