@@ -111,7 +111,7 @@ impl Audit<'_> {
 
     fn segment_appeared(&self, folder: &Folder, base: Offset) -> Verdict {
         let mut ghost = self.ghost.borrow_mut();
-        let history = ghost.log(&folder.log);
+        let (now, history) = (ghost.now(), ghost.log(&folder.log));
         if folder.offsets("log") != [base] {
             return history.ends_at(self.spec.id, base);
         }
@@ -127,7 +127,7 @@ impl Audit<'_> {
                 history.replica(self.spec.id).overtaken_at(base);
             }
         }
-        history.begins_at(self.spec.id, base)
+        history.begins_at(self.spec.id, base, now)
     }
 
     fn disappeared(&self, path: &Path) -> Verdict {

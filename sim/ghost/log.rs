@@ -41,7 +41,7 @@ pub struct History {
     /// The epoch from which the present branch counts, and when another was last seen.
     fork: Option<(LeaderEpoch, Moment)>,
     pub(super) replicas: BTreeMap<NodeId, Replica>,
-    /// When each node last made an empty replica in place of one that it had given up.
+    /// When each node last made an empty replica in place of one that it had given up, or followed with.
     begun_again: BTreeMap<NodeId, Moment>,
 }
 
@@ -176,8 +176,11 @@ impl History {
         self.replica(node).ends_at(end, deletable)
     }
 
-    pub fn begins_at(&mut self, node: NodeId, base: Offset) -> Verdict {
+    pub fn begins_at(&mut self, node: NodeId, base: Offset, now: Moment) -> Verdict {
         let deletable = self.deletable_below;
+        if matches!(self.replica(node).role, Some(Role::Follower(_))) {
+            self.begun_again.insert(node, now);
+        }
         self.replica(node).begins_at(base, deletable)
     }
 

@@ -213,7 +213,10 @@ impl Replica {
         require!("D1", missed.is_none(), "{name} begins afresh at {base}, without its batch at {missed:?}");
         require!("D4", base <= deletable_below, "{name} begins afresh at {base}, above {deletable_below}");
         if matches!(self.role, Some(Role::Follower(_))) {
+            // It may go back below what it has deleted, unless it can be elected, which is R2's concern.
             self.promised_start = self.promised_start.min(base);
+            self.vouched_end = self.vouched_end.min(base);
+            self.high_watermark = self.high_watermark.min(base);
         }
         self.held.clear();
         self.cut_off.clear();

@@ -63,7 +63,7 @@ impl Oversight {
             // The disk has told of what was removed.
             Fact::Truncated { .. } | Fact::Restarted { .. } => {
                 scene.cues.push(Danger::Truncated.of(id));
-                Ok(())
+                self.check_candidates(log)
             }
             Fact::Trimmed => Ok(()),
         }

@@ -36,11 +36,27 @@ fn a_follower_copies_the_leaders_bytes_onto_the_leaders_prefix() {
 }
 
 #[test]
+fn a_follower_that_begins_afresh_below_what_it_deleted_owes_only_what_it_copies() {
+    let (mut story, _) = copied(3, Durability::Synced);
+    story.ghost.hear(SECOND, &story.log, &Fact::Learnt { high_watermark: Offset(6) }).unwrap();
+    story.history().allow_deletion_below(Offset(6));
+    let promise = story.ghost.promise(&story.log, SECOND);
+    assert_eq!(broken(story.ghost.out_of_range(&promise, Offset(6))), "D4");
+
+    let now = story.ghost.now();
+    story.history().begins_at(SECOND, Offset(2), now).unwrap();
+    story.ghost.out_of_range(&promise, Offset(6)).unwrap();
+    story.ghost.power_fails(SECOND, |_, _| Offset(2));
+    story.history().ends_at(SECOND, Offset(2)).unwrap();
+}
+
+#[test]
 fn nobody_cuts_or_vouches_for_what_it_may_not() {
     let (mut story, _) = copied(3, Durability::Replicated);
     assert_eq!(broken(story.history().cut(SECOND, Offset(4), false)), "R4");
     assert_eq!(broken(story.history().cut(FIRST, Offset(4), false)), "D1");
-    assert_eq!(broken(story.history().begins_at(SECOND, Offset(6))), "D1");
+    let now = story.ghost.now();
+    assert_eq!(broken(story.history().begins_at(SECOND, Offset(6), now)), "D1");
     assert_eq!(
         broken(story.ghost.hear(SECOND, &story.log, &Fact::Learnt { high_watermark: Offset(8) })),
         "R4"

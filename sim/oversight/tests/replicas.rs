@@ -66,6 +66,17 @@ fn r2_a_joiner_has_all_that_is_committed() -> Verdict {
 }
 
 #[test]
+fn r2_only_a_replica_that_cannot_be_elected_goes_back_below_what_it_deleted() -> Verdict {
+    let go_back = |mut story: Story| {
+        story.state_from(3, 2, Fact::Trimmed)?;
+        story.remove(3, LOG)?;
+        story.state_from(3, 0, Fact::Restarted { at: Offset(0) })
+    };
+    assert_breaks(go_back(story()?), "R2", "lacks the committed offsets from 0 to 2");
+    go_back(lagging()?)
+}
+
+#[test]
 fn r2_a_joiner_has_reached_the_start_of_the_epoch() -> Verdict {
     let join = |offset| {
         let mut story = story()?;
