@@ -76,7 +76,10 @@ pub fn change(
     let deed = match now.leader {
         None if before.leader.is_some() => "has no leader".to_owned(),
         Some(id) if before.leader != now.leader => {
+            let is_preferred =
+                now.replicas.first() == Some(&id) && before.leader.is_some_and(|old| now.isr.contains(&old));
             let source = match election {
+                None | Some(Election::Isr) if is_preferred => "as its preferred leader",
                 None | Some(Election::Isr) => "from the ISR",
                 Some(Election::Elr) => "from the ELR",
                 Some(Election::LastKnownLeader) => "as its last known leader, which may lack records",
