@@ -41,8 +41,10 @@ pub struct History {
     /// The epoch from which the present branch counts, and when another was last seen.
     fork: Option<(LeaderEpoch, Moment)>,
     pub(super) replicas: BTreeMap<NodeId, Replica>,
-    /// When each node last made an empty replica in place of one that it had given up, or followed with.
+    /// When each node last made an empty replica in place of one that it had given up.
     begun_again: BTreeMap<NodeId, Moment>,
+    /// Each time that a follower has emptied its log, with the offset from which it went on.
+    fresh_starts: Vec<(Moment, NodeId, Offset)>,
 }
 
 impl History {
@@ -62,6 +64,7 @@ impl History {
             fork: None,
             replicas: BTreeMap::new(),
             begun_again: BTreeMap::new(),
+            fresh_starts: Vec::new(),
         }
     }
 
@@ -113,6 +116,12 @@ impl History {
             self.replicas.remove(&node);
             self.begun_again.insert(node, now);
         }
+    }
+
+    /// What is left of a bound that `node` had reached when it was `asked`, if it has since gone back below it.
+    pub(super) fn still_owed(&self, node: NodeId, asked: Moment, bound: Offset) -> Offset {
+        let since = self.fresh_starts.iter().rev().take_while(|(at, ..)| *at > asked);
+        since.filter(|(_, id, _)| *id == node).fold(bound, |bound, &(.., base)| bound.min(base))
     }
 
     /// Whether `node` has had the same replica, on the present branch, ever since `asked`.
@@ -179,7 +188,7 @@ impl History {
     pub fn begins_at(&mut self, node: NodeId, base: Offset, now: Moment) -> Verdict {
         let deletable = self.deletable_below;
         if matches!(self.replica(node).role, Some(Role::Follower(_))) {
-            self.begun_again.insert(node, now);
+            self.fresh_starts.push((now, node, base));
         }
         self.replica(node).begins_at(base, deletable)
     }

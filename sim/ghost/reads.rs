@@ -60,6 +60,13 @@ impl Ghost {
         self.logs.get(&promise.log).is_some_and(|history| history.trusts(promise.node, promise.asked))
     }
 
+    /// One of the promise's bounds, lowered if the node has since gone back below it as a follower.
+    pub fn still_owed(&self, promise: &Promise, bound: Offset) -> Offset {
+        self.logs
+            .get(&promise.log)
+            .map_or(bound, |history| history.still_owed(promise.node, promise.asked, bound))
+    }
+
     fn history_for(&mut self, promise: &Promise) -> Option<&mut History> {
         self.binds(promise).then(|| self.log(&promise.log))
     }
@@ -75,7 +82,7 @@ impl Ghost {
             "{log} has start {log_start:?}, stable offset {last_stable} and end {high_watermark}"
         );
         log_start.map_or(Ok(()), |start| self.start_shown(promise, start))?;
-        self.check_end(promise, *readable, *high_watermark)?;
+        self.check_end(promise, self.still_owed(promise, *readable), *high_watermark)?;
         if !self.binds(promise) {
             return Ok(offset);
         }
@@ -119,7 +126,7 @@ impl Ghost {
 
     /// C3: however small the limits, a fetch gives a batch if one of its partitions has one that is `visible` to it.
     pub fn fetched_nothing(&mut self, promise: &Promise, visible: std::ops::Range<Offset>) -> Verdict {
-        let log = &promise.log;
+        let (log, visible) = (&promise.log, visible.start..self.still_owed(promise, visible.end));
         let has_more =
             self.binds(promise) && !visible.is_empty() && !self.log(log).may_be_blank(visible.clone());
         require!("C3", !has_more, "a fetch gives nothing, although {log} has {visible:?}");
@@ -152,8 +159,9 @@ impl Ghost {
     }
 
     pub fn out_of_range(&mut self, promise: &Promise, offset: Offset) -> Verdict {
+        let end = self.still_owed(promise, if promise.leads { promise.end } else { promise.readable });
         let Some(history) = self.history_for(promise) else { return Ok(()) };
-        let kept = history.deletable_below()..=if promise.leads { promise.end } else { promise.readable };
+        let kept = history.deletable_below()..=end;
         let Promise { log, node, .. } = promise;
         require!(
             "D4",
@@ -164,8 +172,9 @@ impl Ghost {
     }
 
     pub fn start_shown(&mut self, promise: &Promise, start: Offset) -> Verdict {
+        let least = self.still_owed(promise, promise.start);
         let Some(history) = self.history_for(promise) else { return Ok(()) };
-        let allowed = promise.start..=history.deletable_below();
+        let allowed = least..=history.deletable_below();
         require!("D4", allowed.contains(&start), "{} starts at {start}, outside {allowed:?}", promise.log);
         Ok(())
     }

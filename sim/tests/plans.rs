@@ -175,17 +175,22 @@ fn an_emptied_log_of_an_abandoned_branch_is_not_taken_to_hold_the_new_one() {
         at 2100ms leader:t-0 cut traffic=clients for 9s
         at 6s follower:t-0:1 kill for 6s
         at 6s leader:t-0 kill";
-    const GOES_BACK: &str = "starts afresh";
+    const SENT_BACK: &str = "probe: replication.emptied_follower_sent_back";
 
-    for (min_isr, seed) in ["1", "2"].into_iter().flat_map(|min_isr| (0..8).map(move |seed| (min_isr, seed)))
-    {
+    for min_isr in ["1", "2"] {
         let desk = Desk::with(&[("plan", &PLAN.replace("MIN", min_isr))]);
-        let Outcome { code, out, err } = desk.sim(&format!("run --plan plan --seed {seed} --trace trace"));
-        assert_eq!(code, Some(0), "seed {seed}:\n{out}{err}");
-        let trace = fs::read_to_string(desk.path("trace")).unwrap();
-        let mut after_election = trace.lines().skip_while(|line| !line.contains("certified: t-0 loses"));
-        let first = after_election.find(|line| line.contains(GOES_BACK) || line.contains("fact: Fetched"));
-        assert!(first.is_some_and(|line| line.contains(GOES_BACK)), "seed {seed}: {first:?}");
+        // Under some seeds the leader's start has passed it, which empties it anyway.
+        let sent_back = (0..8).filter(|seed| {
+            let Outcome { code, out, err } =
+                desk.sim(&format!("run --plan plan --seed {seed} --trace trace"));
+            assert_eq!(code, Some(0), "seed {seed}:\n{out}{err}");
+            let trace = fs::read_to_string(desk.path("trace")).unwrap();
+            let (_, after_election) = trace.split_once("certified: t-0 loses").unwrap();
+            let (uncounted, _) = after_election.split_once("fact: Fetched").unwrap();
+            assert!(uncounted.contains("starts afresh"), "seed {seed}: its old end is counted");
+            uncounted.contains(SENT_BACK)
+        });
+        assert!(sent_back.count() >= 4);
     }
 }
 

@@ -152,7 +152,8 @@ async fn delete_records(client: &mut Client, log: &LogId) -> Attempt {
     let result = &client.call(&DeleteRecordsRequest { topics, timeout_ms: TIMEOUT_MS }).await?.0.topics[0]
         .partitions[0];
     let mut errors = [&NOT_HERE[..], &[ErrorCode::REQUEST_TIMED_OUT]].concat();
-    let may_lag = offset > promise.readable || !client.simulation.ghost().binds(&promise);
+    let readable = client.simulation.ghost().still_owed(&promise, promise.readable);
+    let may_lag = offset > readable || !client.simulation.ghost().binds(&promise);
     errors.extend(may_lag.then_some(ErrorCode::OFFSET_OUT_OF_RANGE));
     client.expect::<DeleteRecordsRequest>(result.error_code, &errors)?;
     if !result.error_code.is_error() {

@@ -44,7 +44,12 @@ fn a_follower_that_begins_afresh_below_what_it_deleted_owes_only_what_it_copies(
     assert_eq!(broken(story.ghost.out_of_range(&promise, Offset(6))), "D4");
 
     let now = story.ghost.now();
+    story.history().begins_at(SECOND, Offset(6), now).unwrap();
+    assert_eq!(broken(story.ghost.out_of_range(&promise, Offset(6))), "D4", "it has not gone back");
+
+    let now = story.ghost.now();
     story.history().begins_at(SECOND, Offset(2), now).unwrap();
+    assert!(story.ghost.binds(&promise), "all else in its replies is still judged");
     story.ghost.out_of_range(&promise, Offset(6)).unwrap();
     story.ghost.power_fails(SECOND, |_, _| Offset(2));
     story.history().ends_at(SECOND, Offset(2)).unwrap();
