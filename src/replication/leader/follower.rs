@@ -118,7 +118,7 @@ impl Leadership {
 
     /// Whether a follower that names no epoch for its last record has to copy the log anew from `log_start`.
     ///
-    /// An empty log names none after a restart, so nothing shows whether its end is of this history, or of a branch that
+    /// An empty log names none after a restart or a cut, so nothing shows whether its end is of this history, or of a branch that
     /// an unclean election has given up. One that may be elected keeps its end: it has to cover what is committed.
     pub fn must_copy_anew(&self, fetch: &FollowerFetch, log_start: Offset, elr: &[NodeId]) -> bool {
         let is_candidate = self.may_be_in_isr(fetch.id) || elr.contains(&fetch.id);

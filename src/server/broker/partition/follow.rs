@@ -186,7 +186,8 @@ impl State {
                 "the leader sees a divergence where the log has none",
             ));
         }
-        if to < high_watermark && self.log.start_offset() < from {
+        // An empty log without an epoch is sent back on suspicion, which proves no loss.
+        if to < high_watermark && (self.log.start_offset() < from || self.log.latest_epoch().is_some()) {
             warn!(
                 "{}: the leader lacks committed records from offset {to} to {high_watermark}, which are lost: \
                  it was elected uncleanly, or has lost unsynced data",
