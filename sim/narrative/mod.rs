@@ -139,6 +139,9 @@ impl Narrator<'_> {
                 let node = self.voice.node(node);
                 (from > end).then(|| format!("is cut back on {node} from offset {from} to {end}"))
             }
+            (What::Replica { moved: Move::Restarted, end, .. }, Some(node)) if self.voice.is_exact() => {
+                Some(format!("is emptied on {}, to go on from offset {end}", self.voice.node(node)))
+            }
             (What::Answered { client, outcome, .. }, _) if self.is_writer(client) => {
                 let voice = &self.voice;
                 self.writes.get_mut(name).and_then(|writes| writes.hear(*at, outcome.err(), voice))
