@@ -144,10 +144,18 @@ impl fmt::Display for Source {
 
 /// A path for a command that is to be pasted into a shell.
 pub fn shell_word(path: &Path) -> String {
-    let name = name(path);
-    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
+    let name = path.display().to_string();
     let name = if name.starts_with('-') { format!("./{name}") } else { name };
-    if is_plain { name } else { format!("'{}'", name.replace('\'', r"'\''")) }
+    if name.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c)) {
+        return name;
+    }
+    let quoted = name.chars().map(|c| match c {
+        '\'' => r"'\''".to_owned(),
+        // A terminal would act on it, so the shell has to spell it.
+        _ if c.is_control() => format!("'$'{}''", c.to_string().as_bytes().escape_ascii()),
+        _ => c.to_string(),
+    });
+    format!("'{}'", String::from_iter(quoted))
 }
 
 /// The one name of a file, which need not exist yet. `None` for a pipe or a device, where nothing is replaced.

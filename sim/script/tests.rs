@@ -241,4 +241,5 @@ fn a_value_that_klamm_refuses_is_reported_at_its_line_of_the_properties() {
 fn a_path_in_a_command_stays_one_word() {
     assert_eq!(shell_word("a/b.plan".as_ref()), "a/b.plan");
     assert_eq!(shell_word("it's $(x)".as_ref()), r"'it'\''s $(x)'");
+    assert_eq!(shell_word("a\tb\x1b".as_ref()), r"'a'$'\t''b'$'\x1b'''");
 }
