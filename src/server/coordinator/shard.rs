@@ -196,11 +196,14 @@ impl<M: Machine> Mailbox<M> {
             Ok((machine, step)) => job(machine, step, replier),
             Err(code) => drop(replier.send(Err(code))),
         });
-        self.post(Letter::Job(self.pass, job)).await?;
+        let letter = Letter::Job(self.pass, job);
+        self.post(letter).await?;
         answer.await.unwrap_or(Err(ErrorCode::NOT_COORDINATOR))
     }
 
-    async fn post(&self, letter: Letter<M>) -> Result<(), ErrorCode> {
+    /// It gives the mailbox up. A letter can slip in just as another thread ends the shard, and is then dropped only with the
+    /// last sender, so a caller that kept one would wait for its answer for ever.
+    async fn post(self, letter: Letter<M>) -> Result<(), ErrorCode> {
         self.until_loaded().await?;
         match time::timeout(self.shared.settings.commit_timeout, self.jobs.send(letter)).await {
             Ok(sent) => sent.map_err(|_| ErrorCode::NOT_COORDINATOR),
