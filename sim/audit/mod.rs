@@ -47,8 +47,8 @@ impl Audit<'_> {
                 self.folder_made(path);
                 self.appeared(path)
             }
-            DiskEvent::Renamed { from, to } if is_set_aside(to) && !is_copy(from) => {
-                self.set_aside(to);
+            DiskEvent::Renamed { from, to } if is_set_aside(to) => {
+                self.set_aside(from, to);
                 Ok(())
             }
             DiskEvent::Renamed { from, to } if is_copy(from) => {

@@ -43,15 +43,16 @@ impl Audit<'_> {
         self.spec.log_dirs.iter().flat_map(within)
     }
 
-    /// A live folder is now at `path`.
-    pub(super) fn set_aside(&self, path: &Path) {
-        let Some(Folder { log, .. }) = Folder::named(self.host, path) else { return };
-        if self.complete_copies().iter().all(|copy| copy.log != log) {
+    /// The replica is given up with its last folder, which is a copy if a move was cut short between its renames.
+    pub(super) fn set_aside(&self, from: &Path, to: &Path) {
+        let Some(Folder { log, .. }) = Folder::named(self.host, to) else { return };
+        let live = if is_copy(from) { self.folders() } else { Vec::new() };
+        if live.iter().chain(&self.complete_copies()).all(|other| other.log != log) {
             self.ghost.borrow_mut().log(&log).replica(self.spec.id).set_aside();
         }
     }
 
-    /// A copy is now at `path`, as a live folder or to be deleted.
+    /// A copy is now at `path`, as a live folder.
     pub(super) fn promoted(&self, path: &Path) {
         if let Some(Folder { log, .. }) = Folder::at(self.host, path) {
             self.ghost.borrow_mut().log(&log).replica(self.spec.id).was_moved = true;

@@ -194,6 +194,25 @@ fn an_emptied_log_of_an_abandoned_branch_is_not_taken_to_hold_the_new_one() {
     }
 }
 
+/// A power loss between a move's two renames leaves only the copy, which goes once the replica has been moved off the node.
+#[test]
+fn a_replica_that_is_only_a_copy_can_be_given_up_and_made_again() {
+    const PLAN: &str = "
+        length 14s
+        profile disaster
+        node 1,2 broker disks=2
+        node 11 controller
+        set broker.session.timeout.ms=1000 broker.heartbeat.interval.ms=300
+        topic t replicas=2 min.insync.replicas=1
+        client p producer t
+        at 3s node:1 move partition=t-0 how=change-disk nth=1
+        at 3s on switching 4 cued lose-power for 4s
+        at 5s node:1 move partition=t-0 how=leave
+        at 10s node:2 move partition=t-0 how=grow";
+
+    Desk::assert_passes(PLAN, 0..12);
+}
+
 #[test]
 fn a_mistake_ends_with_code_2_and_runs_nothing() {
     let desk = Desk::with(&[("bad.plan", "\nat 5s node:9 kill\n"), ("empty.plan", "# nothing")]);
