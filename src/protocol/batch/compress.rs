@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
 
 use super::BatchError;
+use super::zstd_encoder::ZstdEncoder;
 
 /// A magic number, the stream's version and the oldest version that can read it.
 pub(super) const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
@@ -67,7 +68,7 @@ enum Encoder {
     Gzip(flate2::write::GzEncoder<Vec<u8>>),
     Snappy(Box<snap::raw::Encoder>, Vec<u8>),
     Lz4(FrameEncoder<Vec<u8>>),
-    Zstd(zstd::Encoder<'static, Vec<u8>>),
+    Zstd(ZstdEncoder),
 }
 
 const IN_MEMORY: &str = "compressing into memory with checked parameters cannot fail";
@@ -89,7 +90,9 @@ impl Compressor {
                 let frame = FrameInfo::new().block_size(BlockSize::Max64KB);
                 Encoder::Lz4(FrameEncoder::with_frame_info(frame, Vec::new()))
             }
-            Compression::Zstd => Encoder::Zstd(zstd_encoder(codec.level, expected_size).expect(IN_MEMORY)),
+            Compression::Zstd => {
+                Encoder::Zstd(ZstdEncoder::new(codec.level, expected_size).expect(IN_MEMORY))
+            }
         };
         Self { encoder, pending: Vec::with_capacity(INPUT_BUFFER_SIZE.min(expected_size)) }
     }
@@ -111,7 +114,7 @@ impl Compressor {
             Encoder::None(out) | Encoder::Snappy(_, out) => out.len(),
             Encoder::Gzip(encoder) => encoder.get_ref().len(),
             Encoder::Lz4(encoder) => encoder.get_ref().len(),
-            Encoder::Zstd(encoder) => encoder.get_ref().len(),
+            Encoder::Zstd(encoder) => encoder.size(),
         }
     }
 
@@ -132,7 +135,7 @@ impl Compressor {
             Encoder::None(out) => out.extend_from_slice(&self.pending),
             Encoder::Gzip(encoder) => encoder.write_all(&self.pending)?,
             Encoder::Lz4(encoder) => encoder.write_all(&self.pending)?,
-            Encoder::Zstd(encoder) => encoder.write_all(&self.pending)?,
+            Encoder::Zstd(encoder) => encoder.write(&self.pending)?,
             Encoder::Snappy(encoder, out) => {
                 let block = encoder.compress_vec(&self.pending)?;
                 out.extend_from_slice(&(block.len() as u32).to_be_bytes());
@@ -142,12 +145,4 @@ impl Compressor {
         self.pending.clear();
         Ok(())
     }
-}
-
-fn zstd_encoder(level: Option<i32>, expected_size: usize) -> io::Result<zstd::Encoder<'static, Vec<u8>>> {
-    let level = level.filter(|level| zstd::compression_level_range().contains(level));
-    let mut encoder = zstd::Encoder::new(Vec::new(), level.unwrap_or(zstd::DEFAULT_COMPRESSION_LEVEL))?;
-    // zstd sizes its tables by the window. Left alone, level 22 takes most of a gigabyte for any input.
-    encoder.window_log((expected_size.max(1).ilog2() + 1).clamp(10, 21))?;
-    Ok(encoder)
 }

@@ -19,6 +19,7 @@ mod valid;
 mod validate;
 mod view;
 mod zstd_context;
+mod zstd_encoder;
 
 pub use builder::BatchBuilder;
 pub use compress::{Codec, Compression};
