@@ -2,6 +2,7 @@
 
 mod latch;
 mod mutex;
+pub mod queue;
 mod watch;
 
 pub use latch::Latch;

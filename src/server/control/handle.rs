@@ -4,7 +4,7 @@ use klamm_controller::{Controller, Decision, Turn};
 use klamm_hooks::observe;
 use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Refusal};
 use klamm_raft::{Body, Endpoint, QuorumDescription, Request, Response};
-use klamm_runtime::sync::{Watch, mpsc, oneshot};
+use klamm_runtime::sync::{Watch, oneshot, queue};
 
 use super::controller::Job;
 use super::quorum::Input;
@@ -24,8 +24,8 @@ pub struct Leadership {
 /// The way to the controller of this node, and to its part in the quorum.
 #[derive(Clone)]
 pub struct ControllerHandle {
-    pub(super) jobs: mpsc::Sender<Job>,
-    pub(super) inputs: mpsc::Sender<Input>,
+    pub(super) jobs: queue::Sender<Job>,
+    pub(super) inputs: queue::Sender<Input>,
     pub(super) leadership: Watch<Leadership>,
 }
 

@@ -10,7 +10,7 @@ use klamm_hooks::{buggify, probe};
 use klamm_metadata::{Delta, Image};
 use klamm_protocol::{ErrorCode, LeaderEpoch, TopicPartition};
 use klamm_runtime::select;
-use klamm_runtime::sync::{Mutex, Notify, Semaphore, Watch, mpsc, oneshot};
+use klamm_runtime::sync::{Mutex, Notify, Semaphore, Watch, oneshot, queue};
 use klamm_runtime::task::{self, Pool, Task};
 use klamm_runtime::time::{self, Cooldown, Instant};
 use tracing::{debug, error, warn};
@@ -103,7 +103,7 @@ impl<M: Machine> Shard<M> {
             describing: Semaphore::new(DESCRIPTIONS_AT_ONCE),
             settings: M::settings(&view.config),
         });
-        let (sender, jobs) = mpsc::channel(MAILBOX_SIZE);
+        let (sender, jobs) = queue::bounded(MAILBOX_SIZE);
         let mailbox = Mailbox { jobs: sender, shared: Arc::clone(&shared), pass: None };
         let driver = Driver { seat, shared, jobs, warnings: Cooldown::default() };
         Self { mailbox, _task: task::spawn(driver.run(Arc::clone(&view.config), pool)) }
@@ -141,7 +141,7 @@ impl<M: Machine> Shard<M> {
 
 /// Takes requests to a shard. A job that has been queued runs even if its caller goes away.
 pub(crate) struct Mailbox<M> {
-    jobs: mpsc::Sender<Letter<M>>,
+    jobs: queue::Sender<Letter<M>>,
     shared: Arc<Shared>,
     pass: Option<Pass>,
 }
@@ -196,14 +196,11 @@ impl<M: Machine> Mailbox<M> {
             Ok((machine, step)) => job(machine, step, replier),
             Err(code) => drop(replier.send(Err(code))),
         });
-        let letter = Letter::Job(self.pass, job);
-        self.post(letter).await?;
+        self.post(Letter::Job(self.pass, job)).await?;
         answer.await.unwrap_or(Err(ErrorCode::NOT_COORDINATOR))
     }
 
-    /// It gives the mailbox up. A letter can slip in just as another thread ends the shard, and is then dropped only with the
-    /// last sender, so a caller that kept one would wait for its answer for ever.
-    async fn post(self, letter: Letter<M>) -> Result<(), ErrorCode> {
+    async fn post(&self, letter: Letter<M>) -> Result<(), ErrorCode> {
         self.until_loaded().await?;
         match time::timeout(self.shared.settings.commit_timeout, self.jobs.send(letter)).await {
             Ok(sent) => sent.map_err(|_| ErrorCode::NOT_COORDINATOR),
@@ -231,7 +228,7 @@ struct Diverged;
 struct Driver<M> {
     seat: Arc<Seat>,
     shared: Arc<Shared>,
-    jobs: mpsc::Receiver<Letter<M>>,
+    jobs: queue::Receiver<Letter<M>>,
     warnings: Cooldown,
 }
 
@@ -393,7 +390,7 @@ impl<M: Machine> Driver<M> {
 }
 
 /// Drops the jobs that slipped in while the machine was being unloaded.
-async fn turn_away_during<M, T>(jobs: &mut mpsc::Receiver<Letter<M>>, work: impl Future<Output = T>) -> T {
+async fn turn_away_during<M, T>(jobs: &mut queue::Receiver<Letter<M>>, work: impl Future<Output = T>) -> T {
     let mut work = std::pin::pin!(work);
     loop {
         select! {

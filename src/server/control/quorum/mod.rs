@@ -24,7 +24,7 @@ use klamm_raft::{
     Endpoint, QuorumDescription, Raft, Recovered, Request, Response, RoleName, Settings, Ticket,
 };
 use klamm_runtime::fs::Disk;
-use klamm_runtime::sync::{Latch, Watch, mpsc, oneshot};
+use klamm_runtime::sync::{Latch, Watch, oneshot, queue};
 use klamm_runtime::{random, select, time};
 use tracing::{info, warn};
 
@@ -60,11 +60,11 @@ pub(super) struct Quorum {
     committed: Committed,
     peers: Peers,
     trouble: Trouble,
-    inputs: mpsc::Receiver<Input>,
+    inputs: queue::Receiver<Input>,
     /// Requests that raft has not answered yet. It bounds how many it holds.
     waiting: BTreeMap<Ticket, oneshot::Sender<Response>>,
     tickets: u64,
-    jobs: mpsc::Receiver<Job>,
+    jobs: queue::Receiver<Job>,
     candidacy: Candidacy,
     active: Option<Active>,
     leadership: Watch<Leadership>,
@@ -95,7 +95,7 @@ impl Quorum {
         let log =
             MetadataLog::open(storage, Arc::new(config.metadata_log_config()), disk.clone(), (repairs, end))
                 .await?;
-        let ((to_jobs, jobs), (to_inputs, inputs)) = (mpsc::channel(MAX_QUEUED), mpsc::channel(MAX_INPUTS));
+        let ((to_jobs, jobs), (to_inputs, inputs)) = (queue::bounded(MAX_QUEUED), queue::bounded(MAX_INPUTS));
         let handle = ControllerHandle { jobs: to_jobs, inputs: to_inputs, leadership: Watch::default() };
         let local_broker = config.roles.broker.then_some((config.node_id, incarnation));
         let mut quorum = Self {

@@ -10,7 +10,7 @@ use klamm_net::{Client, ClientError};
 use klamm_protocol::messages::*;
 use klamm_raft::wire::Outbound;
 use klamm_raft::{Ballot, Endpoint, ExchangeId, Failure, Peer, Request, Response};
-use klamm_runtime::sync::mpsc;
+use klamm_runtime::sync::queue;
 use klamm_runtime::task::{self, Task};
 use klamm_runtime::time;
 
@@ -51,7 +51,7 @@ struct Caller {
     listener: String,
     security: Security,
     timeout: Duration,
-    inputs: mpsc::Sender<Input>,
+    inputs: queue::Sender<Input>,
 }
 
 pub(super) struct Peers {
@@ -64,7 +64,7 @@ impl Peers {
         config: &NodeConfig,
         cluster_id: &str,
         security: Security,
-        inputs: mpsc::Sender<Input>,
+        inputs: queue::Sender<Input>,
     ) -> Self {
         let (cluster_id, client_id) = (cluster_id.to_owned(), format!("raft-client-{}", config.node_id));
         let (listener, timeout) = (config.listeners.controller_name.clone(), config.quorum.request_timeout);
