@@ -123,7 +123,7 @@ impl Campaign {
     fn judge(&self, mut tally: Tally) -> bool {
         tally.failures.sort_by_key(|(seed, _)| *seed);
         for (seed, violation) in &tally.failures {
-            println!("FAILED {violation}\n    cargo sim run{}", self.recipe.with_seed(*seed));
+            println!("FAILED {violation}\n    {}", self.recipe.with_seed(*seed).replay_command());
         }
         // A plan does as much work as its author wants.
         let doubt = tally.doubt(self.recipe.is_aimed()).filter(|_| !self.recipe.has_plan());

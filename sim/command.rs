@@ -110,7 +110,7 @@ fn run(Script { plan, mutation }: Script, source: &Source, output: Output) -> bo
     let report = simulation::run(plan.clone(), trace_file.is_some());
     let timeline = timeline::finish(report.violation.as_ref());
     if let Some(path) = html
-        && let Err(error) = picture::write(&path, &plan, &report, &timeline, format!("cargo sim run{source}"))
+        && let Err(error) = picture::write(&path, &plan, &report, &timeline, source.replay_command())
     {
         eprintln!("{error}");
         return false;
@@ -134,7 +134,7 @@ fn run(Script { plan, mutation }: Script, source: &Source, output: Output) -> bo
         }
         print!("{report}");
         if report.violation.is_some() {
-            eprintln!("To see it: cargo sim run{source} --html run.html, or --trace run.txt");
+            eprintln!("To see it: {} --html run.html, or --trace run.txt", source.replay_command());
             eprintln!("To cut it down: cargo sim shrink{source} --out shrunk.plan");
         }
     }

@@ -126,6 +126,11 @@ impl Source {
         format!("run{seed}{choices}{mutation}").split(' ').map(OsString::from).chain(files).collect()
     }
 
+    /// The command that makes this run, to be pasted into a shell.
+    pub fn replay_command(&self) -> String {
+        format!("cargo sim run{self}")
+    }
+
     /// Whether a person has had a hand in the plan, and so has a question for the run.
     pub fn is_a_question(&self) -> bool {
         self.recipe.has_files()

@@ -55,7 +55,7 @@ impl Shrink {
         }
         let (started, before) = (Instant::now(), size(&script));
         let Some(failure) = Failure::of(script.clone(), try_script(&script)?) else {
-            eprintln!("`cargo sim run{}` passes, so there is nothing to shrink", self.source);
+            eprintln!("`{}` passes, so there is nothing to shrink", self.source.replay_command());
             return Ok(false);
         };
         eprintln!("shrinking {}", failure.violation);
