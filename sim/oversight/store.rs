@@ -20,7 +20,7 @@ use klamm_runtime::sim::{DiskEvent, Host};
 
 use super::lineage::name;
 use super::originals::Originals;
-use crate::audit::{is_copy, is_set_aside, is_swap, live_name, swapped};
+use crate::audit::{has_suffix, is_copy, is_set_aside, is_swap, live_name, swapped};
 
 pub const METADATA: PartitionId = (TopicId::METADATA, 0);
 const METADATA_FOLDER: &str = "__cluster_metadata-0";
@@ -341,7 +341,7 @@ impl Store {
                 let count = log.batches.len() - before;
                 (count > 0).then_some(Change::Grew { log: id, count })
             }
-            None if !path.ends_with(TOPIC_ID_FILE) => None,
+            None if !has_suffix(path, TOPIC_ID_FILE) => None,
             _ => self.replaced(path),
         }
     }
@@ -363,8 +363,8 @@ impl Store {
     /// The file at `path` may hold anything now.
     fn replaced(&mut self, path: &Path) -> Option<Change> {
         let folder = path.parent()?;
-        let is_new_metadata = folder.ends_with(METADATA_FOLDER) && !self.logs.contains_key(&METADATA);
-        if is_new_metadata || path.ends_with(TOPIC_ID_FILE) && !is_copy(folder) {
+        let is_new_metadata = !self.logs.contains_key(&METADATA) && folder.ends_with(METADATA_FOLDER);
+        if is_new_metadata || has_suffix(path, TOPIC_ID_FILE) && !is_copy(folder) {
             self.load(folder);
         }
         if let Some(id) = snapshot_id(path) {

@@ -62,7 +62,11 @@ pub fn spawn_local<F: Future + 'static>(future: F) -> Task<F::Output> {
 
 /// True time since the simulation began, which no host's clock faults affect.
 pub fn elapsed() -> Duration {
-    CLOCK.with_borrow(|clock| clock.as_ref().expect("no simulation is running").elapsed())
+    with_clock(TimeHandle::elapsed)
+}
+
+fn with_clock<T>(action: impl FnOnce(&TimeHandle) -> T) -> T {
+    CLOCK.with_borrow(|clock| action(clock.as_ref().expect("no simulation is running")))
 }
 
 pub fn set_conditions(conditions: Conditions) {

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use klamm_clock::Instant;
 
-use super::elapsed;
 use super::world::World;
+use super::{elapsed, with_clock};
 use crate::sync::Mutex;
 
 /// The first second of 2026.
@@ -72,7 +72,7 @@ pub(super) async fn pause(span: Duration) {
 
 /// Wakes `waker` after `span`, or after a millisecond if that is longer. Madsim cannot take a timer back.
 pub(super) fn wake_after(span: Duration, waker: &Waker) {
-    let set = pin!(madsim::time::sleep(span)).poll(&mut Context::from_waker(waker));
+    let set = pin!(with_clock(|clock| clock.sleep(span))).poll(&mut Context::from_waker(waker));
     assert!(set.is_pending(), "no timer is due at once");
 }
 

@@ -15,8 +15,8 @@ pub(super) type Link = (Inode, String);
 /// Links that are set or cleared in one step.
 type Change = Vec<(Link, Option<Inode>)>;
 
-/// The entries of each directory.
-type Tree = BTreeMap<Inode, BTreeMap<String, Inode>>;
+/// The entries of each directory, by its inode.
+type Tree = Vec<BTreeMap<String, Inode>>;
 
 #[derive(Default)]
 pub(super) struct Names {
@@ -27,7 +27,7 @@ pub(super) struct Names {
 
 impl Names {
     pub fn get(&self, directory: Inode, name: &str) -> Option<Inode> {
-        self.cached.get(&directory)?.get(name).copied()
+        self.cached.get(directory)?.get(name).copied()
     }
 
     /// Whether a name is sure to be as it is now after a power loss.
@@ -36,7 +36,7 @@ impl Names {
     }
 
     pub fn children(&self, directory: Inode) -> impl Iterator<Item = (&str, Inode)> {
-        self.cached.get(&directory).into_iter().flatten().map(|(name, &inode)| (name.as_str(), inode))
+        self.cached.get(directory).into_iter().flatten().map(|(name, &inode)| (name.as_str(), inode))
     }
 
     pub fn change(&mut self, change: Change) {
@@ -50,7 +50,8 @@ impl Names {
         let (mut due, mut waiting) = (Vec::new(), Vec::new());
         for change in self.pending.drain(..).rev() {
             if change.iter().any(|(link, _)| link.0 == directory || needed.contains(link)) {
-                needed.extend(change.iter().map(|(link, _)| link.clone()));
+                needed
+                    .extend(change.iter().map(|(link, _)| link).filter(|link| link.0 != directory).cloned());
                 due.push(change);
             } else {
                 waiting.push(change);
@@ -84,7 +85,8 @@ impl Names {
 
 fn apply(tree: &mut Tree, change: &Change) {
     for ((directory, name), target) in change {
-        let entries = tree.entry(*directory).or_default();
+        tree.resize_with(tree.len().max(directory + 1), BTreeMap::new);
+        let entries = &mut tree[*directory];
         match target {
             Some(inode) => entries.insert(name.clone(), *inode),
             None => entries.remove(name),
