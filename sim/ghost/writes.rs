@@ -197,6 +197,8 @@ impl Ghost {
             history.committed().iter().any(|entry| entry.sent_as == Some(id) && history.must_remember(entry))
         };
         let is_excused = sequence.is_some_and(|Sequence { producer, epoch, first, after }| match after {
+            // A log that is still empty wants sequence 0. An earlier attempt can get in after this one was refused.
+            None if first != 0 && promise.end == Offset(0) => true,
             // A retry is recognised only if a cleaner has left something of the original.
             _ if holds(id) => {
                 history.committed().iter().any(|it| it.sent_as == Some(id) && history.may_be_gone(it))

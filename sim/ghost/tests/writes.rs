@@ -92,6 +92,17 @@ fn a_sequence_error_needs_a_batch_that_is_missing() {
 }
 
 #[test]
+fn a_batch_that_is_stored_may_have_been_refused_only_while_its_log_was_empty() {
+    let mut story = Story::new();
+    let (batch, while_empty) = (story.send(10, sequence(0, 7, None)), story.promise());
+    story.write(&[10]);
+    let later = story.promise();
+    story.append(&batch, 2).and_then(|()| story.commit(4)).unwrap();
+    story.ghost.sequence_refused(batch.id, &while_empty).unwrap();
+    assert_eq!(broken(story.ghost.sequence_refused(batch.id, &later)), "P3");
+}
+
+#[test]
 fn a_producer_id_is_issued_once() {
     let mut ghost = Story::new().ghost;
     ghost.producer_id_issued(ProducerId(1)).unwrap();
