@@ -10,7 +10,7 @@ use super::header::{CONTROL, DELETE_HORIZON, LOG_APPEND_TIME, TRANSACTIONAL};
 use super::inflate::{Inflater, Limits};
 use super::record::Prefix;
 use super::source::{Plain, Source};
-use super::{BatchError, BatchHeader, RecordBatch, TimestampType, ValidBatch};
+use super::{BatchError, BatchHeader, Compression, RecordBatch, TimestampType, ValidBatch};
 use crate::{Offset, ProducerEpoch, ProducerId};
 
 /// The most that the records of a batch may take, so that its length fits its header.
@@ -48,7 +48,16 @@ impl RecordBatch {
             (header.attributes, header.base_timestamp) = (header.attributes | DELETE_HORIZON, horizon);
         }
         let body = if old.is_compressed() {
-            let mut out = Compressor::new(old.compression()?.into(), body.len().saturating_mul(4));
+            let (compression, mut size) = (old.compression()?, 0);
+            // zstd's window follows the size, and too small a one can leave the batch larger than it was.
+            if compression == Compression::Zstd {
+                copy_kept(old, &mut self.inflate()?, keep, &mut header.clone(), &mut |bytes| {
+                    size += bytes.len()
+                })?;
+            } else {
+                size = body.len().saturating_mul(4);
+            }
+            let mut out = Compressor::new(compression.into(), size);
             copy_kept(old, &mut self.inflate()?, keep, &mut header, &mut |bytes| out.write(bytes))?;
             out.finish()
         } else {
@@ -146,4 +155,26 @@ fn copy_kept(
         new.record_count += 1;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::batch::BatchBuilder;
+
+    #[test]
+    fn a_zstd_batch_whose_records_repeat_from_afar_shrinks_as_it_loses_some() {
+        let text =
+            |n: u64| String::from_iter((0..200).map(|word| format!("{} ", (n * 200 + word).pow(3) % 99_991)));
+        let values = Vec::from_iter((0..40).map(|n| format!("{}{}", text(n), "-".repeat(8000))));
+        let mut builder = BatchBuilder::new().compression(Compression::Zstd);
+        for value in values.iter().cycle().take(200) {
+            builder.push(0, None, Some(value.as_bytes()));
+        }
+        let whole = builder.build().to_batch();
+        let keep = Vec::from_iter((0..200).map(|index| index >= 50));
+        let rest = whole.retain(&keep, None).unwrap().to_batch();
+        assert_eq!(rest.records().count(), 150);
+        assert!(rest.size() <= whole.size(), "{} bytes became {}", whole.size(), rest.size());
+    }
 }
