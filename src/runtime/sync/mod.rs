@@ -8,5 +8,7 @@ mod watch;
 pub use latch::Latch;
 pub use mutex::{AsyncMutex, AsyncMutexGuard, Mutex, MutexGuard};
 pub use tokio::sync::futures::{Notified, OwnedNotified};
-pub use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc, oneshot};
+/// Use [`queue`], which strands no value.
+pub use tokio::sync::mpsc;
+pub use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, SemaphorePermit, oneshot};
 pub use watch::Watch;

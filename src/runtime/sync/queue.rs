@@ -3,12 +3,10 @@
 //! In tokio's `mpsc` a value can slip in just as another thread drops the receiver. It then lives as long as the last
 //! sender, so whoever waits for an answer to it waits for ever. The simulator cannot see that race.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::mpsc;
 pub use tokio::sync::mpsc::error::{SendError, TryRecvError};
-
-use super::Mutex;
 
 /// Held to put a value in, and to close the queue, so that one comes wholly before the other.
 type Door = Arc<Mutex<()>>;
@@ -90,6 +88,10 @@ impl<T> Drop for Receiver<T> {
 
 #[cfg(test)]
 mod tests {
+    use std::pin::pin;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::task::{Context, Wake, Waker};
+
     use super::*;
     use crate::block_on;
 
@@ -99,6 +101,30 @@ mod tests {
         let room = sender.queue.try_reserve().unwrap();
         drop(receiver);
         assert_eq!(sender.put(room, 7), Err(SendError(7)));
+    }
+
+    /// Counts the times that it is woken with the door held. A waker runs in the midst of a put or a close.
+    struct Witness(Door, AtomicUsize);
+
+    impl Wake for Witness {
+        fn wake(self: Arc<Self>) {
+            self.1.fetch_add(self.0.try_lock().is_err().into(), Ordering::Relaxed);
+        }
+    }
+
+    #[test]
+    fn a_put_and_a_close_shut_each_other_out() {
+        let (sender, mut receiver) = bounded(1);
+        let witness = Arc::new(Witness(Arc::clone(&sender.door), AtomicUsize::new(0)));
+        let waker = Waker::from(Arc::clone(&witness));
+        let (context, mut closed) = (&mut Context::from_waker(&waker), pin!(sender.closed()));
+        assert!(
+            pin!(receiver.recv()).poll(context).is_pending() && closed.as_mut().poll(context).is_pending()
+        );
+        assert!(pin!(sender.send(7)).poll(context).is_ready());
+        assert_eq!(witness.1.load(Ordering::Relaxed), 1);
+        drop(receiver);
+        assert_eq!(witness.1.load(Ordering::Relaxed), 2);
     }
 
     #[test]
