@@ -207,13 +207,13 @@ impl Oversight {
 
 /// Ends a sentence about the image that was `found`.
 pub fn difference(found: &Image, expected: &Image) -> String {
+    let part = found.part_unlike(expected).unwrap_or("content");
     let (found, expected): (Vec<_>, Vec<_>) = (found.records().collect(), expected.records().collect());
     match (expected.iter().find(|it| !found.contains(it)), found.iter().find(|it| !expected.contains(it))) {
         (Some(missing), Some(extra)) => format!("has {extra:?} where a replay of the log gives {missing:?}"),
         (Some(missing), None) => format!("lacks {missing:?}, which a replay of the log gives"),
         (None, Some(extra)) => format!("has {extra:?}, which a replay of the log does not give"),
-        (None, None) => {
-            "differs from a replay of the log in kraft.version, or in what snapshots leave out".into()
-        }
+        // The records are those of a snapshot, which may be the very thing that is wrong.
+        (None, None) => format!("differs from a replay of the log in its {part}"),
     }
 }

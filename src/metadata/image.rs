@@ -54,6 +54,23 @@ impl Image {
         self.offset
     }
 
+    /// Names the first part in which two images differ.
+    pub fn part_unlike(&self, other: &Self) -> Option<&'static str> {
+        let Self { offset, features, nodes, topics, configs, access, next_producer_id, is_leaving_zookeeper } =
+            self;
+        let parts = [
+            (*offset == other.offset, "offset"),
+            (*features == other.features, "feature levels"),
+            (*nodes == other.nodes, "registrations"),
+            (*topics == other.topics, "topics"),
+            (*configs == other.configs, "settings"),
+            (*access == other.access, "ACLs, credentials, tokens or quotas"),
+            (*next_producer_id == other.next_producer_id, "next producer id"),
+            (*is_leaving_zookeeper == other.is_leaving_zookeeper, "migration from ZooKeeper"),
+        ];
+        parts.into_iter().find(|(is_same, _)| !is_same).map(|(_, name)| name)
+    }
+
     pub fn features(&self) -> &Features {
         &self.features
     }

@@ -199,3 +199,13 @@ fn m3_progress_counts_only_for_the_incarnation_that_made_it() -> Verdict {
     assert_breaks(rejoin(false), "M3", "has not fetched");
     rejoin(true)
 }
+
+#[test]
+fn m1_can_name_what_differs_without_the_writer_of_snapshots() -> Verdict {
+    let mut records = records(&story()?);
+    let before = image_of(&records, Offset(9));
+    assert_eq!(before.part_unlike(&image_of(&records, Offset(9))), None);
+    records.push(ProducerIdsRecord { next_producer_id: ProducerId(1000), ..Default::default() }.into());
+    assert_eq!(before.part_unlike(&image_of(&records, Offset(9))), Some("next producer id"));
+    Ok(())
+}
