@@ -36,7 +36,8 @@ impl Configs {
             let describe = || config.describe_topic(image.topic_config(&topic.name));
             (has_new_defaults || is_new(&resource)).then(|| (resource, describe()))
         });
-        let own = has_new_defaults.then(|| (Resource::Broker(id), config.describe_broker()));
+        let describe = || config.describe_broker_where(|name| broker_names().any(|known| known == name));
+        let own = has_new_defaults.then(|| (Resource::Broker(id), describe()));
         for (resource, described) in topics.chain(own) {
             let report = |it: Description| Report { name: it.name, value: it.value, source: it.source as i8 };
             check(layers, id, &resource, &Vec::from_iter(described.into_iter().map(report)))?;
@@ -66,6 +67,12 @@ impl Configs {
     }
 }
 
+/// The settings of a node that the model follows.
+fn broker_names() -> impl Iterator<Item = &'static str> {
+    let inherited = TOPIC_KEYS.iter().filter_map(|key| key.broker_name());
+    inherited.chain(NODE_KEYS.iter().map(|key| key.name)).chain(["listeners"])
+}
+
 /// Of the nodes' own settings, only those of `elector` decide whether a topic allows unclean elections.
 fn check(layers: Layers<'_>, elector: NodeId, resource: &Resource, reports: &[Report]) -> Verdict {
     let node = layers.node;
@@ -86,8 +93,6 @@ fn check(layers: Layers<'_>, elector: NodeId, resource: &Resource, reports: &[Re
         require!("K1", agrees, "node {node} reports {name} of {resource} as {found:?}, not as {expected:?}");
         Ok(())
     };
-    let broker_names = TOPIC_KEYS.iter().filter_map(|key| key.broker_name());
-    let mut broker_names = broker_names.chain(NODE_KEYS.iter().map(|key| key.name)).chain(["listeners"]);
     match resource {
         Resource::Topic(_) if layers.stored.get(resource, PARTITIONS).is_none() => {
             Err(Violation::new("K1", format!("node {node} reports on {resource}, which does not exist")))
@@ -97,8 +102,8 @@ fn check(layers: Layers<'_>, elector: NodeId, resource: &Resource, reports: &[Re
             let expected = Layers { node: owner, ..layers }.of_topic(topic, key);
             compare(key.name, expected.as_ref().map(|(value, layer)| (value.as_str(), *layer)))
         }),
-        Resource::Cluster => broker_names
+        Resource::Cluster => broker_names()
             .try_for_each(|name| compare(name, layers.stored.get(resource, name).zip(Some(Layer::Cluster)))),
-        _ => broker_names.try_for_each(|name| compare(name, layers.of_node(name))),
+        _ => broker_names().try_for_each(|name| compare(name, layers.of_node(name))),
     }
 }

@@ -66,10 +66,16 @@ impl Description {
 impl NodeConfig {
     /// This node's settings: the whole table, and whatever else its file and its overrides hold.
     pub fn describe_broker(&self) -> Vec<Description> {
+        self.describe_broker_where(|_| true)
+    }
+
+    /// Those of them whose names are `wanted`.
+    pub fn describe_broker_where(&self, wanted: impl Fn(&str) -> bool) -> Vec<Description> {
         let listed = broker::SETTINGS.iter().filter(|setting| !setting.internal && !setting.dynamic_only);
-        let set = self.layers.file.entries.keys().filter(|key| checks::is_name(key));
+        let set = self.layers.file.entries.keys().filter(|key| wanted(key) && checks::is_name(key));
         let set = set.chain(self.layers.cluster.keys()).chain(self.layers.broker.keys()).map(String::as_str);
-        let names: BTreeSet<_> = listed.map(|setting| setting.name).chain(set).collect();
+        let names: BTreeSet<_> =
+            listed.map(|setting| setting.name).chain(set).filter(|name| wanted(name)).collect();
         names.into_iter().map(|name| broker_entry(&self.layers, name)).collect()
     }
 
