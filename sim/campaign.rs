@@ -2,6 +2,7 @@
 
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
@@ -11,7 +12,7 @@ use klamm_hooks::Site;
 
 use crate::ghost::Violation;
 use crate::processes::{Finished, Progress, on_all_cores, run_child};
-use crate::report::{ACKED_RECORDS, Report, Totals};
+use crate::report::{ACKED_RECORDS, LOST_RECORDS, Report, Totals};
 use crate::script::Recipe;
 
 /// One seed in this many runs twice, as does each one that fails, and the two must agree.
@@ -46,6 +47,8 @@ struct Tally {
     usual_speed: Speed,
     totals: Totals,
     failures: Vec<(u64, Violation)>,
+    /// Each seed that has lost committed records by the rules, and how many.
+    losses: Vec<(u64, u64)>,
 }
 
 #[derive(Default)]
@@ -80,6 +83,9 @@ impl Campaign {
         on_all_cores(seeds, |seed| self.try_seed(seed), take);
         progress.clear();
         self.print_totals(&tally, started.elapsed());
+        if self.recipe.has_plan() {
+            self.print_losses(&tally);
+        }
         self.judge(tally)
     }
 
@@ -120,6 +126,20 @@ impl Campaign {
         println!();
     }
 
+    /// A loss that the settings allow passes, but it is what the author of a plan asks about.
+    fn print_losses(&self, tally: &Tally) {
+        match tally.losses.iter().max_by_key(|&&(seed, lost)| (lost, Reverse(seed))) {
+            None if tally.failures.is_empty() => println!("no seed loses a committed record"),
+            None => {}
+            Some(&(seed, lost)) => println!(
+                "{} of {} seeds lose committed records, as the settings allow; at most {lost}:\n    {}",
+                tally.losses.len(),
+                tally.seeds,
+                self.recipe.with_seed(seed).replay_command()
+            ),
+        }
+    }
+
     fn judge(&self, mut tally: Tally) -> bool {
         tally.failures.sort_by_key(|(seed, _)| *seed);
         for (seed, violation) in &tally.failures {
@@ -156,6 +176,8 @@ impl Tally {
             self.usual_speed.add(&run);
         }
         self.totals.add(&run.report.totals);
+        self.losses
+            .extend(Some((seed, run.report.totals.work.get(LOST_RECORDS))).filter(|&(_, lost)| lost > 0));
         self.failures.extend(run.report.violation.map(|violation| (seed, violation)));
     }
 

@@ -17,6 +17,7 @@ use crate::cluster::{Node, Phase};
 use crate::ghost::{Durability, LogId, Role, Verdict, require};
 use crate::oversight::Cue;
 use crate::plan::Danger;
+use crate::report::LOST_RECORDS;
 use crate::simulation::Simulation;
 use crate::timeline::{self, What};
 use crate::trace;
@@ -175,6 +176,7 @@ impl Simulation {
             trace::event(format_args!("certified: {loss}"));
             timeline::about(loss.winner, &loss.name, || What::Loss(loss.clone()));
             trace::count_work("losses certified", 1);
+            trace::count_work(LOST_RECORDS, (loss.to.0 - loss.from.0) as usize);
         }
     }
 

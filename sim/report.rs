@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::ghost::Violation;
 
 pub const ACKED_RECORDS: &str = "records acknowledged";
+pub const LOST_RECORDS: &str = "committed records lost";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {

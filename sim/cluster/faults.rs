@@ -1,5 +1,6 @@
 //! Carrying faults out, and undoing them.
 
+use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -45,7 +46,7 @@ impl Simulation {
             let due = async {
                 simulation.cues.wait(step.cue?, timeouts.session + timeouts.replica_lag).await
             };
-            let excuse = |why| timeline::remark(None, format_args!("\"{step}\" does nothing, as {why}"));
+            let excuse = |why| timeline::in_vain(&step, why);
             let cued = select! {
                 () = simulation.healed.wait() => return step.cue.iter().for_each(|_| excuse("its moment has not come")),
                 cued = due => cued,
@@ -163,14 +164,14 @@ impl Simulation {
                     Blockage::Requests { .. } => "spells of late requests",
                     Blockage::Replies { .. } => "spells of late replies",
                 };
-                trace::count_fault(kind, obstacles.len().min(1));
+                count_victims(action, kind, obstacles.len().min(1));
                 term.lapse().await?;
             }
             Action::Reset { one_in } => {
-                trace::count_fault("connection resets", node.host.reset_connections(one_in))
+                count_victims(action, "connection resets", node.host.reset_connections(one_in))
             }
             Action::HalfOpen { one_in } => {
-                trace::count_fault("connections left half open", node.host.half_close_connections(one_in));
+                count_victims(action, "connections left half open", node.host.half_close_connections(one_in));
             }
             Action::StallDisk { .. } | Action::StallWrites | Action::StallMetadata => {
                 trace::count_fault("disk stalls", 1);
@@ -189,7 +190,7 @@ impl Simulation {
             Action::FailDisk { calls, count } => self.fail_disk(node, calls, count, term).await?,
             Action::BreakDisk { nth } => self.break_disk(node, nth, term).await?,
             Action::FillDisk { nth, left } => self.fill_disk(node, nth, left, term).await?,
-            _ if !self.admit_request(action) => {}
+            _ if !self.admit_request(action) => timeline::in_vain(action, "a voter is being replaced"),
             Action::WriteBack => node.host.write_back(),
             Action::RemoveDerivedFiles { every } => {
                 return self.hold_down(node, self.remove_derived_files(node, every)).await;
@@ -210,7 +211,10 @@ impl Simulation {
             | Action::Move { .. }
             | Action::Alter(_) => {
                 return select! {
-                    () = term.end.wait() => Ok(()),
+                    () = term.end.wait() => {
+                        timeline::remark(None, format_args!("\"{action}\" has no answer when the steps end"));
+                        Ok(())
+                    }
                     verdict = workload::administer(self, node, action) => verdict,
                 };
             }
@@ -265,4 +269,18 @@ impl Simulation {
         trace::count_fault("directory changes undone by a power loss", damage.name_changes);
         Ok(())
     }
+}
+
+/// Counts what a step has struck, and tells if that is nothing.
+pub(super) fn count_victims(step: impl fmt::Display, kind: &str, count: usize) {
+    trace::count_fault(kind, count);
+    if count == 0 {
+        timeline::in_vain(step, "it finds nothing to strike");
+    }
+}
+
+/// Ends a step that cannot be carried out.
+pub(super) fn give_up(step: &str, why: &str) -> Verdict {
+    timeline::in_vain(step, why);
+    Ok(())
 }

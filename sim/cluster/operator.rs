@@ -11,6 +11,7 @@ use klamm_runtime::time;
 use klamm_server::storage::{self, FirstVoters, FormatOptions, InitialController};
 
 use super::Node;
+use super::faults::{count_victims, give_up};
 use crate::ghost::{Verdict, Violation};
 use crate::plan::CONTROLLER_PORT;
 use crate::plan::security::{Logins, NODE_USER, PASSWORD};
@@ -114,13 +115,13 @@ impl Simulation {
     pub(super) async fn remove_derived_files(&self, node: &Node, every: usize) -> Verdict {
         let doomed: Vec<_> =
             self.audit(node).derived_files().into_iter().step_by(every).map(|path| (path, false)).collect();
-        trace::count_fault("indexes and snapshots removed", doomed.len());
+        count_victims("remove-derived-files", "indexes and snapshots removed", doomed.len());
         node.remove(doomed).await
     }
 
     pub(super) async fn remove_partition(&self, node: &Node, nth: usize) -> Verdict {
         let Some((doomed, path)) = self.audit(node).partitions().into_iter().cycle().nth(nth) else {
-            return Ok(());
+            return give_up("remove-partition", "the node has no partition");
         };
         trace::count_fault("partitions' folders removed", 1);
         let copies = self.audit(node).complete_copies().into_iter().filter(|copy| copy.log == doomed);
@@ -135,7 +136,7 @@ impl Simulation {
         let files = self.audit(node).derived_files().into_iter();
         let indexes = files.filter(|path| path.extension().is_some_and(|extension| extension == "index"));
         let indexes: Vec<_> = indexes.filter_map(garble).collect();
-        trace::count_fault("indexes garbled", indexes.len());
+        count_victims("garble-indexes", "indexes garbled", indexes.len());
         node.garbled
             .borrow_mut()
             .extend(indexes.iter().map(|(_, path)| crate::audit::in_any_directory(path)));

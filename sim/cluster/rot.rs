@@ -16,6 +16,7 @@ use klamm_protocol::{NodeId, Offset, TopicPartition};
 use klamm_replication::{CopyRefused, Event, Fact};
 use klamm_runtime::sim::{self, Rng};
 
+use super::faults::give_up;
 use super::{Node, Phase, Term};
 use crate::audit::Folder;
 use crate::ghost::{LogId, Verdict, require};
@@ -92,10 +93,14 @@ impl Simulation {
         term: &Term,
     ) -> Verdict {
         // A start cannot answer for a batch that rots after it has looked.
-        if self.phase(node) == Phase::Starting || self.nodes.iter().any(Node::has_rot) {
-            return Ok(());
+        if self.phase(node) == Phase::Starting {
+            return give_up("corrupt", "the node is starting");
+        } else if self.nodes.iter().any(Node::has_rot) {
+            return give_up("corrupt", "another batch is still rotten");
         }
-        let Some(folder) = self.folder_of(node, partition) else { return Ok(()) };
+        let Some(folder) = self.folder_of(node, partition) else {
+            return give_up("corrupt", "the node does not have that partition");
+        };
         let mut synced = synced_batches(&folder);
         if epoch_starts {
             let mut last = None;
@@ -104,7 +109,9 @@ impl Simulation {
                 last.replace(epoch).is_some_and(|last| last != epoch)
             });
         }
-        let Some(index) = back.checked_rem(synced.len()) else { return Ok(()) };
+        let Some(index) = back.checked_rem(synced.len()) else {
+            return give_up("corrupt", "no such batch is synced; a write-back step syncs them");
+        };
         let (segment, position, batch) = synced.swap_remove(synced.len() - 1 - index);
         let (offset, rng) =
             (batch.header().base_offset, &mut Rng::stream(sim::elapsed().as_millis() as u64, "rot"));

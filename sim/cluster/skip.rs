@@ -8,18 +8,23 @@ use std::rc::Rc;
 use klamm_protocol::{Offset, TopicPartition};
 use klamm_runtime::fs::Disk;
 
+use super::faults::give_up;
 use super::{Node, Phase};
 use crate::audit::Folder;
 use crate::ghost::{LogId, Verdict};
 use crate::simulation::Simulation;
-use crate::trace;
+use crate::{timeline, trace};
+
+const STEP: &str = "skip-offsets";
 
 impl Simulation {
     pub(super) async fn skip_offsets(self: &Rc<Self>, name: &TopicPartition, to: Offset) -> Verdict {
-        let Some((log, replicas)) = self.replicas_of(name) else { return Ok(()) };
+        let Some((log, replicas)) = self.replicas_of(name) else {
+            return give_up(STEP, "the partition is missing or below its min ISR");
+        };
         // Any other stop would draw on the suspect budget.
         if replicas.iter().any(|node| self.phase(node) != Phase::Running) {
-            return Ok(());
+            return give_up(STEP, "a replica is not running");
         }
         let holds = Vec::from_iter(replicas.iter().map(|node| node.holds.join()));
         replicas.iter().for_each(|node| node.tell_to_stop());
@@ -34,6 +39,11 @@ impl Simulation {
             for (node, folder) in replicas.iter().zip(folders) {
                 node.service(begin_at(old_files(&folder), folder.file(to, "log"), folder.path)).await?;
             }
+        } else {
+            timeline::in_vain(
+                STEP,
+                format_args!("not every replica has a log that ends below {to}; they only restart"),
+            );
         }
         drop(holds);
         replicas.iter().for_each(|node| self.revive(node));

@@ -388,7 +388,9 @@ fn a_story_tells_of_steps_that_do_nothing() {
     let steps = "length 3s\nat 1s node:1 remove-partition\n\
                  at 1s node:2 remove-voter\nat 1s leader:events-0 cut peers=leader:events-0\n";
     let Outcome { out, .. } = Desk::with(&[("plan", steps)]).sim("run --plan plan");
-    for remark in ["does not apply", "voters is refused"] {
+    for remark in
+        ["does not apply", "\"remove-voter\" is refused with UNSUPPORTED_VERSION", "finds nothing to strike"]
+    {
         assert!(out.contains(remark), "{out}");
     }
     assert!(!out.contains("takes writes again"), "{out}");
@@ -404,6 +406,49 @@ fn a_story_tells_of_steps_that_do_nothing() {
             |line: &str| line.contains(cue) && line.contains("does nothing, as its moment has not come");
         assert!(out.lines().any(is_remark), "{out}");
     }
+}
+
+#[test]
+fn a_story_says_why_a_step_came_to_nothing() {
+    for (steps, remark) in [
+        ("at 2s leader:events-0 corrupt for 1s", "does nothing, as no such batch is synced"),
+        (
+            "at 2s leader:events-0 skip-offsets to=5",
+            "does nothing, as not every replica has a log that ends below 5",
+        ),
+        ("at 2s leader:events-0 move how=hand-over", "does nothing, as no broker is spare"),
+        ("at 2s leader:events-0 move how=spread", "does nothing, as no broker is spare"),
+        ("at 2s leader:events-0 move how=change-disk", "does nothing, as the node has one disk"),
+        ("at 2s leader:events-0 move how=cancel", "is refused with NO_REASSIGNMENT_IN_PROGRESS"),
+        ("at 2s controller set-feature metadata.version=21", "is refused with INVALID_UPDATE_VERSION"),
+        ("at 1s node:1 kill\nat 2s node:1 alter topic:events min.insync.replicas=2", "gets no answer"),
+    ] {
+        let Outcome { code, out, err } =
+            Desk::with(&[("plan", &format!("length 5s\n{steps}"))]).sim("run --plan plan");
+        assert!(code == Some(0) && out.contains(remark), "{steps}:\n{out}{err}");
+    }
+    let plan = "length 3s\nat 1s all write-back\nat 2s leader:events-0 corrupt for 500ms\n\
+                at 1s node:1 alter topic:events min.insync.replicas=2";
+    let out = Desk::with(&[("plan", plan)]).sim("run --plan plan").out;
+    assert!(
+        out.contains("1 synced batches corrupted")
+            && !out.contains("does nothing")
+            && !out.contains("no answer"),
+        "{out}"
+    );
+}
+
+#[test]
+fn a_campaign_of_a_plan_names_the_seed_that_loses_most() {
+    let plan = "length 4s\nhardware loses-all-unsynced=true\nat 2s all lose-power for 1s";
+    let desk = Desk::with(&[("loss", plan), ("calm", "length 1s")]);
+    let Outcome { code, out, .. } = desk.sim("campaign --plan loss --seeds 1..4");
+    assert!(code == Some(0) && out.contains("3 of 3 seeds lose committed records"), "{out}");
+    let (_, command) = out.split_once("    cargo sim ").unwrap();
+    let story = desk.sim(command.lines().next().unwrap()).out;
+    let count = story.split_once("events-0 has lost ").unwrap().1.split(' ').next().unwrap();
+    assert!(out.contains(&format!("at most {count}:")), "{out}{story}");
+    assert!(desk.sim("campaign --plan calm --seeds 1..3").out.contains("no seed loses a committed record"));
 }
 
 #[test]

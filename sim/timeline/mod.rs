@@ -14,7 +14,9 @@ use std::time::Duration;
 use klamm_controller::Election;
 use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
 use klamm_raft::RoleName;
-pub use recorder::{about, add_node, begin, committed, fault, finish, here, observed, on, remark, stage};
+pub use recorder::{
+    about, add_node, begin, committed, fault, finish, here, in_vain, observed, on, remark, stage,
+};
 use tracing::Level;
 
 use crate::ghost::{LogId, Violation};

@@ -8,12 +8,14 @@ use klamm_protocol::messages::{
 use klamm_protocol::{ErrorCode as E, NodeId, TopicPartition};
 
 use super::CONTROLLER_ERRORS;
+use super::operator::Outcome;
 use crate::client::{Attempt, Client};
 use crate::cluster::Node;
 use crate::plan::Shift;
 use crate::trace;
 
 const TIMEOUT_MS: i32 = 2_000;
+const NO_SPARE: &str = "no broker is spare";
 /// The topic can have gone, and a broker can have been unregistered.
 const REFUSALS: [E; 4] = [
     E::UNKNOWN_TOPIC_OR_PARTITION,
@@ -28,11 +30,13 @@ pub async fn shift(
     name: &TopicPartition,
     how: Shift,
     nth: usize,
-) -> Attempt {
+) -> Attempt<Outcome> {
     let (simulation, id) = (client.simulation.clone(), node.id());
     let found =
         simulation.oversight.borrow().partitions().find(|(_, it)| it.name == *name).map(|it| it.1.target());
-    let Some(mut replicas) = found.filter(|_| node.spec.is_broker) else { return Ok(()) };
+    let Some(mut replicas) = found.filter(|_| node.spec.is_broker) else {
+        return Ok(Outcome::Idle("the partition is missing, or the node is no broker"));
+    };
     let spares = Vec::from_iter(
         simulation.nodes.iter().filter(|it| it.spec.is_broker && !replicas.contains(&it.id())),
     );
@@ -48,13 +52,25 @@ pub async fn shift(
         }
         (Shift::Leave, Some(place), _) if replicas.len() > 1 => _ = replicas.remove(place),
         (Shift::Prefer, Some(place), _) => replicas.swap(0, place),
-        _ => return Ok(()),
+        (Shift::HandOver | Shift::Grow, _, None) => return Ok(Outcome::Idle(NO_SPARE)),
+        (Shift::Leave, Some(_), _) => return Ok(Outcome::Idle("the node is the only replica")),
+        _ => return Ok(Outcome::Idle("the node is no replica")),
     }
-    reassign(client, name, Some(replicas)).await?;
-    if how == Shift::Prefer { elect(client, name).await } else { Ok(()) }
+    let outcome = reassign(client, name, Some(replicas)).await?;
+    match outcome {
+        _ if how == Shift::Prefer => elect(client, name).await,
+        Outcome::Answered(E::NONE) if how == Shift::Spread && spares.iter().all(|it| it.may_lack_disk()) => {
+            Ok(Outcome::Idle(NO_SPARE))
+        }
+        _ => Ok(outcome),
+    }
 }
 
-async fn reassign(client: &mut Client, name: &TopicPartition, replicas: Option<Vec<NodeId>>) -> Attempt {
+async fn reassign(
+    client: &mut Client,
+    name: &TopicPartition,
+    replicas: Option<Vec<NodeId>>,
+) -> Attempt<Outcome> {
     client.connect_to_any().await?;
     let work = if replicas.is_some() { "reassignments begun" } else { "reassignments cancelled" };
     let partitions = vec![ReassignablePartition { partition_index: name.partition, replicas }];
@@ -64,13 +80,14 @@ async fn reassign(client: &mut Client, name: &TopicPartition, replicas: Option<V
     let own = response.responses.iter().flat_map(|topic| &topic.partitions).map(|it| it.error_code);
     let code = own.chain([response.error_code]).find(|code| code.is_error()).unwrap_or(E::NONE);
     trace::count_work(work, usize::from(code.is_ok()));
-    client.expect::<AlterPartitionReassignmentsRequest>(
+    Outcome::of::<AlterPartitionReassignmentsRequest>(
+        client,
         code,
         &[&REFUSALS[..], &[E::NO_REASSIGNMENT_IN_PROGRESS]].concat(),
     )
 }
 
-async fn elect(client: &mut Client, name: &TopicPartition) -> Attempt {
+async fn elect(client: &mut Client, name: &TopicPartition) -> Attempt<Outcome> {
     let named =
         ElectLeadersTopicPartitions { topic: name.topic.to_string(), partitions: vec![name.partition] };
     let request = ElectLeadersRequest {
@@ -82,10 +99,15 @@ async fn elect(client: &mut Client, name: &TopicPartition) -> Attempt {
     let code = response.replica_election_results[0].partition_result[0].error_code;
     trace::count_work("preferred leaders elected on request", usize::from(code.is_ok()));
     let outcomes = [E::ELECTION_NOT_NEEDED, E::PREFERRED_LEADER_NOT_AVAILABLE];
-    client.expect::<ElectLeadersRequest>(code, &[&REFUSALS[..], &outcomes].concat())
+    Outcome::of::<ElectLeadersRequest>(client, code, &[&REFUSALS[..], &outcomes].concat())
 }
 
-async fn change_disk(client: &mut Client, node: &Node, name: &TopicPartition, nth: usize) -> Attempt {
+async fn change_disk(
+    client: &mut Client,
+    node: &Node,
+    name: &TopicPartition,
+    nth: usize,
+) -> Attempt<Outcome> {
     let is_elsewhere = |nth: &usize| node.host.list(&node.log_dir(*nth).join(name.to_string())).is_empty();
     let target = node.log_dir((nth..nth + node.spec.log_dirs.len()).find(is_elsewhere).unwrap_or(nth));
     client.connect_to(node.id()).await?;
@@ -93,8 +115,13 @@ async fn change_disk(client: &mut Client, node: &Node, name: &TopicPartition, nt
         vec![AlterReplicaLogDirTopic { name: name.topic.to_string(), partitions: vec![name.partition] }];
     let dirs = vec![AlterReplicaLogDir { path: target.display().to_string(), topics }];
     let (response, _) = client.call(&AlterReplicaLogDirsRequest { dirs }).await?;
-    client.expect::<AlterReplicaLogDirsRequest>(
-        response.results[0].partitions[0].error_code,
+    let code = response.results[0].partitions[0].error_code;
+    if code.is_ok() && node.spec.log_dirs.len() == 1 {
+        return Ok(Outcome::Idle("the node has one disk"));
+    }
+    Outcome::of::<AlterReplicaLogDirsRequest>(
+        client,
+        code,
         &[E::REPLICA_NOT_AVAILABLE, E::UNKNOWN_TOPIC_OR_PARTITION],
     )
 }

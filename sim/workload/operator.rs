@@ -5,6 +5,7 @@
 use std::rc::Rc;
 
 use klamm_metadata::KRAFT_VERSION;
+use klamm_protocol::codec::Request;
 use klamm_protocol::messages::{
     AddRaftVoterListener, AddRaftVoterRequest, FeatureUpdateKey, RemoveRaftVoterRequest,
     UnregisterBrokerRequest, UpdateFeaturesRequest, UpdateFeaturesResponse,
@@ -29,20 +30,52 @@ const SAFE_DOWNGRADE: i8 = 2;
 const QUORUM_ERRORS: [E; 4] =
     [E::UNSUPPORTED_VERSION, E::NOT_LEADER_OR_FOLLOWER, CONTROLLER_ERRORS[0], CONTROLLER_ERRORS[1]];
 
+/// What has come of a step's request.
+pub enum Outcome {
+    Answered(E),
+    /// There was nothing to ask for, for this reason.
+    Idle(&'static str),
+}
+
+impl Outcome {
+    /// X1 for the answer to a request.
+    pub fn of<R: Request>(client: &mut Client, code: E, possible: &[E]) -> Attempt<Self> {
+        client.expect::<R>(code, possible).map(|()| Self::Answered(code))
+    }
+
+    fn tell(self, action: &Action) {
+        match self {
+            Self::Answered(E::NONE) => {}
+            Self::Answered(E::REQUEST_TIMED_OUT) => {
+                timeline::remark(None, format_args!("\"{action}\" gets no answer, and may have no effect"));
+            }
+            Self::Answered(code) => {
+                timeline::remark(None, format_args!("\"{action}\" is refused with {code}"))
+            }
+            Self::Idle(why) => timeline::in_vain(action, why),
+        }
+    }
+}
+
 pub async fn administer(simulation: &Rc<Simulation>, node: &Node, action: &Action) -> Verdict {
     let mut client =
         Client::new(simulation, &format!("operator-{}", klamm_runtime::sim::elapsed().as_millis()));
+    let mut outcome = Outcome::Answered(E::REQUEST_TIMED_OUT);
     for _ in 0..ATTEMPTS {
         match ask(&mut client, node, action).await {
-            Ok(()) => break,
+            Ok(last) => {
+                outcome = last;
+                break;
+            }
             Err(Setback::Retry) => client.start_over(),
             Err(Setback::Violation(violation)) => return Err(violation),
         }
     }
+    outcome.tell(action);
     Ok(())
 }
 
-async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt {
+async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt<Outcome> {
     if let Action::Alter(alteration) = action {
         return alter(client, node, alteration).await;
     } else if let Action::Move { partition, how, nth } = action {
@@ -59,7 +92,7 @@ async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt {
             let code = order(client, Some(wish), &request, |it| it.error_code).await?.0.error_code;
             let errors = [E::BROKER_ID_NOT_REGISTERED, CONTROLLER_ERRORS[0], CONTROLLER_ERRORS[1]];
             trace::count_fault("brokers unregistered", usize::from(code.is_ok()));
-            client.expect::<UnregisterBrokerRequest>(code, &errors)
+            Outcome::of::<UnregisterBrokerRequest>(client, code, &errors)
         }
         (Action::AddVoter, Some(voter_directory_id)) => {
             let listeners = vec![AddRaftVoterListener {
@@ -78,7 +111,11 @@ async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt {
             let code = client.call(&request).await?.0.error_code;
             check_voter(client, code, (voter_id, true), since)?;
             trace::count_work("voters added", usize::from(code.is_ok()));
-            client.expect::<AddRaftVoterRequest>(code, &[&QUORUM_ERRORS[..], &[E::DUPLICATE_VOTER]].concat())
+            Outcome::of::<AddRaftVoterRequest>(
+                client,
+                code,
+                &[&QUORUM_ERRORS[..], &[E::DUPLICATE_VOTER]].concat(),
+            )
         }
         (Action::RemoveVoter, Some(voter_directory_id)) => {
             let request = RemoveRaftVoterRequest { cluster_id, voter_id, voter_directory_id };
@@ -87,18 +124,15 @@ async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt {
             trace::count_work("voters removed", usize::from(code.is_ok()));
             // The last voter cannot be removed.
             let errors = [&QUORUM_ERRORS[..], &[E::VOTER_NOT_FOUND, E::INVALID_REQUEST]].concat();
-            client.expect::<RemoveRaftVoterRequest>(code, &errors)
+            Outcome::of::<RemoveRaftVoterRequest>(client, code, &errors)
         }
         (Action::SetFeature { name, level }, _) => set_feature(client, name, *level).await,
-        _ => Ok(()),
+        _ => Ok(Outcome::Idle("the node lacks the role for it")),
     }
 }
 
 /// M5: if the change is acknowledged, the voters have been as it asks at some time `since` it was sent.
 fn check_voter(client: &Client, code: E, (id, votes): (NodeId, bool), since: Offset) -> Verdict {
-    if code.is_error() && code != E::REQUEST_TIMED_OUT {
-        timeline::remark(None, "the change of the voters is refused");
-    }
     let oversight = client.simulation.oversight.borrow();
     let has_place =
         code.is_error() || oversight.voters_since(since).any(|voters| voters.contains(&id) == votes);
@@ -111,7 +145,7 @@ fn check_voter(client: &Client, code: E, (id, votes): (NodeId, bool), since: Off
     Ok(())
 }
 
-async fn set_feature(client: &mut Client, name: &str, level: i16) -> Attempt {
+async fn set_feature(client: &mut Client, name: &str, level: i16) -> Attempt<Outcome> {
     let simulation = Rc::clone(&client.simulation);
     let present = || simulation.oversight.borrow().image().features().level(name);
     let is_downgrade = level < present();
@@ -135,7 +169,8 @@ async fn set_feature(client: &mut Client, name: &str, level: i16) -> Attempt {
         let is_lost = name == KRAFT_VERSION && present() < level;
         require!("M5", !is_lost, "{name} is acknowledged at {level}, but is {}", present());
     }
-    client.expect::<UpdateFeaturesRequest>(
+    Outcome::of::<UpdateFeaturesRequest>(
+        client,
         code,
         &[E::INVALID_UPDATE_VERSION, CONTROLLER_ERRORS[0], CONTROLLER_ERRORS[1]],
     )

@@ -9,6 +9,7 @@ use klamm_protocol::messages::{
 };
 
 use super::CONTROLLER_ERRORS;
+use super::operator::Outcome;
 use crate::client::{Attempt, Client, Setback};
 use crate::cluster::Node;
 use crate::configs::keys::MIN_ISR;
@@ -39,10 +40,10 @@ pub async fn order<R: Request>(
 }
 
 /// Sends a step's change through `node`, or through any broker if that is none.
-pub async fn alter(client: &mut Client, node: &Node, alteration: &Alteration) -> Attempt {
+pub async fn alter(client: &mut Client, node: &Node, alteration: &Alteration) -> Attempt<Outcome> {
     match (node.spec.is_broker, &alteration.scope) {
         (true, _) => client.connect_to(node.id()).await?,
-        (false, Scope::Broker) => return Ok(()),
+        (false, Scope::Broker) => return Ok(Outcome::Idle("the node is no broker")),
         (false, _) => client.connect_to_any().await?,
     }
     let wish = alteration.wish(&client.simulation.plan.cluster, &node.spec);
@@ -75,7 +76,7 @@ pub async fn alter(client: &mut Client, node: &Node, alteration: &Alteration) ->
         },
         1,
     );
-    Ok(())
+    Ok(Outcome::Answered(code))
 }
 
 /// While the ELR is on, the cluster has to keep its minimum ISR, and no broker may have its own.
