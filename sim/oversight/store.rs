@@ -110,6 +110,17 @@ impl StoredLog {
         place(offsets.start) == place(offsets.end)
     }
 
+    /// The first offset of each batch that a cleaner has taken out of a segment.
+    fn in_gaps_of(&self, base: Offset) -> Vec<Offset> {
+        let first = self.places.partition_point(|&(segment, _)| segment < base);
+        let pairs = self.places[first..].windows(2).zip(&self.batches[first..]);
+        let within = pairs.take_while(|(places, _)| places[1].0 == base);
+        within
+            .filter(|(places, _)| places[0] == places[1])
+            .map(|(_, batch)| batch.header().base_offset)
+            .collect()
+    }
+
     fn segment_path(&self, base: Offset) -> PathBuf {
         self.folder.join(format!("{:020}.log", base.0))
     }
@@ -221,13 +232,13 @@ impl Store {
         match event {
             DiskEvent::Written { path, position, bytes } => self.written(path, *position, bytes),
             DiskEvent::Created(path) => self.replaced(path),
-            DiskEvent::Truncated(path) => self.truncated(path),
+            DiskEvent::Truncated(path) => self.cut_by(path, Self::replaced),
             DiskEvent::Renamed { from, to } if is_swap(from) || is_swap(to) => {
                 self.swap_changed(to.parent()?)
             }
             DiskEvent::Renamed { from, to } if is_copy(from) && !is_set_aside(to) => self.promoted(from, to),
             DiskEvent::Renamed { from, to } => self.removed(from).or(self.replaced(to)),
-            DiskEvent::Removed(path) => self.removed(path),
+            DiskEvent::Removed(path) => self.cut_by(path, Self::removed),
             DiskEvent::Synced(_) => None,
         }
     }
@@ -346,16 +357,17 @@ impl Store {
         }
     }
 
-    /// A cut inside a cleaner's gap ends the log where the gap begins. That removes nothing of what was in it.
-    fn truncated(&mut self, path: &Path) -> Option<Change> {
-        let len = self.disk.read(path).map_or(0, |bytes| bytes.len());
-        let gap = self.segment(path).map_or(0, |(_, log, base)| {
-            let beyond = &log.places[log.places.partition_point(|&place| place <= (base, len))..];
-            beyond.iter().skip(1).take_while(|&place| place.0 == base && *place == beyond[0]).count()
-        });
-        let mut change = self.replaced(path)?;
+    /// A cut inside a cleaner's gap ends the log where the gap begins, or empties it. That removes nothing of what was in
+    /// the gap, so only the batches that the segment at `path` really had count as cut.
+    fn cut_by(
+        &mut self,
+        path: &Path,
+        change: impl FnOnce(&mut Self, &Path) -> Option<Change>,
+    ) -> Option<Change> {
+        let in_gaps = self.segment(path).map_or_else(Vec::new, |(_, log, base)| log.in_gaps_of(base));
+        let mut change = change(self, path)?;
         if let Change::Cut { batches, .. } = &mut change {
-            batches.drain(..gap.min(batches.len()));
+            batches.retain(|batch| in_gaps.binary_search(&batch.header().base_offset).is_err());
         }
         Some(change)
     }

@@ -165,6 +165,22 @@ fn r4_deleted_records_and_failed_writes_may_be_cut() -> Verdict {
 }
 
 #[test]
+fn r4_what_a_cleaner_has_taken_out_is_not_cut_with_its_segment() -> Verdict {
+    let cleaned_below = |offset| {
+        let mut story = story()?;
+        story.alter(&[1, 2], &[])?;
+        [1, 3].into_iter().try_for_each(|broker| story.store(broker, 0, 2))?;
+        story.put(3, LOG, &Vec::from_iter((offset..3).flat_map(|offset| record(0, offset))))?;
+        Verdict::Ok(story)
+    };
+    cleaned_below(2)?.remove(3, LOG)?;
+    cleaned_below(2)?.cut(3, LOG, 0)?;
+    assert_breaks(cleaned_below(1)?.remove(3, LOG), "R4", "the committed batch at offset 1");
+    assert_breaks(cleaned_below(1)?.cut(3, LOG, 0), "R4", "the committed batch at offset 1");
+    Ok(())
+}
+
+#[test]
 fn r5_the_leader_waits_for_an_addition_that_it_has_not_heard_of() -> Verdict {
     let mut story = story()?;
     story.alter(&[1, 2], &[])?;
