@@ -7,10 +7,10 @@ use std::time::Duration;
 use klamm_runtime::sim::{self, DiskCalls};
 use klamm_runtime::time;
 
-use super::faults::give_up;
 use super::{Node, Term};
 use crate::ghost::{Verdict, require};
 use crate::simulation::Simulation;
+use crate::timeline::Outcome;
 use crate::trace;
 
 /// How often the operator looks whether a disk works again.
@@ -52,18 +52,21 @@ impl Simulation {
     }
 
     /// It excuses no exit and no logged error, and the node has to get over it by itself.
-    pub(super) async fn fill_disk(&self, node: &Node, nth: usize, left: u64, term: &Term) -> Verdict {
+    pub(super) async fn fill_disk(
+        &self,
+        node: &Node,
+        nth: usize,
+        left: u64,
+        term: &Term,
+    ) -> Verdict<Outcome> {
         if !node.host.fill(node.log_dir(nth), left) {
-            return give_up(
-                "fill-disk",
-                "that disk is full already, or the node has no room set aside on it",
-            );
+            return Ok(Outcome::Idle("that disk is full already, or the node has no room set aside on it"));
         }
         trace::count_fault("disks filled", 1);
         node.was_ever_sick.set(true);
         term.lapse().await?;
         node.host.make_room(node.log_dir(nth));
-        Ok(())
+        Ok(Outcome::Done)
     }
 
     /// The node has given a directory up, so it is restarted once its disks work.

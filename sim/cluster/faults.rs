@@ -1,6 +1,5 @@
 //! Carrying faults out, and undoing them.
 
-use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use super::{Node, Phase};
 use crate::ghost::Verdict;
 use crate::plan::{Action, Profile, Step};
 use crate::simulation::Simulation;
-use crate::timeline::{self, Life, What};
+use crate::timeline::{self, Life, Outcome, What};
 use crate::{trace, workload};
 
 /// A process that is to die in a write is killed anyway after this.
@@ -46,7 +45,7 @@ impl Simulation {
             let due = async {
                 simulation.cues.wait(step.cue?, timeouts.session + timeouts.replica_lag).await
             };
-            let excuse = |why| timeline::in_vain(&step, why);
+            let excuse = |why| Outcome::Idle(why).tell(&step);
             let cued = select! {
                 () = simulation.healed.wait() => return step.cue.iter().for_each(|_| excuse("its moment has not come")),
                 cued = due => cued,
@@ -127,6 +126,7 @@ impl Simulation {
     }
 
     async fn act(self: &Rc<Self>, node: &Node, action: &Action, term: &Term) -> Verdict {
+        let tell = |outcome: Outcome| outcome.tell(action);
         match *action {
             Action::Stop => {
                 node.tell_to_stop();
@@ -137,9 +137,11 @@ impl Simulation {
             }
             Action::WipeVoter => return self.replace_voter(node, term).await,
             Action::Corrupt { ref partition, back, epoch_starts } => {
-                return self.corrupt(node, partition, back, epoch_starts, term).await;
+                return self.corrupt(node, partition, back, epoch_starts, term).await.map(tell);
             }
-            Action::SkipOffsets { ref partition, to } => return self.skip_offsets(partition, to).await,
+            Action::SkipOffsets { ref partition, to } => {
+                return self.skip_offsets(partition, to).await.map(tell);
+            }
             Action::Pause => {
                 let Some(process) = node.process() else { return Ok(()) };
                 trace::count_fault("pauses", 1);
@@ -164,14 +166,15 @@ impl Simulation {
                     Blockage::Requests { .. } => "spells of late requests",
                     Blockage::Replies { .. } => "spells of late replies",
                 };
-                count_victims(action, kind, obstacles.len().min(1));
+                count_victims(kind, obstacles.len().min(1)).tell(action);
                 term.lapse().await?;
             }
             Action::Reset { one_in } => {
-                count_victims(action, "connection resets", node.host.reset_connections(one_in))
+                count_victims("connection resets", node.host.reset_connections(one_in)).tell(action);
             }
             Action::HalfOpen { one_in } => {
-                count_victims(action, "connections left half open", node.host.half_close_connections(one_in));
+                count_victims("connections left half open", node.host.half_close_connections(one_in))
+                    .tell(action);
             }
             Action::StallDisk { .. } | Action::StallWrites | Action::StallMetadata => {
                 trace::count_fault("disk stalls", 1);
@@ -189,16 +192,22 @@ impl Simulation {
             }
             Action::FailDisk { calls, count } => self.fail_disk(node, calls, count, term).await?,
             Action::BreakDisk { nth } => self.break_disk(node, nth, term).await?,
-            Action::FillDisk { nth, left } => self.fill_disk(node, nth, left, term).await?,
-            _ if !self.admit_request(action) => timeline::in_vain(action, "a voter is being replaced"),
+            Action::FillDisk { nth, left } => self.fill_disk(node, nth, left, term).await?.tell(action),
+            _ if !self.admit_request(action) => Outcome::Idle("a voter is being replaced").tell(action),
             Action::WriteBack => node.host.write_back(),
             Action::RemoveDerivedFiles { every } => {
-                return self.hold_down(node, self.remove_derived_files(node, every)).await;
+                return self
+                    .hold_down(node, async { self.remove_derived_files(node, every).await.map(tell) })
+                    .await;
             }
             Action::RemovePartition { nth } => {
-                return self.hold_down(node, self.remove_partition(node, nth)).await;
+                return self
+                    .hold_down(node, async { self.remove_partition(node, nth).await.map(tell) })
+                    .await;
             }
-            Action::GarbleIndexes => return self.hold_down(node, self.garble_indexes(node)).await,
+            Action::GarbleIndexes => {
+                return self.hold_down(node, async { self.garble_indexes(node).await.map(tell) }).await;
+            }
             Action::AdjustClock { jump_ms, drift_ppm } => {
                 trace::count_fault("clock changes", 1);
                 self.ghost().clock_reads(node.host.wall_ms());
@@ -215,7 +224,7 @@ impl Simulation {
                         timeline::remark(None, format_args!("\"{action}\" has no answer when the steps end"));
                         Ok(())
                     }
-                    verdict = workload::administer(self, node, action) => verdict,
+                    outcome = workload::administer(self, node, action) => outcome.map(tell),
                 };
             }
         }
@@ -271,16 +280,7 @@ impl Simulation {
     }
 }
 
-/// Counts what a step has struck, and tells if that is nothing.
-pub(super) fn count_victims(step: impl fmt::Display, kind: &str, count: usize) {
+pub(super) fn count_victims(kind: &str, count: usize) -> Outcome {
     trace::count_fault(kind, count);
-    if count == 0 {
-        timeline::in_vain(step, "it finds nothing to strike");
-    }
-}
-
-/// Ends a step that cannot be carried out.
-pub(super) fn give_up(step: &str, why: &str) -> Verdict {
-    timeline::in_vain(step, why);
-    Ok(())
+    if count == 0 { Outcome::Idle("it finds nothing to strike") } else { Outcome::Done }
 }

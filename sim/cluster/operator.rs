@@ -11,11 +11,12 @@ use klamm_runtime::time;
 use klamm_server::storage::{self, FirstVoters, FormatOptions, InitialController};
 
 use super::Node;
-use super::faults::{count_victims, give_up};
+use super::faults::count_victims;
 use crate::ghost::{Verdict, Violation};
 use crate::plan::CONTROLLER_PORT;
 use crate::plan::security::{Logins, NODE_USER, PASSWORD};
 use crate::simulation::Simulation;
+use crate::timeline::Outcome;
 use crate::trace;
 
 pub const CLUSTER_ID: &str = "c2ltdWxhdGVkLWtsYW1tLQ";
@@ -112,31 +113,32 @@ impl Simulation {
         self.format(node, spec.is_voter && spares_metadata).await
     }
 
-    pub(super) async fn remove_derived_files(&self, node: &Node, every: usize) -> Verdict {
+    pub(super) async fn remove_derived_files(&self, node: &Node, every: usize) -> Verdict<Outcome> {
         let doomed: Vec<_> =
             self.audit(node).derived_files().into_iter().step_by(every).map(|path| (path, false)).collect();
-        count_victims("remove-derived-files", "indexes and snapshots removed", doomed.len());
-        node.remove(doomed).await
+        let outcome = count_victims("indexes and snapshots removed", doomed.len());
+        node.remove(doomed).await?;
+        Ok(outcome)
     }
 
-    pub(super) async fn remove_partition(&self, node: &Node, nth: usize) -> Verdict {
+    pub(super) async fn remove_partition(&self, node: &Node, nth: usize) -> Verdict<Outcome> {
         let Some((doomed, path)) = self.audit(node).partitions().into_iter().cycle().nth(nth) else {
-            return give_up("remove-partition", "the node has no partition");
+            return Ok(Outcome::Idle("the node has no partition"));
         };
         trace::count_fault("partitions' folders removed", 1);
         let copies = self.audit(node).complete_copies().into_iter().filter(|copy| copy.log == doomed);
         node.remove(copies.map(|copy| (copy.path, true)).chain([(path, true)]).collect()).await?;
         self.ghost().wiped(node.id(), |log| *log != doomed);
         self.oversight.borrow_mut().wiped(node.id());
-        Ok(())
+        Ok(Outcome::Done)
     }
 
-    pub(super) async fn garble_indexes(&self, node: &Node) -> Verdict {
+    pub(super) async fn garble_indexes(&self, node: &Node) -> Verdict<Outcome> {
         let garble = |path: PathBuf| Some((garbled(&node.host.inspect(&path)?.bytes)?, path));
         let files = self.audit(node).derived_files().into_iter();
         let indexes = files.filter(|path| path.extension().is_some_and(|extension| extension == "index"));
         let indexes: Vec<_> = indexes.filter_map(garble).collect();
-        count_victims("garble-indexes", "indexes garbled", indexes.len());
+        let outcome = count_victims("indexes garbled", indexes.len());
         node.garbled
             .borrow_mut()
             .extend(indexes.iter().map(|(_, path)| crate::audit::in_any_directory(path)));
@@ -148,7 +150,8 @@ impl Simulation {
             }
             Ok::<_, std::io::Error>(())
         })
-        .await
+        .await?;
+        Ok(outcome)
     }
 }
 

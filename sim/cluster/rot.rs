@@ -16,11 +16,11 @@ use klamm_protocol::{NodeId, Offset, TopicPartition};
 use klamm_replication::{CopyRefused, Event, Fact};
 use klamm_runtime::sim::{self, Rng};
 
-use super::faults::give_up;
 use super::{Node, Phase, Term};
 use crate::audit::Folder;
 use crate::ghost::{LogId, Verdict, require};
 use crate::simulation::Simulation;
+use crate::timeline::Outcome;
 use crate::trace;
 
 /// A leader looks at a batch when a follower asks for it again. It does not see the ask that a long poll stands for.
@@ -91,15 +91,15 @@ impl Simulation {
         back: usize,
         epoch_starts: bool,
         term: &Term,
-    ) -> Verdict {
+    ) -> Verdict<Outcome> {
         // A start cannot answer for a batch that rots after it has looked.
         if self.phase(node) == Phase::Starting {
-            return give_up("corrupt", "the node is starting");
+            return Ok(Outcome::Idle("the node is starting"));
         } else if self.nodes.iter().any(Node::has_rot) {
-            return give_up("corrupt", "another batch is still rotten");
+            return Ok(Outcome::Idle("another batch is still rotten"));
         }
         let Some(folder) = self.folder_of(node, partition) else {
-            return give_up("corrupt", "the node does not have that partition");
+            return Ok(Outcome::Idle("the node does not have that partition"));
         };
         let mut synced = synced_batches(&folder);
         if epoch_starts {
@@ -110,7 +110,7 @@ impl Simulation {
             });
         }
         let Some(index) = back.checked_rem(synced.len()) else {
-            return give_up("corrupt", "no such batch is synced; a write-back step syncs them");
+            return Ok(Outcome::Idle("no such batch is synced; a write-back step syncs them"));
         };
         let (segment, position, batch) = synced.swap_remove(synced.len() - 1 - index);
         let (offset, rng) =
@@ -133,7 +133,8 @@ impl Simulation {
 
         term.lapse().await?;
         node.tell_to_stop();
-        self.hold_down(node, self.restore(node, &segment)).await
+        self.hold_down(node, self.restore(node, &segment)).await?;
+        Ok(Outcome::Done)
     }
 
     /// As the manual has it: the segment comes from a backup, and its index is removed.

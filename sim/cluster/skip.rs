@@ -8,30 +8,28 @@ use std::rc::Rc;
 use klamm_protocol::{Offset, TopicPartition};
 use klamm_runtime::fs::Disk;
 
-use super::faults::give_up;
 use super::{Node, Phase};
 use crate::audit::Folder;
 use crate::ghost::{LogId, Verdict};
 use crate::simulation::Simulation;
-use crate::{timeline, trace};
-
-const STEP: &str = "skip-offsets";
+use crate::timeline::Outcome;
+use crate::trace;
 
 impl Simulation {
-    pub(super) async fn skip_offsets(self: &Rc<Self>, name: &TopicPartition, to: Offset) -> Verdict {
+    pub(super) async fn skip_offsets(self: &Rc<Self>, name: &TopicPartition, to: Offset) -> Verdict<Outcome> {
         let Some((log, replicas)) = self.replicas_of(name) else {
-            return give_up(STEP, "the partition is missing or below its min ISR");
+            return Ok(Outcome::Idle("the partition is missing or below its min ISR"));
         };
         // Any other stop would draw on the suspect budget.
         if replicas.iter().any(|node| self.phase(node) != Phase::Running) {
-            return give_up(STEP, "a replica is not running");
+            return Ok(Outcome::Idle("a replica is not running"));
         }
         let holds = Vec::from_iter(replicas.iter().map(|node| node.holds.join()));
         replicas.iter().for_each(|node| node.tell_to_stop());
         for node in &replicas {
             node.ended().await?;
         }
-        if let Some(folders) = self.folders_to_skip(&log, &replicas, to) {
+        let outcome = if let Some(folders) = self.folders_to_skip(&log, &replicas, to) {
             trace::count_fault("logs moved to far offsets", 1);
             self.ghost().log(&log).skip_to(to);
             self.oversight.borrow_mut().skipped((log.topic_id, name.partition), to);
@@ -39,15 +37,13 @@ impl Simulation {
             for (node, folder) in replicas.iter().zip(folders) {
                 node.service(begin_at(old_files(&folder), folder.file(to, "log"), folder.path)).await?;
             }
+            Outcome::Done
         } else {
-            timeline::in_vain(
-                STEP,
-                format_args!("not every replica has a log that ends below {to}; they only restart"),
-            );
-        }
+            Outcome::Idle("not every replica has a log that ends below that offset; they only restart")
+        };
         drop(holds);
         replicas.iter().for_each(|node| self.revive(node));
-        Ok(())
+        Ok(outcome)
     }
 
     fn replicas_of(&self, name: &TopicPartition) -> Option<(LogId, Vec<&Node>)> {

@@ -203,12 +203,10 @@ impl Ghost {
 
     /// A log's history, with all that retention may have deleted by now.
     pub fn log(&mut self, id: &LogId) -> &mut History {
-        if !self.logs.contains_key(id) {
+        let log = self.logs.entry(id.clone()).or_insert_with(|| {
             let retention = self.topics.rules(&id.partition.topic).map(|rules| rules.retention);
-            let history = History::new(id.partition.clone(), retention.unwrap_or_default(), self.durability);
-            self.logs.insert(id.clone(), history);
-        }
-        let log = self.logs.get_mut(id).expect("it was just added");
+            History::new(id.partition.clone(), retention.unwrap_or_default(), self.durability)
+        });
         log.age(self.latest_wall_ms);
         log.lapses.note_time(self.latest_wall_ms, self.producer_expiry_ms);
         log

@@ -103,8 +103,8 @@ fn candidates(voice: &mut Voice, Assignment { leader, isr, elr, min_isr, .. }: &
     format!("ISR {}{elr}{lack}", voice.nodes(isr))
 }
 
-pub fn loss(voice: &mut Voice, Loss { name, from, to, winner, .. }: &Loss) -> String {
-    let (records, winner) = (voice.amount(to.0 - from.0, "committed records"), voice.node(*winner));
+pub fn loss(voice: &mut Voice, loss @ Loss { name, from, winner, .. }: &Loss) -> String {
+    let (records, winner) = (voice.amount(loss.records(), "committed records"), voice.node(*winner));
     let extent = match (voice.is_exact(), from.0) {
         (true, _) => format!("from offset {from}"),
         (false, 0) => "from its very start".to_owned(),

@@ -26,6 +26,12 @@ pub struct Loss {
     cause: Cause,
 }
 
+impl Loss {
+    pub fn records(&self) -> i64 {
+        self.to.0 - self.from.0
+    }
+}
+
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, from, to, winner, cause } = self;

@@ -414,7 +414,7 @@ fn a_story_says_why_a_step_came_to_nothing() {
         ("at 2s leader:events-0 corrupt for 1s", "does nothing, as no such batch is synced"),
         (
             "at 2s leader:events-0 skip-offsets to=5",
-            "does nothing, as not every replica has a log that ends below 5",
+            "does nothing, as not every replica has a log that ends below that offset",
         ),
         ("at 2s leader:events-0 move how=hand-over", "does nothing, as no broker is spare"),
         ("at 2s leader:events-0 move how=spread", "does nothing, as no broker is spare"),

@@ -4,6 +4,7 @@
 //! adds nothing to the fingerprint, so a run and its hash are the same with it and without it.
 
 mod changes;
+mod outcome;
 mod recorder;
 #[cfg(test)]
 mod tests;
@@ -14,9 +15,8 @@ use std::time::Duration;
 use klamm_controller::Election;
 use klamm_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset};
 use klamm_raft::RoleName;
-pub use recorder::{
-    about, add_node, begin, committed, fault, finish, here, in_vain, observed, on, remark, stage,
-};
+pub use outcome::Outcome;
+pub use recorder::{about, add_node, begin, committed, fault, finish, here, observed, on, remark, stage};
 use tracing::Level;
 
 use crate::ghost::{LogId, Violation};

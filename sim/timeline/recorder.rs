@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use klamm_protocol::{NodeId, TopicPartition};
@@ -98,11 +97,6 @@ pub fn stage(name: &'static str) {
 
 pub fn remark(node: Option<NodeId>, text: impl ToString) {
     with(|recorder| recorder.push((node, None, What::Remark(text.to_string()))));
-}
-
-/// A step turns out to change nothing.
-pub fn in_vain(step: impl fmt::Display, why: impl fmt::Display) {
-    remark(None, format_args!("\"{step}\" does nothing, as {why}"));
 }
 
 pub fn on(node: NodeId, what: What) {

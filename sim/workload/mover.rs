@@ -8,10 +8,11 @@ use klamm_protocol::messages::{
 use klamm_protocol::{ErrorCode as E, NodeId, TopicPartition};
 
 use super::CONTROLLER_ERRORS;
-use super::operator::Outcome;
+use super::operator::outcome_of;
 use crate::client::{Attempt, Client};
 use crate::cluster::Node;
 use crate::plan::Shift;
+use crate::timeline::Outcome;
 use crate::trace;
 
 const TIMEOUT_MS: i32 = 2_000;
@@ -42,14 +43,13 @@ pub async fn shift(
     );
     // With its disk repaired, it might find an earlier folder beside the new one, and ask which to keep.
     let spare = nth.checked_rem(spares.len()).map(|index| spares[index]).filter(|it| !it.may_lack_disk());
+    let sound = Vec::from_iter(spares.iter().filter(|it| !it.may_lack_disk()).map(|it| it.id()));
     match (how, replicas.iter().position(|&replica| replica == id), spare) {
         (Shift::Cancel, ..) => return reassign(client, name, None).await,
         (Shift::ChangeDisk, ..) => return change_disk(client, node, name, nth).await,
         (Shift::HandOver, Some(place), Some(spare)) => replicas[place] = spare.id(),
         (Shift::Grow, _, Some(spare)) => replicas.push(spare.id()),
-        (Shift::Spread, ..) => {
-            replicas.extend(spares.iter().filter(|it| !it.may_lack_disk()).map(|it| it.id()))
-        }
+        (Shift::Spread, ..) => replicas.extend(&sound),
         (Shift::Leave, Some(place), _) if replicas.len() > 1 => _ = replicas.remove(place),
         (Shift::Prefer, Some(place), _) => replicas.swap(0, place),
         (Shift::HandOver | Shift::Grow, _, None) => return Ok(Outcome::Idle(NO_SPARE)),
@@ -59,9 +59,7 @@ pub async fn shift(
     let outcome = reassign(client, name, Some(replicas)).await?;
     match outcome {
         _ if how == Shift::Prefer => elect(client, name).await,
-        Outcome::Answered(E::NONE) if how == Shift::Spread && spares.iter().all(|it| it.may_lack_disk()) => {
-            Ok(Outcome::Idle(NO_SPARE))
-        }
+        Outcome::Done if how == Shift::Spread && sound.is_empty() => Ok(Outcome::Idle(NO_SPARE)),
         _ => Ok(outcome),
     }
 }
@@ -80,7 +78,7 @@ async fn reassign(
     let own = response.responses.iter().flat_map(|topic| &topic.partitions).map(|it| it.error_code);
     let code = own.chain([response.error_code]).find(|code| code.is_error()).unwrap_or(E::NONE);
     trace::count_work(work, usize::from(code.is_ok()));
-    Outcome::of::<AlterPartitionReassignmentsRequest>(
+    outcome_of::<AlterPartitionReassignmentsRequest>(
         client,
         code,
         &[&REFUSALS[..], &[E::NO_REASSIGNMENT_IN_PROGRESS]].concat(),
@@ -99,7 +97,7 @@ async fn elect(client: &mut Client, name: &TopicPartition) -> Attempt<Outcome> {
     let code = response.replica_election_results[0].partition_result[0].error_code;
     trace::count_work("preferred leaders elected on request", usize::from(code.is_ok()));
     let outcomes = [E::ELECTION_NOT_NEEDED, E::PREFERRED_LEADER_NOT_AVAILABLE];
-    Outcome::of::<ElectLeadersRequest>(client, code, &[&REFUSALS[..], &outcomes].concat())
+    outcome_of::<ElectLeadersRequest>(client, code, &[&REFUSALS[..], &outcomes].concat())
 }
 
 async fn change_disk(
@@ -119,7 +117,7 @@ async fn change_disk(
     if code.is_ok() && node.spec.log_dirs.len() == 1 {
         return Ok(Outcome::Idle("the node has one disk"));
     }
-    Outcome::of::<AlterReplicaLogDirsRequest>(
+    outcome_of::<AlterReplicaLogDirsRequest>(
         client,
         code,
         &[E::REPLICA_NOT_AVAILABLE, E::UNKNOWN_TOPIC_OR_PARTITION],

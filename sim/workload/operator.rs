@@ -20,7 +20,8 @@ use crate::configs::{self, Resource, Wish};
 use crate::ghost::{Verdict, require};
 use crate::plan::{Action, CONTROLLER_PORT};
 use crate::simulation::Simulation;
-use crate::{timeline, trace};
+use crate::timeline::Outcome;
+use crate::trace;
 
 const ATTEMPTS: usize = 3;
 const TIMEOUT_MS: i32 = 2_000;
@@ -30,49 +31,22 @@ const SAFE_DOWNGRADE: i8 = 2;
 const QUORUM_ERRORS: [E; 4] =
     [E::UNSUPPORTED_VERSION, E::NOT_LEADER_OR_FOLLOWER, CONTROLLER_ERRORS[0], CONTROLLER_ERRORS[1]];
 
-/// What has come of a step's request.
-pub enum Outcome {
-    Answered(E),
-    /// There was nothing to ask for, for this reason.
-    Idle(&'static str),
+/// X1 for the answer to a step's request.
+pub fn outcome_of<R: Request>(client: &mut Client, code: E, possible: &[E]) -> Attempt<Outcome> {
+    client.expect::<R>(code, possible).map(|()| Outcome::answered(code))
 }
 
-impl Outcome {
-    /// X1 for the answer to a request.
-    pub fn of<R: Request>(client: &mut Client, code: E, possible: &[E]) -> Attempt<Self> {
-        client.expect::<R>(code, possible).map(|()| Self::Answered(code))
-    }
-
-    fn tell(self, action: &Action) {
-        match self {
-            Self::Answered(E::NONE) => {}
-            Self::Answered(E::REQUEST_TIMED_OUT) => {
-                timeline::remark(None, format_args!("\"{action}\" gets no answer, and may have no effect"));
-            }
-            Self::Answered(code) => {
-                timeline::remark(None, format_args!("\"{action}\" is refused with {code}"))
-            }
-            Self::Idle(why) => timeline::in_vain(action, why),
-        }
-    }
-}
-
-pub async fn administer(simulation: &Rc<Simulation>, node: &Node, action: &Action) -> Verdict {
+pub async fn administer(simulation: &Rc<Simulation>, node: &Node, action: &Action) -> Verdict<Outcome> {
     let mut client =
         Client::new(simulation, &format!("operator-{}", klamm_runtime::sim::elapsed().as_millis()));
-    let mut outcome = Outcome::Answered(E::REQUEST_TIMED_OUT);
     for _ in 0..ATTEMPTS {
         match ask(&mut client, node, action).await {
-            Ok(last) => {
-                outcome = last;
-                break;
-            }
+            Ok(outcome) => return Ok(outcome),
             Err(Setback::Retry) => client.start_over(),
             Err(Setback::Violation(violation)) => return Err(violation),
         }
     }
-    outcome.tell(action);
-    Ok(())
+    Ok(Outcome::Unanswered)
 }
 
 async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt<Outcome> {
@@ -92,7 +66,7 @@ async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt<Outco
             let code = order(client, Some(wish), &request, |it| it.error_code).await?.0.error_code;
             let errors = [E::BROKER_ID_NOT_REGISTERED, CONTROLLER_ERRORS[0], CONTROLLER_ERRORS[1]];
             trace::count_fault("brokers unregistered", usize::from(code.is_ok()));
-            Outcome::of::<UnregisterBrokerRequest>(client, code, &errors)
+            outcome_of::<UnregisterBrokerRequest>(client, code, &errors)
         }
         (Action::AddVoter, Some(voter_directory_id)) => {
             let listeners = vec![AddRaftVoterListener {
@@ -111,7 +85,7 @@ async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt<Outco
             let code = client.call(&request).await?.0.error_code;
             check_voter(client, code, (voter_id, true), since)?;
             trace::count_work("voters added", usize::from(code.is_ok()));
-            Outcome::of::<AddRaftVoterRequest>(
+            outcome_of::<AddRaftVoterRequest>(
                 client,
                 code,
                 &[&QUORUM_ERRORS[..], &[E::DUPLICATE_VOTER]].concat(),
@@ -124,7 +98,7 @@ async fn ask(client: &mut Client, node: &Node, action: &Action) -> Attempt<Outco
             trace::count_work("voters removed", usize::from(code.is_ok()));
             // The last voter cannot be removed.
             let errors = [&QUORUM_ERRORS[..], &[E::VOTER_NOT_FOUND, E::INVALID_REQUEST]].concat();
-            Outcome::of::<RemoveRaftVoterRequest>(client, code, &errors)
+            outcome_of::<RemoveRaftVoterRequest>(client, code, &errors)
         }
         (Action::SetFeature { name, level }, _) => set_feature(client, name, *level).await,
         _ => Ok(Outcome::Idle("the node lacks the role for it")),
@@ -169,7 +143,7 @@ async fn set_feature(client: &mut Client, name: &str, level: i16) -> Attempt<Out
         let is_lost = name == KRAFT_VERSION && present() < level;
         require!("M5", !is_lost, "{name} is acknowledged at {level}, but is {}", present());
     }
-    Outcome::of::<UpdateFeaturesRequest>(
+    outcome_of::<UpdateFeaturesRequest>(
         client,
         code,
         &[E::INVALID_UPDATE_VERSION, CONTROLLER_ERRORS[0], CONTROLLER_ERRORS[1]],

@@ -9,13 +9,13 @@ use klamm_protocol::messages::{
 };
 
 use super::CONTROLLER_ERRORS;
-use super::operator::Outcome;
 use crate::client::{Attempt, Client, Setback};
 use crate::cluster::Node;
 use crate::configs::keys::MIN_ISR;
 use crate::configs::{Answer, Deed, Edit, Entity, Resource, Wish};
 use crate::ghost::{Moment, require};
 use crate::plan::{Alteration, Scope};
+use crate::timeline::Outcome;
 use crate::trace;
 
 const REFUSALS: [E; 2] = [E::INVALID_CONFIG, E::INVALID_REQUEST];
@@ -76,7 +76,7 @@ pub async fn alter(client: &mut Client, node: &Node, alteration: &Alteration) ->
         },
         1,
     );
-    Ok(Outcome::Answered(code))
+    Ok(Outcome::answered(code))
 }
 
 /// While the ELR is on, the cluster has to keep its minimum ISR, and no broker may have its own.
