@@ -206,7 +206,7 @@ fn unknown(file: &StaticConfig, key: &str) -> String {
     let inherited = topic::find(key).and_then(|setting| setting.inherits.first()).map(|(name, _)| *name);
     match inherited.or_else(|| table::nearest(key, broker::SETTINGS)) {
         Some(name) => format!("{place}: unknown setting {} is ignored; did you mean {name}?", quote(key)),
-        None if is_name(key) => format!("{place}: unknown setting {} is ignored", quote(key)),
+        None if file.is_named(key) => format!("{place}: unknown setting {} is ignored", quote(key)),
         None if file.entries.get(key).is_some_and(|entry| entry.origin == Origin::Variable) => {
             format!("{place}: this variable is not a setting and is ignored")
         }
@@ -220,8 +220,13 @@ fn unknown(file: &StaticConfig, key: &str) -> String {
 /// Whether an unknown key looks like the name of a setting, and so is safe to repeat.
 pub(crate) fn is_name(key: &str) -> bool {
     const LONGEST_NAME: usize = 255;
-    let is_plain = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    let is_plain = key.bytes().all(|byte| crate::error::is_in_name(&byte));
     is_plain && key.contains('.') && key.len() <= LONGEST_NAME && glued_secret(key).is_none()
+}
+
+/// Whether a line with this value is a single word, as the rest of a broken value is. Base64 ends in `=`.
+pub(crate) fn is_lone_word(value: &str) -> bool {
+    value.trim().bytes().all(|byte| byte == b'=')
 }
 
 /// The secret setting whose value an unknown key may end in, because its `=` is missing.

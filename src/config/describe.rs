@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 
-use crate::checks;
 use crate::layers::{self, Layers, Source};
 use crate::node::NodeConfig;
 use crate::overrides::LISTENER_SETTINGS;
@@ -72,7 +71,7 @@ impl NodeConfig {
     /// Those of them whose names are `wanted`.
     pub fn describe_broker_where(&self, wanted: impl Fn(&str) -> bool) -> Vec<Description> {
         let listed = broker::SETTINGS.iter().filter(|setting| !setting.internal && !setting.dynamic_only);
-        let set = self.layers.file.entries.keys().filter(|key| wanted(key) && checks::is_name(key));
+        let set = self.layers.file.entries.keys().filter(|key| wanted(key) && self.layers.file.is_named(key));
         let set = set.chain(self.layers.cluster.keys()).chain(self.layers.broker.keys()).map(String::as_str);
         let names: BTreeSet<_> =
             listed.map(|setting| setting.name).chain(set).filter(|name| wanted(name)).collect();

@@ -29,12 +29,26 @@ impl ConfigError {
 }
 
 /// Outside text for a message: quoted, escaped, and short enough for a protocol string.
+///
+/// It ends before the value of another setting, which a lost line break has joined to it and which may be a secret.
 pub(crate) fn quote(text: &str) -> String {
     const MAX_CHARS: usize = 300;
-    match text.char_indices().nth(MAX_CHARS) {
-        Some((end, _)) => format!("{:?}...", &text[..end]),
-        None => format!("{text:?}"),
+    let longest = text.char_indices().nth(MAX_CHARS).map_or(text.len(), |(end, _)| end);
+    match joined_value(&text[..longest]).unwrap_or(longest) {
+        end if end < text.len() => format!("{:?}...", &text[..end]),
+        _ => format!("{text:?}"),
     }
+}
+
+/// Where the value begins, if `text` holds something like `a.name=value`.
+fn joined_value(text: &str) -> Option<usize> {
+    let ends_in_name =
+        |at: &usize| text[..*at].trim_end().bytes().rev().take_while(is_in_name).any(|byte| byte == b'.');
+    text.match_indices('=').map(|(at, _)| at).find(ends_in_name).map(|at| at + 1)
+}
+
+pub(crate) fn is_in_name(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"._-".contains(byte)
 }
 
 /// A list for a message, which stays short however many items there are.

@@ -1,6 +1,6 @@
 //! What Klamm makes of a key, for tools that sift a file without running it.
 
-use crate::checks::is_name;
+use crate::checks::{is_lone_word, is_name};
 use crate::table::{self, Support, broker};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +27,14 @@ impl Known {
             Some(_) => Self::Read,
             None if is_name(key) => Self::No { nearest: table::nearest(key, broker::SETTINGS) },
             None => Self::Garbled,
+        }
+    }
+
+    /// For a line of a file, where a key without a value may be the rest of the line before.
+    pub fn broker_entry(key: &str, value: &str) -> Self {
+        match Self::broker_setting(key) {
+            Self::No { nearest: None } if is_lone_word(value) => Self::Garbled,
+            known => known,
         }
     }
 }

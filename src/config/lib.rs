@@ -58,7 +58,7 @@ pub use node::NodeConfig;
 pub use overrides::{LeftOut, Scope, Stored};
 pub use policy::Policy;
 pub use properties::{Properties, Property, SyntaxError, decode_text};
-pub use providers::{Need, Part, Place, Supplied};
+pub use providers::{Need, Part, Place, Supplied, may_be_provided};
 pub use quotas::QuotaConfig;
 pub use replication::{ReplicationConfig, ThrottleRates, ThrottledReplicas};
 pub use secrets::SecretsConfig;

@@ -224,7 +224,7 @@ impl<'a> Providers<'a> {
 }
 
 /// Whether some provider, if it were declared, would replace a part of `text`.
-pub(crate) fn may_be_provided(text: &str) -> bool {
+pub fn may_be_provided(text: &str) -> bool {
     text.split("${").skip(1).any(|rest| rest.split_once('}').is_some_and(|(inner, _)| inner.contains(':')))
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use crate::checks::{is_lone_word, is_name};
 use crate::error::{ConfigError, quote};
 use crate::properties::Properties;
 use crate::providers::{Need, Providers};
@@ -87,6 +88,12 @@ impl StaticConfig {
         let mut entries: Vec<_> = self.entries.iter().map(|(key, entry)| (key.as_str(), entry)).collect();
         entries.sort_by_key(|(_, entry)| entry.origin);
         entries
+    }
+
+    /// Whether `key` is safe to repeat, as it cannot be the rest of a secret.
+    pub(crate) fn is_named(&self, key: &str) -> bool {
+        let is_stray = |entry: &Entry| matches!(entry.origin, Origin::Line(_)) && is_lone_word(&entry.text);
+        is_name(key) && (table::for_file_key(key).is_some() || !self.entries.get(key).is_some_and(is_stray))
     }
 
     /// Where `key` is set, or else where it should be.

@@ -154,6 +154,23 @@ fn a_secret_appears_in_no_message_and_no_description() {
 }
 
 #[test]
+fn the_rest_of_a_wrapped_secret_is_not_taken_for_a_key() {
+    let config = node("ssl.key.password=abc\nhunter2.x\nssl.keystore.password=abc\nhunter2.y==\nmy.flag=on");
+    let shown = format!("{:?} {:?}", config.warnings(), config.describe_broker());
+    assert!(shown.contains("line 8") && shown.contains("my.flag") && !shown.contains("hunter2"), "{shown}");
+}
+
+#[test]
+fn a_secret_that_is_joined_to_the_line_before_is_not_quoted() {
+    let joined =
+        |name: &str| ["", " "].map(|gap| load(&format!("{name}=1{gap}ssl.key.password = hunter2")).err());
+    let names = crate::table::broker::SETTINGS.iter().map(|setting| setting.name);
+    let errors = Vec::from_iter(names.flat_map(joined).flatten().map(|error| error.to_string()));
+    assert!(errors.iter().any(|error| error.contains(r#"num.io.threads="1 ssl.key.password ="..."#)));
+    assert_eq!(Vec::from_iter(errors.iter().filter(|error| error.contains("hunter2"))), [""; 0]);
+}
+
+#[test]
 fn unknown_keys_get_a_suggestion_and_idle_settings_share_one_warning() {
     assert_eq!(node("").warnings(), [""; 0]);
     let config =
