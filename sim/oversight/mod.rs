@@ -37,6 +37,7 @@ use klamm_metadata::Image;
 use klamm_protocol::{NodeId, Offset};
 use klamm_replication::PartitionId;
 use klamm_runtime::sim::DiskEvent;
+use klamm_server::Configured;
 use ledger::Ledger;
 pub use ledger::Loss;
 use model::Model;
@@ -106,6 +107,10 @@ impl Oversight {
         } else if let Some(event) = event.downcast_ref() {
             self.observe_control(id, event)
         } else {
+            if event.is::<Configured>() && !self.has_recovered(id) {
+                let has_none = self.partitions().all(|(_, partition)| !partition.replicas.contains(&id));
+                node::find(&mut self.nodes, id).began_empty = has_none;
+            }
             Ok(())
         }
     }
@@ -202,7 +207,7 @@ impl Oversight {
         hosted.all(|(_, partition)| self.model.has_elr() && has_room(partition))
     }
 
-    /// Whether this run has opened its partitions. Until then even a clean stop makes it a suspect.
+    /// Whether this run has opened its partitions, if it has any. Until then even a clean stop makes it a suspect.
     pub fn has_recovered(&self, id: NodeId) -> bool {
         self.nodes.get(&id).is_some_and(Node::has_recovered)
     }

@@ -49,6 +49,8 @@ pub struct Node {
     pub is_running: bool,
     /// The last run that the controller will not find to have stopped cleanly.
     pub crashed: Option<Run>,
+    /// This run has got as far as taking up its replicas, and had none.
+    pub began_empty: bool,
     pub seat: Seat,
     /// The offset of the last image that this run has published.
     pub applied: Offset,
@@ -69,6 +71,7 @@ impl Node {
             run,
             is_running: false,
             crashed: None,
+            began_empty: false,
             seat,
             applied: Offset::NONE,
             durable,
@@ -88,14 +91,14 @@ impl Node {
 
     pub fn start(&mut self) {
         (self.run, self.is_running, self.seat) = (Run(self.run.0 + 1), true, Seat::default());
-        self.applied = Offset::NONE;
+        (self.applied, self.began_empty) = (Offset::NONE, false);
         for replica in self.replicas.values_mut() {
             (replica.role, replica.compared) = Default::default();
         }
     }
 
     pub fn has_recovered(&self) -> bool {
-        self.replicas.values().any(|replica| replica.role.is_some())
+        self.began_empty || self.replicas.values().any(|replica| replica.role.is_some())
     }
 
     /// A broker that stops before it has recovered leaves the marker of an epoch that may no longer be its own.
