@@ -60,7 +60,10 @@ impl Simulation {
         term: &Term,
     ) -> Verdict<Outcome> {
         if !node.host.fill(node.log_dir(nth), left) {
-            return Ok(Outcome::Idle("that disk is full already, or the node has no room set aside on it"));
+            return Ok(Outcome::Idle(match node.process() {
+                Some(_) => "that disk is full already, or the node has no room set aside on it",
+                None => "the node is down",
+            }));
         }
         trace::count_fault("disks filled", 1);
         node.was_ever_sick.set(true);

@@ -11,7 +11,7 @@ use klamm_runtime::{select, time};
 
 use super::{Node, Phase};
 use crate::ghost::Verdict;
-use crate::plan::{Action, Profile, Step};
+use crate::plan::{Action, Profile, Step, Target};
 use crate::simulation::Simulation;
 use crate::timeline::{self, Life, Outcome, What};
 use crate::{trace, workload};
@@ -19,6 +19,7 @@ use crate::{trace, workload};
 /// A process that is to die in a write is killed anyway after this.
 const LONGEST_WAIT_FOR_WRITE: Duration = Duration::from_millis(700);
 const METADATA_POOL: &str = "quorum";
+const NO_MOMENT: &str = "its moment has not come";
 
 /// How long a fault lasts: so long, or until the latch is set.
 #[derive(Clone)]
@@ -42,18 +43,20 @@ impl Simulation {
         let simulation = Rc::clone(self);
         sim::spawn_local(async move {
             let timeouts = simulation.plan.cluster.timeouts();
-            let due = async {
-                simulation.cues.wait(step.cue?, timeouts.session + timeouts.replica_lag).await
-            };
-            let excuse = |why| Outcome::Idle(why).tell(&step);
+            let due =
+                async { simulation.cues.wait(step.cue?, timeouts.session + timeouts.replica_lag).await };
+            let excuse = |why| Outcome::Idle(why).tell(None, &step);
             let cued = select! {
-                () = simulation.healed.wait() => return step.cue.iter().for_each(|_| excuse("its moment has not come")),
+                () = simulation.healed.wait() => return step.cue.iter().for_each(|_| excuse(NO_MOMENT)),
                 cued = due => cued,
             };
             let term = Term { longest: step.lasting, end: simulation.healed.clone() };
             let victims = simulation.resolve(&step.fault.target, cued).into_iter().map(Node::id);
+            let is_overdue = step.cue.is_some() && cued.is_none();
             if victims.len() == 0 {
-                excuse("no node has that role");
+                excuse(if step.fault.target == Target::Cued { NO_MOMENT } else { "no node has that role" });
+            } else if is_overdue {
+                timeline::remark(None, format_args!("\"{step}\" waits no longer, as {NO_MOMENT}"));
             }
             victims.for_each(|id| simulation.strike(id, &step.fault.action, &term).detach());
         })
@@ -67,44 +70,38 @@ impl Simulation {
             let node = simulation.node(id).expect("a target is one of the nodes");
             if term.end.is_set() {
                 return;
-            } else if !simulation.may_strike(node, &action) || !simulation.applies(node, &action) {
-                return timeline::remark(
-                    Some(id),
-                    format_args!("is spared \"{action}\", which does not apply to it now"),
-                );
+            } else if let Some(why) = simulation.ban(node, &action).or(simulation.misfit(node, &action)) {
+                return Outcome::Idle(why).tell(Some(id), &action);
             }
             trace::event(format_args!("node {id}: {action}"));
-            if node.process().is_none() {
-                match action {
-                    Action::Kill | Action::KillInWrite | Action::Pause => {
-                        return timeline::remark(
-                            Some(id),
-                            format_args!("is spared \"{action}\", as it is down"),
-                        );
-                    }
-                    Action::Stop => {
-                        timeline::remark(
-                            Some(id),
-                            "is down already, and is kept so for the length of \"stop\"",
-                        );
-                        return simulation.judge(simulation.act(node, &action, &term).await);
-                    }
-                    _ => {}
-                }
+            let is_down = node.process().is_none();
+            if is_down && action == Action::Stop {
+                timeline::remark(Some(id), "\"stop\" only keeps it down");
+                return simulation.judge(simulation.act(node, &action, &term).await.map(drop));
             }
             let undone = timeline::fault(id, &action, &term);
-            simulation.judge(simulation.act(node, &action, &term).await);
-            undone();
+            if is_down && hampers_disk(&action) {
+                timeline::remark(
+                    Some(id),
+                    format_args!("\"{action}\" finds it down, and matters only once it starts"),
+                );
+            }
+            simulation.judge(simulation.act(node, &action, &term).await.map(undone));
         })
     }
 
-    fn applies(&self, node: &Node, action: &Action) -> bool {
+    /// Why the action means nothing for this node now.
+    fn misfit(&self, node: &Node, action: &Action) -> Option<&'static str> {
         match action {
-            Action::WipeVoter => self.may_replace_voter(node),
+            Action::WipeVoter => (!self.may_replace_voter(node))
+                .then_some("it needs one of three or more voters that no step has changed"),
             Action::RemoveDerivedFiles { .. } | Action::RemovePartition { .. } | Action::GarbleIndexes => {
-                self.phase(node) == Phase::Down
+                (self.phase(node) != Phase::Down).then_some("the node is not down")
             }
-            _ => true,
+            Action::Kill | Action::KillInWrite | Action::Pause => {
+                node.process().is_none().then_some("the node is down")
+            }
+            _ => None,
         }
     }
 
@@ -119,31 +116,32 @@ impl Simulation {
         is_unclean && self.plan.profile == Profile::Budgeted
     }
 
-    /// Not while an operator works on the node's files, nor beyond the profile's budget.
-    pub fn may_strike(&self, node: &Node, action: &Action) -> bool {
-        let is_affordable = || self.oversight.borrow().within_budget(node.id());
-        !node.is_serviced.get() && (!self.draws_on_budget(node, action) || is_affordable())
+    /// Why no such fault may strike this node now.
+    pub fn ban(&self, node: &Node, action: &Action) -> Option<&'static str> {
+        if node.is_serviced.get() {
+            return Some("an operator is at work on the node's files");
+        }
+        (self.draws_on_budget(node, action) && !self.oversight.borrow().within_budget(node.id()))
+            .then_some("it could lose records, which profile budgeted rules out")
     }
 
-    async fn act(self: &Rc<Self>, node: &Node, action: &Action, term: &Term) -> Verdict {
-        let tell = |outcome: Outcome| outcome.tell(action);
+    async fn act(self: &Rc<Self>, node: &Node, action: &Action, term: &Term) -> Verdict<Outcome> {
+        let done = |()| Outcome::Done;
         match *action {
             Action::Stop => {
                 node.tell_to_stop();
-                return self.hold_down(node, term.lapse()).await;
+                return self.hold_down(node, term.lapse()).await.map(done);
             }
             Action::Kill | Action::KillInWrite | Action::LosePower | Action::Wipe => {
-                return self.crash(node, action, term).await;
+                return self.crash(node, action, term).await.map(done);
             }
-            Action::WipeVoter => return self.replace_voter(node, term).await,
+            Action::WipeVoter => return self.replace_voter(node, term).await.map(done),
             Action::Corrupt { ref partition, back, epoch_starts } => {
-                return self.corrupt(node, partition, back, epoch_starts, term).await.map(tell);
+                return self.corrupt(node, partition, back, epoch_starts, term).await;
             }
-            Action::SkipOffsets { ref partition, to } => {
-                return self.skip_offsets(partition, to).await.map(tell);
-            }
+            Action::SkipOffsets { ref partition, to } => return self.skip_offsets(partition, to).await,
             Action::Pause => {
-                let Some(process) = node.process() else { return Ok(()) };
+                let process = node.process().expect("a node that is down is not paused");
                 trace::count_fault("pauses", 1);
                 process.pause();
                 timeline::on(node.id(), What::Life(Life::Paused));
@@ -166,15 +164,19 @@ impl Simulation {
                     Blockage::Requests { .. } => "spells of late requests",
                     Blockage::Replies { .. } => "spells of late replies",
                 };
-                count_victims(kind, obstacles.len().min(1)).tell(action);
+                if let idle @ Outcome::Idle(_) = count_victims(kind, obstacles.len().min(1)) {
+                    return Ok(idle);
+                }
                 term.lapse().await?;
             }
             Action::Reset { one_in } => {
-                count_victims("connection resets", node.host.reset_connections(one_in)).tell(action);
+                return Ok(count_victims("connection resets", node.host.reset_connections(one_in)));
             }
             Action::HalfOpen { one_in } => {
-                count_victims("connections left half open", node.host.half_close_connections(one_in))
-                    .tell(action);
+                return Ok(count_victims(
+                    "connections left half open",
+                    node.host.half_close_connections(one_in),
+                ));
             }
             Action::StallDisk { .. } | Action::StallWrites | Action::StallMetadata => {
                 trace::count_fault("disk stalls", 1);
@@ -192,22 +194,20 @@ impl Simulation {
             }
             Action::FailDisk { calls, count } => self.fail_disk(node, calls, count, term).await?,
             Action::BreakDisk { nth } => self.break_disk(node, nth, term).await?,
-            Action::FillDisk { nth, left } => self.fill_disk(node, nth, left, term).await?.tell(action),
-            _ if !self.admit_request(action) => Outcome::Idle("a voter is being replaced").tell(action),
+            Action::FillDisk { nth, left } => {
+                if let idle @ Outcome::Idle(_) = self.fill_disk(node, nth, left, term).await? {
+                    return Ok(idle);
+                }
+            }
+            _ if !self.admit_request(action) => return Ok(Outcome::Idle("a voter is being replaced")),
             Action::WriteBack => node.host.write_back(),
             Action::RemoveDerivedFiles { every } => {
-                return self
-                    .hold_down(node, async { self.remove_derived_files(node, every).await.map(tell) })
-                    .await;
+                return self.hold_down(node, self.remove_derived_files(node, every)).await;
             }
             Action::RemovePartition { nth } => {
-                return self
-                    .hold_down(node, async { self.remove_partition(node, nth).await.map(tell) })
-                    .await;
+                return self.hold_down(node, self.remove_partition(node, nth)).await;
             }
-            Action::GarbleIndexes => {
-                return self.hold_down(node, async { self.garble_indexes(node).await.map(tell) }).await;
-            }
+            Action::GarbleIndexes => return self.hold_down(node, self.garble_indexes(node)).await,
             Action::AdjustClock { jump_ms, drift_ppm } => {
                 trace::count_fault("clock changes", 1);
                 self.ghost().clock_reads(node.host.wall_ms());
@@ -220,18 +220,15 @@ impl Simulation {
             | Action::Move { .. }
             | Action::Alter(_) => {
                 return select! {
-                    () = term.end.wait() => {
-                        timeline::remark(None, format_args!("\"{action}\" has no answer when the steps end"));
-                        Ok(())
-                    }
-                    outcome = workload::administer(self, node, action) => outcome.map(tell),
+                    () = term.end.wait() => Ok(Outcome::Unanswered),
+                    outcome = workload::administer(self, node, action) => outcome,
                 };
             }
         }
         if action.lasts() {
             trace::event(format_args!("node {}: end of {action}", node.id()));
         }
-        Ok(())
+        Ok(Outcome::Done)
     }
 
     async fn crash(self: &Rc<Self>, node: &Node, action: &Action, term: &Term) -> Verdict {
@@ -280,7 +277,11 @@ impl Simulation {
     }
 }
 
+fn hampers_disk(action: &Action) -> bool {
+    action.stalls() || matches!(action, Action::FailDisk { .. } | Action::BreakDisk { .. })
+}
+
 pub(super) fn count_victims(kind: &str, count: usize) -> Outcome {
     trace::count_fault(kind, count);
-    if count == 0 { Outcome::Idle("it finds nothing to strike") } else { Outcome::Done }
+    if count == 0 { Outcome::Idle("there is nothing to strike") } else { Outcome::Done }
 }

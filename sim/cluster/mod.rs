@@ -210,13 +210,17 @@ impl Simulation {
     }
 
     /// Keeps a node from being started until its process has ended and `time` has passed after that.
-    async fn hold_down(self: &Rc<Self>, node: &Node, time: impl Future<Output = Verdict>) -> Verdict {
+    async fn hold_down<T>(
+        self: &Rc<Self>,
+        node: &Node,
+        time: impl Future<Output = Verdict<T>>,
+    ) -> Verdict<T> {
         let hold = node.holds.join();
         node.ended().await?;
-        time.await?;
+        let outcome = time.await?;
         drop(hold);
         self.revive(node);
-        Ok(())
+        Ok(outcome)
     }
 
     fn revive(self: &Rc<Self>, node: &Node) {

@@ -77,7 +77,7 @@ impl Simulation {
 
     async fn ask_until(self: &Rc<Self>, node: &Node, request: Action, is_voter: bool) -> Verdict {
         while self.oversight.borrow().voters().contains(&node.id()) != is_voter {
-            workload::administer(self, node, &request).await?.tell(&request);
+            workload::administer(self, node, &request).await?.tell(Some(node.id()), &request);
             time::sleep(LOOK_INTERVAL).await;
         }
         Ok(())

@@ -135,7 +135,7 @@ impl Simulation {
     /// Whether the fault would take hold, and keep the node out until the thaw.
     fn can_freeze(&self, node: &Node, action: &Action) -> bool {
         (matches!(action, Action::Block { .. }) || self.phase(node) == Phase::Running)
-            && self.may_strike(node, action)
+            && self.ban(node, action).is_none()
     }
 
     async fn heal(&self) {

@@ -36,7 +36,7 @@ impl Simulation {
         };
         self.eventually(check).await?;
         if let Some((leader, action)) = self.move_past(out) {
-            workload::administer(self, leader, &action).await?.tell(&action);
+            workload::administer(self, leader, &action).await?.tell(Some(leader.id()), &action);
             self.eventually(check).await?;
         }
         self.check_outcasts_keep_their_epochs(out).await?;

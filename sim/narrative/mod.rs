@@ -77,7 +77,10 @@ impl Narrator<'_> {
                 let sentence = phrases::loss(&mut self.voice, loss);
                 self.say(*at, sentence);
             }
-            (What::Remark(remark), _, None) => self.say(*at, remark.clone()),
+            (What::Remark(remark), _, node) => {
+                let target = node.map(|node| format!("{}: ", self.voice.node(node))).unwrap_or_default();
+                self.say(*at, target + remark);
+            }
             (What::Voters(voters), ..) if self.has_begun => {
                 let voters = self.voice.nodes(voters);
                 self.say(*at, format!("the voters are {voters}"));
@@ -109,7 +112,6 @@ impl Narrator<'_> {
                 Some(deed) => deed.to_owned(),
                 None => return,
             },
-            What::Remark(remark) => remark.clone(),
             What::Activated => "becomes the controller".to_owned(),
             What::Life(Life::Started) => "starts".to_owned(),
             What::Life(life @ (Life::Stopped | Life::GaveUp(_))) => life.to_string(),
@@ -145,6 +147,10 @@ impl Narrator<'_> {
             (What::Answered { client, outcome, .. }, _) if self.is_writer(client) => {
                 let voice = &self.voice;
                 self.writes.get_mut(name).and_then(|writes| writes.hear(*at, outcome.err(), voice))
+            }
+            (What::Abandoned { .. }, _) => {
+                self.writes.get_mut(name).into_iter().for_each(Writes::count_unanswered);
+                None
             }
             _ => None,
         };

@@ -46,6 +46,10 @@ impl Writes {
         (gap >= STALL || was_refused).then(|| format!("takes writes again, after {}", voice.span(gap)))
     }
 
+    pub fn count_unanswered(&mut self) {
+        *self.errors.entry("no answer".to_owned()).or_default() += 1;
+    }
+
     /// `cut_short` is when the run ended, if that was before writes were seen to work.
     pub fn summary(&self, cut_short: Option<Duration>, voice: &Voice) -> String {
         let open_gap = cut_short.map_or(Duration::ZERO, |end| end - self.last_acknowledged);

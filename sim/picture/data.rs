@@ -195,8 +195,8 @@ impl<T: Ord> Table<T> {
 fn kind(what: &What) -> Kind {
     match what {
         What::Violation(_) => Kind::Violation,
-        What::Stage(_) | What::Remark(_) => Kind::Stage,
-        What::Fault(..) | What::FaultOver(..) => Kind::Fault,
+        What::Stage(_) => Kind::Stage,
+        What::Fault(..) | What::FaultOver(..) | What::Remark(_) => Kind::Fault,
         What::Life(_) => Kind::Process,
         What::Quorum { .. } | What::Activated | What::Deposed | What::Voters(_) => Kind::Quorum,
         What::Standing(_) | What::Condemned(_) => Kind::Fencing,
@@ -207,7 +207,7 @@ fn kind(what: &What) -> Kind {
         What::Replica { moved: Move::Truncated(_) | Move::Restarted, .. } | What::Loss(_) => Kind::Truncation,
         What::Replica { moved: Move::Snapshot(_), .. } | What::Applied(_) => Kind::Metadata,
         What::Replica { .. } => Kind::Replication,
-        What::Answered { .. } => Kind::Answer,
+        What::Answered { .. } | What::Abandoned { .. } => Kind::Answer,
         What::Logged(Level::ERROR | Level::WARN, _) => Kind::Warning,
         What::Logged(..) => Kind::Log,
         What::Probe(_) => Kind::Probe,
@@ -272,10 +272,12 @@ fn change(what: &What) -> Option<Change> {
         },
         What::Answered { outcome, .. } => Change::Answer { is_ack: outcome.is_ok() },
         What::Loss(_) => Change::Loss,
-        What::Stage(_) | What::Remark(_) => Change::Stage,
+        What::Stage(_) => Change::Stage,
         What::Violation(it) => {
             Change::Violation { invariant: it.invariant.clone(), detail: it.detail.clone() }
         }
-        What::Condemned(_) | What::Logged(..) | What::Probe(_) => return None,
+        What::Condemned(_) | What::Abandoned { .. } | What::Logged(..) | What::Probe(_) | What::Remark(_) => {
+            return None;
+        }
     })
 }

@@ -225,6 +225,10 @@ pub enum Traffic {
 }
 
 impl Action {
+    pub fn stalls(&self) -> bool {
+        matches!(self, Self::StallDisk { .. } | Self::StallWrites | Self::StallMetadata)
+    }
+
     /// Whether there is something to undo when the step ends.
     pub fn lasts(&self) -> bool {
         use Action::*;

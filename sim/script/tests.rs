@@ -238,6 +238,22 @@ fn a_value_that_klamm_refuses_is_reported_at_its_line_of_the_properties() {
 }
 
 #[test]
+fn properties_give_away_no_wrapped_secret_and_no_provided_value() {
+    let file = b"ssl.key.password=abc\nhunter2.x\nmin.insync.replicas=${env:MIN_ISR}";
+    let account = Tuning::read("own", file).unwrap().to_string();
+    assert!(account.contains("a config provider supplies it: min.insync.replicas"), "{account}");
+    assert!(account.contains("no setting at all: line 2") && !account.contains("hunter2"), "{account}");
+}
+
+#[test]
+fn one_mistake_neither_hides_nor_garbles_another() {
+    let found = Script::read("p", b"ssl.key.password=abc\nhunter2\ntopic __a\nat 1s leader:b-0 kill");
+    let found = found.unwrap_err().to_string();
+    assert!(found.contains("line 1") && found.contains("line 3") && !found.contains("hunter2"), "{found}");
+    assert!(found.ends_with("no such topic; there is none to choose from\n"), "{found}");
+}
+
+#[test]
 fn a_path_in_a_command_stays_one_word() {
     assert_eq!(shell_word("a/b.plan".as_ref()), "a/b.plan");
     assert_eq!(shell_word("it's $(x)".as_ref()), r"'it'\''s $(x)'");

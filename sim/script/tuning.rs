@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use klamm_config::{Known, Properties, abridge};
+use klamm_config::{Known, Properties, abridge, may_be_provided};
 
 use super::settings::{self, Origins};
 use super::words::Slip;
@@ -39,8 +39,10 @@ impl Tuning {
         let last_lines = BTreeMap::from_iter(properties.iter().map(|entry| (entry.key.trim(), entry.line)));
         for entry in properties.iter().filter(|entry| last_lines[entry.key.trim()] == entry.line) {
             let key = entry.key.trim();
-            let (value, known) =
-                (settings::spelling(&entry.value.trim().to_lowercase()), Known::broker_setting(key));
+            let (value, known) = (
+                settings::spelling(&entry.value.trim().to_lowercase()),
+                Known::broker_entry(key, &entry.value),
+            );
             let reason = match (settings::not_tuning(key), known) {
                 (_, Known::Garbled) => {
                     tuning.leave_out("no setting at all", format!("line {}", entry.line));
@@ -55,6 +57,7 @@ impl Tuning {
                     continue;
                 }
                 (_, Known::Ignored) => "not acted on by Klamm",
+                _ if may_be_provided(&value) => "a config provider supplies it",
                 _ if settings::unmet_need(key, &value).is_some() => "the simulated clients need other values",
                 (_, Known::Read | Known::Refused) => {
                     if let Some(advice) = settings::oversize(key, &value) {

@@ -216,6 +216,7 @@ pub fn expected(given: &str, choices: &[&str]) -> String {
     let nearest = alike.map(|choice| (strsim::osa_distance(given, choice), choice)).min();
     match nearest.filter(|&(slips, _)| slips <= MOST_SLIPS && 2 * slips < given.len()) {
         Some((_, choice)) => format!("did you mean {choice}?"),
+        None if choices.is_empty() => "there is none to choose from".to_owned(),
         None => format!("expected {}", listing(choices)),
     }
 }

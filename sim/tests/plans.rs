@@ -388,19 +388,26 @@ fn a_story_tells_of_steps_that_do_nothing() {
     let steps = "length 3s\nat 1s node:1 remove-partition\n\
                  at 1s node:2 remove-voter\nat 1s leader:events-0 cut peers=leader:events-0\n";
     let Outcome { out, .. } = Desk::with(&[("plan", steps)]).sim("run --plan plan");
-    for remark in
-        ["does not apply", "\"remove-voter\" is refused with UNSUPPORTED_VERSION", "finds nothing to strike"]
-    {
+    for remark in [
+        "the node is not down",
+        "node 2: \"remove-voter\" is refused with UNSUPPORTED_VERSION",
+        "nothing to strike",
+    ] {
         assert!(out.contains(remark), "{out}");
     }
-    assert!(!out.contains("takes writes again"), "{out}");
+    for untrue in ["takes writes again", "struck by: cut", "has its network back"] {
+        assert!(!out.contains(untrue), "{out}");
+    }
 
     let plan = "at 2s node:1 kill for 6s\nat 3s node:1 pause for 1s\nat 4s node:1 kill for 1s\n\
                 at 5s on snapshot node:2 kill\nat 1s on truncated 1 cued kill\nlength 10s";
     let Outcome { code, out, .. } = Desk::with(&[("plan", plan)]).sim("run --plan plan");
     assert_eq!(code, Some(0), "{out}");
     assert_eq!(out.matches("is killed").count(), 1, "{out}");
-    assert!(!out.contains("is paused") && out.contains("node 1 is spared \"pause\", as it is down"), "{out}");
+    assert!(
+        !out.contains("is paused") && out.contains("node 1: \"pause\" does nothing, as the node is down"),
+        "{out}"
+    );
     for cue in ["on snapshot", "on truncated"] {
         let is_remark =
             |line: &str| line.contains(cue) && line.contains("does nothing, as its moment has not come");
@@ -422,6 +429,15 @@ fn a_story_says_why_a_step_came_to_nothing() {
         ("at 2s leader:events-0 move how=cancel", "is refused with NO_REASSIGNMENT_IN_PROGRESS"),
         ("at 2s controller set-feature metadata.version=21", "is refused with INVALID_UPDATE_VERSION"),
         ("at 1s node:1 kill\nat 2s node:1 alter topic:events min.insync.replicas=2", "gets no answer"),
+        ("at 1s node:1 kill\nat 2s node:1 fill-disk", "does nothing, as the node is down"),
+        (
+            "at 1s node:1 kill\nat 2s node:1 fail-disk for 1s",
+            "finds it down, and matters only once it starts",
+        ),
+        (
+            "profile budgeted\nset min.insync.replicas=2\nat 2s all kill for 1s",
+            "which profile budgeted rules out",
+        ),
     ] {
         let Outcome { code, out, err } =
             Desk::with(&[("plan", &format!("length 5s\n{steps}"))]).sim("run --plan plan");
@@ -436,6 +452,53 @@ fn a_story_says_why_a_step_came_to_nothing() {
             && !out.contains("no answer"),
         "{out}"
     );
+}
+
+#[test]
+fn a_step_whose_moment_is_overdue_says_so() {
+    let plan = "length 6s\nset broker.session.timeout.ms=1000 broker.heartbeat.interval.ms=300 replica.lag.time.max.ms=1000\n\
+                at 2s on shutdown node:1 write-back\nat 2s on shutdown cued kill";
+    let out = Desk::with(&[("plan", plan)]).sim("run --plan plan").out;
+    for remark in ["write-back\" waits no longer, as its moment", "kill\" does nothing, as its moment"] {
+        assert!(out.contains(remark), "{out}");
+    }
+}
+
+#[test]
+fn a_broker_without_replicas_does_not_start_for_ever() {
+    let plan = "length 6s\nnode 1,2,3,4\ntopic t replicas=1\nclient w writer t\n\
+                at 2s on recovery cued pause\nat 4s all kill for 1s";
+    let Outcome { code, out, .. } = Desk::with(&[("plan", plan)]).sim("run --plan plan");
+    assert!(code == Some(0) && out.contains("4 kills") && !out.contains("during a start"), "{out}");
+    assert!(out.find("is killed").unwrap() < out.find("is paused").unwrap(), "{out}");
+}
+
+#[test]
+fn a_story_counts_the_writes_that_get_no_answer() {
+    let desk =
+        Desk::with(&[("calm", "length 3s"), ("cut", "at 2s leader:events-0 cut traffic=clients for 10s")]);
+    for (plan, has_some) in [("calm", false), ("cut", true)] {
+        let out = desk.sim(&format!("run --plan {plan}")).out;
+        assert_eq!(out.contains("with no answer"), has_some, "{out}");
+    }
+}
+
+#[test]
+fn a_page_draws_no_fault_and_no_stage_for_a_step_that_does_nothing() {
+    let idle = "length 3s\nat 1s node:1 cut peers=node:1";
+    let desk = Desk::with(&[("calm", "length 3s"), ("idle", idle)]);
+    let [calm, idle] = ["calm", "idle"].map(|plan| {
+        desk.sim(&format!("run --plan {plan} --html page"));
+        let page = fs::read_to_string(desk.path("page")).unwrap();
+        let block =
+            page.split_once(r#"type="application/json">"#).unwrap().1.split_once("</script>").unwrap().0;
+        let data: serde_json::Value = serde_json::from_str(block).unwrap();
+        let drawn = data["events"].as_array().unwrap().iter().filter_map(|row| row[5].as_u64());
+        let drawn = drawn.map(|change| data["changes"][change as usize]["of"].as_str().unwrap().to_owned());
+        (Vec::from_iter(drawn.filter(|of| of == "stage" || of == "fault")), block.contains("does nothing"))
+    });
+    assert!(!calm.0.is_empty());
+    assert_eq!(idle, (calm.0, true));
 }
 
 #[test]

@@ -85,12 +85,16 @@ pub enum What {
         records: usize,
         outcome: Result<Offset, ErrorCode>,
     },
+    /// A steady writer gives a write up that the node has not answered.
+    Abandoned {
+        client: String,
+    },
     Loss(Loss),
     Logged(Level, String),
     Probe(&'static str),
     /// The run enters its next part.
     Stage(&'static str),
-    /// A step of the plan has not done what it says, and why. It follows the node's name, if it concerns one.
+    /// A step of the plan has not done what it says, and why.
     Remark(String),
     /// At most one, and the one that the report names.
     Violation(Violation),

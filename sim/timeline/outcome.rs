@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use klamm_protocol::ErrorCode;
+use klamm_protocol::{ErrorCode, NodeId};
 
 use super::remark;
 
@@ -26,14 +26,16 @@ impl Outcome {
         }
     }
 
-    pub fn tell(self, step: impl fmt::Display) {
+    pub fn tell(self, node: Option<NodeId>, step: impl fmt::Display) {
+        self.words(step).into_iter().for_each(|words| remark(node, words));
+    }
+
+    pub(super) fn words(self, step: impl fmt::Display) -> Option<String> {
         match self {
-            Self::Done => {}
-            Self::Idle(why) => remark(None, format_args!("\"{step}\" does nothing, as {why}")),
-            Self::Refused(code) => remark(None, format_args!("\"{step}\" is refused with {code}")),
-            Self::Unanswered => {
-                remark(None, format_args!("\"{step}\" gets no answer, and may have no effect"))
-            }
+            Self::Done => None,
+            Self::Idle(why) => Some(format!("\"{step}\" does nothing, as {why}")),
+            Self::Refused(code) => Some(format!("\"{step}\" is refused with {code}")),
+            Self::Unanswered => Some(format!("\"{step}\" gets no answer, and may have no effect")),
         }
     }
 }

@@ -10,7 +10,7 @@ use klamm_runtime::sync::Latch;
 use tracing::Level;
 
 use super::changes::{Change, Known};
-use super::{Entry, FaultId, Timeline, What};
+use super::{Entry, FaultId, Outcome, Timeline, What};
 use crate::cluster::Term;
 use crate::ghost::Violation;
 use crate::oversight::Oversight;
@@ -128,20 +128,28 @@ pub fn committed(oversight: &Oversight) {
     with(|recorder| recorder.known.catch_up(oversight).into_iter().for_each(|change| recorder.push(change)));
 }
 
-/// A fault strikes. Call the result when it has been undone.
-pub fn fault(node: NodeId, action: &Action, term: &Term) -> impl FnOnce() + use<> {
-    let over = with(|recorder| {
+/// A fault strikes. Call the result when it has been undone. One that has done nothing is left only as a remark.
+pub fn fault<'a>(node: NodeId, action: &'a Action, term: &Term) -> impl FnOnce(Outcome) + use<'a> {
+    let struck = with(|recorder| {
         let id = FaultId(recorder.faults);
         recorder.faults += 1;
         recorder.push((Some(node), None, What::Fault(id, action.clone())));
-        let what = What::FaultOver(id, action.clone());
-        if !matches!(action, Action::StallDisk { .. } | Action::StallWrites | Action::StallMetadata) {
-            return action.lasts().then_some(what);
+        let (index, what) = (recorder.entries.len() - 1, What::FaultOver(id, action.clone()));
+        if !action.stalls() {
+            return (index, action.lasts().then_some(what));
         }
         let over = Entry { at: sim::elapsed() + term.longest, node: Some(node), partition: None, what };
         let place = recorder.stalls.partition_point(|stall| stall.over.at <= over.at);
         recorder.stalls.insert(place, Stall { over, cut_short: term.end.clone() });
-        None
+        (index, None)
     });
-    move || over.flatten().into_iter().for_each(|what| on(node, what))
+    move |outcome| {
+        let Some((index, over)) = struck else { return };
+        if let (Outcome::Idle(_), Some(words)) = (outcome, outcome.words(action)) {
+            with(|recorder| recorder.entries[index].what = What::Remark(words));
+        } else {
+            outcome.tell(Some(node), action);
+            over.into_iter().for_each(|what| on(node, what));
+        }
+    }
 }

@@ -44,6 +44,7 @@ impl Display for What {
                 }?;
                 if *acks < 0 { write!(f, ", acks=all") } else { write!(f, ", acks={acks}") }
             }
+            Self::Abandoned { client } => write!(f, "has not answered a write of {client}"),
             Self::Loss(loss) => write!(f, "certified: {loss}"),
             Self::Logged(_, line) => f.write_str(line),
             Self::Probe(name) => write!(f, "passes probe {name}"),

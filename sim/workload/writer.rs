@@ -12,6 +12,7 @@ use klamm_runtime::{select, sim, time};
 
 use super::{Role, play, producer};
 use crate::client::{Attempt, Client, Route, Setback};
+use crate::timeline::{self, What};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 const ACKS_ALL: i16 = -1;
@@ -62,18 +63,27 @@ async fn write_while_it_leads(client: &mut Client, route: &Route) -> Attempt {
             time::sleep(INTERVAL / 2).await;
         }
     };
-    select! {
-        outcome = write(client, route) => outcome,
+    let mut is_waiting = false;
+    let outcome = select! {
+        outcome = write(client, route, &mut is_waiting) => outcome,
         () = deposed => Err(Setback::Retry),
+    };
+    if is_waiting {
+        timeline::about(client.node(), &route.log.partition, || What::Abandoned {
+            client: client.name.clone(),
+        });
     }
+    outcome
 }
 
-async fn write(client: &mut Client, Route { log, leader, .. }: &Route) -> Attempt {
+async fn write(client: &mut Client, Route { log, leader, .. }: &Route, is_waiting: &mut bool) -> Attempt {
     client.connect_to(leader.ok_or(Setback::Retry)?).await?;
     let batch = client.simulation.ghost().compose(&log.partition, None, &[(time::wall_ms(), PADDING)]);
     let records = producer::encode(client, &batch);
     let request = producer::request(client, ACKS_ALL, vec![(log, records)]);
     client.simulation.ghost().attempted(batch.id);
+    *is_waiting = true;
     let (response, asked) = client.call(&request).await?;
+    *is_waiting = false;
     producer::judge(client, &batch, ACKS_ALL, &response.responses[0].partition_responses[0], asked)
 }

@@ -38,7 +38,7 @@ pub(super) fn script(file: &str, contents: &[u8], tuning: Option<&mut Tuning>) -
         mistakes: Mistakes::default(),
     };
     let mut lines = words::lines(contents);
-    reader.check_keywords(&lines)?;
+    reader.check_keywords(&lines);
 
     reader.read(CLUSTER, &mut lines);
     reader.complete_cluster(tuning);
@@ -74,22 +74,21 @@ impl Reader {
         }
     }
 
-    fn check_keywords(&mut self, lines: &[Line]) -> Result<(), Mistakes> {
+    fn check_keywords(&mut self, lines: &[Line]) {
         let keywords: Vec<_> = CLUSTER.iter().chain(TOPICS).chain(ACTIVITY).map(|it| it.keyword).collect();
         for line in lines {
             let word = line.first();
-            // Perhaps this is a server.properties, and then no more of it may be shown.
+            // Perhaps this is a server.properties, so no later line that is not a plan's may be shown.
             if word.is_pair() && word.key().contains('.') {
                 let slip =
                     word.name_slip("write set before a setting, or pass a whole file with --properties");
-                return Err(Mistakes::one(Place::new(&self.file, Some(line.number)), slip.to_string()));
+                return self.note(Some(line.number), Err(slip));
             } else if word.is_pair() && keywords.contains(&word.key()) {
                 self.note(Some(line.number), Err(word.name_slip("expected a blank after this, not =")));
             } else if !keywords.contains(&word.key()) {
                 self.note(Some(line.number), Err(word.unknown_option(&keywords)));
             }
         }
-        Ok(())
     }
 
     fn read(&mut self, statements: &[Statement], lines: &mut [Line]) {
