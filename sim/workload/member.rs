@@ -176,6 +176,10 @@ impl Member {
         // A replacement stores the whole group, in which another's metadata may have fitted only an earlier limit.
         let may_have_shrunk = may_replace_itself && client.simulation.plan.moves_batch_limit();
         let is_too_large = (is_bulky || may_have_shrunk) && joined.error_code == TOO_LARGE;
+        if is_too_large && !is_bulky {
+            // Each attempt renews its predecessor's session. Only the end of that makes the others join again.
+            time::sleep(2 * Duration::from_millis(SESSION_TIMEOUT_MS as u64)).await;
+        }
         if is_too_large || !self.accepted::<JoinGroupRequest>(client, joined.error_code)? {
             client.pause(100).await;
             return Ok(());
