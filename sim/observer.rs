@@ -176,7 +176,7 @@ impl Simulation {
             trace::event(format_args!("certified: {loss}"));
             timeline::about(loss.winner, &loss.name, || What::Loss(loss.clone()));
             trace::count_work("losses certified", 1);
-            trace::count_work(LOST_RECORDS, loss.records() as usize);
+            trace::count_work(LOST_RECORDS, loss.records as usize);
         }
     }
 

@@ -73,7 +73,7 @@ impl Narrator<'_> {
         let is_own = |name: &&TopicPartition| self.plan.topics.iter().any(|topic| *topic.name == *name.topic);
         match (what, partition.as_ref().map(|log| &log.partition).filter(is_own), *node) {
             (What::Loss(loss), ..) => {
-                *self.lost.entry(loss.name.clone()).or_default() += loss.records();
+                *self.lost.entry(loss.name.clone()).or_default() += loss.records;
                 let sentence = phrases::loss(&mut self.voice, loss);
                 self.say(*at, sentence);
             }

@@ -104,7 +104,7 @@ fn candidates(voice: &mut Voice, Assignment { leader, isr, elr, min_isr, .. }: &
 }
 
 pub fn loss(voice: &mut Voice, loss @ Loss { name, from, winner, .. }: &Loss) -> String {
-    let (records, winner) = (voice.amount(loss.records(), "committed records"), voice.node(*winner));
+    let (records, winner) = (voice.amount(loss.records, "committed records"), voice.node(*winner));
     let extent = match (voice.is_exact(), from.0) {
         (true, _) => format!("from offset {from}"),
         (false, 0) => "from its very start".to_owned(),

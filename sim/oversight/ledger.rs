@@ -21,20 +21,16 @@ pub struct Loss {
     pub name: TopicPartition,
     pub from: Offset,
     pub to: Offset,
+    /// Fewer than the offsets, if the log was moved to far offsets between them.
+    pub records: i64,
     /// The leader that lacks them.
     pub winner: NodeId,
     cause: Cause,
 }
 
-impl Loss {
-    pub fn records(&self) -> i64 {
-        self.to.0 - self.from.0
-    }
-}
-
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, from, to, winner, cause } = self;
+        let Self { name, from, to, winner, cause, .. } = self;
         write!(f, "{name} loses the committed offsets from {from} to {to}: broker {winner} ")?;
         f.write_str(match cause {
             Cause::LastReplica => "was the last candidate, and its copy was destroyed",
@@ -151,6 +147,8 @@ impl Ledger {
         }
         // A leader that takes over only after its successor changes nothing for those who follow the successor.
         let is_gone = !store::holds(self.newest().history.batches(), last);
-        Ok(is_gone.then(|| Loss { name: name_of_partition.clone(), from, to, winner, cause }))
+        let records =
+            lost.iter().map(RecordBatch::header).map(|it| it.next_offset().0 - it.base_offset.0).sum();
+        Ok(is_gone.then(|| Loss { name: name_of_partition.clone(), from, to, records, winner, cause }))
     }
 }

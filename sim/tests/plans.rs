@@ -522,3 +522,14 @@ fn a_story_tells_of_a_topic_that_came_late_and_of_a_misspelt_key() {
     assert!(out.contains("; it was created only after"), "{out}");
     assert!((out + &err).contains("min.insync.replica (did you mean min.insync.replicas?)"));
 }
+
+#[test]
+fn offsets_that_a_log_has_skipped_do_not_count_as_lost_records() {
+    let plan = "profile disaster\ntopic events replicas=1\nclient writer writer events\n\
+        at 3s leader:events-0 skip-offsets to=1000000\nat 8s leader:events-0 wipe for 1s\n";
+    let Outcome { code, out, .. } = Desk::with(&[("plan", plan)]).sim("run --plan plan");
+    assert_eq!(code, Some(0), "{out}");
+    let lost = out.split("events-0 has lost ").nth(1).and_then(|rest| rest.split(' ').next()?.parse().ok());
+    // The writer sends ten records a second.
+    assert!(matches!(lost, Some(50..=100)), "{out}");
+}
