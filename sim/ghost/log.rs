@@ -111,6 +111,11 @@ impl History {
         self.fork.is_some_and(|(_, at)| at > moment)
     }
 
+    /// Whether a later unclean election may have brought `entry` back, after the present branch had ended at `end`.
+    pub(super) fn may_have_regained(&self, entry: &Entry, end: Offset) -> bool {
+        entry.base() >= end && self.fork.is_some_and(|(first_epoch, _)| entry.epoch() < first_epoch)
+    }
+
     pub(super) fn begin_again(&mut self, node: NodeId, now: Moment) {
         if self.replicas.get(&node).is_some_and(|replica| replica.is_set_aside) {
             self.replicas.remove(&node);

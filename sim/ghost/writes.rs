@@ -193,9 +193,9 @@ impl Ghost {
             return Ok(());
         }
         let history = &*self.log(log);
-        let holds = |id| {
-            history.committed().iter().any(|entry| entry.sent_as == Some(id) && history.must_remember(entry))
-        };
+        let is_owed =
+            |entry: &Entry| history.must_remember(entry) && !history.may_have_regained(entry, promise.end);
+        let holds = |id| history.committed().iter().any(|entry| entry.sent_as == Some(id) && is_owed(entry));
         let is_excused = sequence.is_some_and(|Sequence { producer, epoch, first, after }| match after {
             // A log that is still empty wants sequence 0. An earlier attempt can get in after this one was refused.
             None if first != 0 && promise.end == Offset(0) => true,

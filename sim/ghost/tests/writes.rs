@@ -92,6 +92,21 @@ fn a_sequence_error_needs_a_batch_that_is_missing() {
 }
 
 #[test]
+fn a_deposed_leader_need_not_know_a_batch_that_its_successor_brings_back() {
+    let mut story = Story::with(Retention::default(), Durability::Lossy);
+    let first = story.send(10, sequence(0, 0, None));
+    let second = story.send(10, sequence(0, 2, Some(&first)));
+    story.append(&first, 0).and_then(|()| story.commit(2)).unwrap();
+    story.lead(SECOND, 4).unwrap();
+    let of_deposed = story.promise();
+    story.lead(FIRST, 5).and_then(|()| story.commit(2)).unwrap();
+    let of_successor = story.promise();
+    assert!(of_deposed.is_current && story.ghost.binds(&of_deposed));
+    story.ghost.sequence_refused(second.id, &of_deposed).unwrap();
+    assert_eq!(broken(story.ghost.sequence_refused(second.id, &of_successor)), "P3");
+}
+
+#[test]
 fn a_batch_that_is_stored_may_have_been_refused_only_while_its_log_was_empty() {
     let mut story = Story::new();
     let (batch, while_empty) = (story.send(10, sequence(0, 7, None)), story.promise());
