@@ -113,6 +113,8 @@ pub struct Log {
     producers: Producers,
     tenure: Tenure,
     tail: Tail,
+    /// Where the leader's last reply began, if that has to be confirmed.
+    doubted_base: Option<Offset>,
     durability: Durability,
     compaction: Compaction,
     saved: Saved,
@@ -132,6 +134,7 @@ impl Log {
             producers: contents.producers,
             tenure: Tenure::begin(now),
             tail: Tail::default(),
+            doubted_base: None,
             durability: Durability::new(contents.recovery_point, contents.unsynced_names, now.instant),
             compaction: Compaction::new(now.instant),
             saved: contents.saved,

@@ -4,6 +4,9 @@
 //! batch bears it out. Otherwise it stops there and asks again, and the leader checks the first batch of its reply. It
 //! leaves out the check only for a fetch that has waited, whose batches it has just written.
 //!
+//! A batch can still change after that check. `sendfile` lends the socket pages of the cache, and a deposed leader may cut
+//! its log and write over them before they leave. So a follower asks twice for an uncommitted batch that is out of place.
+//!
 //! The epoch history has no checksum either. A follower cuts its log on the word of two histories, so first each is
 //! held against its own batches.
 
@@ -23,6 +26,16 @@ const FROM_THE_FUTURE: &str = "the batch's leader epoch is above the leader's ow
                                partition's folder away, and it is copied again";
 
 impl Log {
+    /// Whether a reply begins with an uncommitted batch that is not at the log's end, and that the last did not begin with.
+    pub fn doubts_reply(&mut self, records: &[u8], leaders_high_watermark: Offset) -> bool {
+        let is_odd = |first: &BatchHeader| {
+            first.base_offset != self.end_offset() && first.next_offset() > leaders_high_watermark
+        };
+        let base = BatchHeader::parse(records).ok().filter(is_odd).map(|first| first.base_offset);
+        let doubted_before = std::mem::replace(&mut self.doubted_base, base);
+        base.is_some() && base != doubted_before
+    }
+
     /// How many of the bytes of a reply from the leader of `epoch` come before a turn that nothing bears out.
     pub fn borne_out(&self, records: &[u8], epoch: LeaderEpoch) -> Result<usize> {
         let header_at = |position| BatchHeader::parse(records.get(position..)?).ok();

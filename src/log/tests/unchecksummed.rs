@@ -102,6 +102,24 @@ fn a_follower_takes_a_falling_epoch_only_if_it_lasts_or_is_the_leaders() {
 }
 
 #[test]
+fn an_uncommitted_batch_that_is_out_of_place_has_to_come_twice() {
+    block_on(async {
+        let mut log = stopped_with_turns().await.start().await.log;
+        let mut doubts = |batch: &[u8], high_watermark| log.doubts_reply(batch, Offset(high_watermark));
+        let (next, after_gap) = (in_epoch(6, 30..31), in_epoch(6, 40..41));
+        assert!(!doubts(&[], 30) && !doubts(&next, 30));
+        assert!(!doubts(&after_gap, 41), "a cleaner's gap costs no second fetch");
+
+        // The batch before it was written anew, and longer, while the reply was on its way.
+        let overwritten = [b"babababa", &next[OFFSET + 1..]].concat();
+        assert!(doubts(&overwritten, 30));
+        assert!(doubts(&after_gap, 30), "each offset is doubted by itself");
+        assert!(!doubts(&after_gap, 30), "a true gap is taken in the end");
+        assert!(!doubts(&next, 30) && doubts(&after_gap, 30));
+    });
+}
+
+#[test]
 fn a_recovery_puts_an_epoch_right_and_keeps_the_history() {
     block_on(async {
         // The first batch, one in the middle, one alone in its epoch, and the last.

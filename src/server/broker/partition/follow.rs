@@ -129,6 +129,12 @@ impl State {
 
     async fn store(&mut self, position: Position, reply: FetchPartitionData) -> Result<(), Refusal> {
         let (epoch, records) = (position.epoch, reply.records.unwrap_or_default().into_bytes());
+        if self.log.doubts_reply(&records, reply.high_watermark) {
+            return Err(Refusal::new(
+                ErrorCode::FENCED_LEADER_EPOCH,
+                "the reply did not begin where the log ends, so the leader is asked again",
+            ));
+        }
         if !records.is_empty() {
             let outcome = match self.log.borne_out(&records, epoch) {
                 Ok(size) => self.log.append_replicated(records.slice(..size), epoch, time::now()).await,
