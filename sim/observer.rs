@@ -108,7 +108,7 @@ fn metadata_log() -> LogId {
 impl Simulation {
     fn state_changed(self: &Rc<Self>, node: &Node, event: &dyn klamm_hooks::Event) -> Verdict {
         let any: &dyn Any = event;
-        sim::record(any.type_id());
+        sim::record(event.kind());
         self.oversight.borrow_mut().observe(node.id(), event)?;
         self.pass_on_findings();
         self.access.borrow_mut().observe(node.id(), any);

@@ -43,7 +43,12 @@ macro_rules! observe {
 }
 
 /// What [`observe!`] accepts: the trace prints it, and a checker that knows the type downcasts it.
-pub trait Event: Any + Debug {}
+pub trait Event: Any + Debug {
+    /// The name of the event's type. Unlike its `TypeId`, that does not change with the flags of a build.
+    fn kind(&self) -> &'static str {
+        std::any::type_name::<Self>()
+    }
+}
 
 impl<T: Any + Debug> Event for T {}
 
@@ -132,4 +137,15 @@ pub fn with_listener<T: Default>(hook: impl FnOnce(&dyn Listener) -> T) -> T {
 #[inline(always)]
 pub fn with_listener<T: Default>(_hook: impl FnOnce(&dyn Listener) -> T) -> T {
     T::default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_erased_event_still_names_its_own_type() {
+        let events: [&dyn Event; 2] = [&1_u8, &true];
+        assert_eq!(events.map(|event| event.kind()), ["u8", "bool"]);
+    }
 }
