@@ -25,9 +25,7 @@ impl Log {
         self.check_writable()?;
         let (start, end) = (self.start, self.end_offset());
         // A log start may lie inside a batch, and the leader sends that batch whole.
-        let straddles = |first: &BatchHeader| start == end && first.last_offset() >= end;
-        let from = BatchHeader::parse(&records).ok().filter(straddles).map_or(end, |first| first.base_offset);
-        let from = from.clamp(Offset(0), end);
+        let from = self.straddling_base(&records).filter(|_| start == end).unwrap_or(end);
         let headers = sound_prefix(&records, from, max_epoch)?;
         if headers.is_empty() {
             return Ok(0);
@@ -46,6 +44,12 @@ impl Log {
             self.follow_start(start);
         }
         outcome
+    }
+
+    /// Where the first batch of a fetch reply begins, if the log's end lies inside it.
+    pub fn straddling_base(&self, records: &[u8]) -> Option<Offset> {
+        let (first, end) = (BatchHeader::parse(records).ok()?, self.end_offset());
+        (first.base_offset < end && first.last_offset() >= end).then(|| first.base_offset.max(Offset(0)))
     }
 
     async fn copy(&mut self, mut headers: &[BatchHeader], records: &[u8], now: Now) -> Result<usize> {

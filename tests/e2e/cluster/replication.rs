@@ -90,6 +90,32 @@ fn a_dead_leader_is_replaced_without_a_timeout_and_drops_what_only_it_had() {
 }
 
 #[test]
+fn a_replica_of_an_abandoned_branch_rejoins_a_leader_whose_log_starts_inside_a_batch() {
+    let (old, new) = (NodeId(2), NodeId(3));
+    // Its log is cut back to the leader's start, or already ends there.
+    for abandoned in [3, 1] {
+        let mut cluster = Cluster::started(&[CONTROLLER, BROKER, BROKER], &[]);
+        let topic = cluster.create("t", &[&[2, 3]], &[("unclean.leader.election.enable", "true")]);
+        cluster[new].stop();
+        cluster.await_isr("t", &[2]);
+        for _ in 0..abandoned {
+            cluster[old].connect().append(&topic, batch(&["abandoned"]));
+        }
+        cluster[old].stop();
+
+        cluster[new].start();
+        let mut leader = cluster[new].connect();
+        leader.await_leader(&topic);
+        assert_eq!(leader.append(&topic, batch(&["deleted", "kept"])), 0);
+        assert_eq!(leader.delete_records(&topic, 1, 2).low_watermark.0, 1);
+
+        cluster[old].start();
+        cluster.await_isr("t", &[2, 3]);
+        cluster.await_identical_replicas("t");
+    }
+}
+
+#[test]
 fn a_frozen_leader_is_fenced_and_acknowledges_nothing_when_it_wakes() {
     let mut cluster = Cluster::started(&ONE_CONTROLLER_THREE_BROKERS, &SHORT_SESSIONS);
     let (topic, frozen) = (cluster.create("t", &[&[2, 3, 4]], &SAFE), NodeId(2));

@@ -135,6 +135,9 @@ impl State {
                 "the reply did not begin where the log ends, so the leader is asked again",
             ));
         }
+        if self.is_contradicted(&records, reply.log_start_offset) {
+            return self.restart(position.log_end).await;
+        }
         if !records.is_empty() {
             let outcome = match self.log.borne_out(&records, epoch) {
                 Ok(size) => self.log.append_replicated(records.slice(..size), epoch, time::now()).await,
@@ -159,6 +162,16 @@ impl State {
         }
         self.leader_marks = Some((reply.log_start_offset, reply.high_watermark.min(self.log.end_offset())));
         Ok(())
+    }
+
+    /// Whether the log ends at the leader's start, but inside the batch that holds it.
+    ///
+    /// No epoch can tell, as the leader knows none before its start. But no copy of its log ends inside a batch, so
+    /// these records are of a branch that an unclean election has given up.
+    fn is_contradicted(&self, records: &[u8], leader_start: Offset) -> bool {
+        self.log.end_offset() == leader_start
+            && self.log.start_offset() < leader_start
+            && self.log.straddling_base(records).is_some()
     }
 
     /// Moves towards the leader's start and high watermark. A sync can hold them back, and the leader does not
