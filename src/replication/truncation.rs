@@ -16,11 +16,12 @@ pub fn truncation_point(leader_end: Offset, own_end: Option<Offset>, log_end: Of
 /// Whether a leader that accepts a first fetch from `position` has had no record to compare the follower's with.
 ///
 /// A leader knows no epochs before its log's start. So a log that ends just there passes whatever it holds, and
-/// what it has above its own high watermark may be of another branch. Those records are about to be deleted, but the
-/// state of their producers would stay: a transaction that only that branch left open would never end.
-pub fn is_unproven(position: Position, high_watermark: Offset, leader_start: Offset) -> bool {
+/// its records may be of another branch: uncommitted ones, or any after an unclean election. They are about to be deleted,
+/// but the state of their producers would stay: a transaction that only that branch left open would never end. So it
+/// matters what lies above the follower's `last_stable` offset.
+pub fn is_unproven(position: Position, last_stable: Offset, leader_start: Offset) -> bool {
     position.log_end == leader_start
-        && high_watermark < position.log_end
+        && last_stable < position.log_end
         && position.last_epoch.is_none_or(|last| last < position.epoch)
 }
 
@@ -52,11 +53,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_uncommitted_tail_of_an_older_epoch_is_unproven_if_the_leaders_log_starts_at_its_end() {
-        let judge = |(last, high_watermark, leader_start)| {
+    fn an_unstable_tail_of_an_older_epoch_is_unproven_if_the_leaders_log_starts_at_its_end() {
+        let judge = |(last, last_stable, leader_start)| {
             let (epoch, last_epoch) = (LeaderEpoch(5), Some(LeaderEpoch(last)));
             let position = Position { epoch, log_start: Offset(0), log_end: Offset(10), last_epoch };
-            is_unproven(position, Offset(high_watermark), Offset(leader_start))
+            is_unproven(position, Offset(last_stable), Offset(leader_start))
         };
         assert_eq!([(1, 7, 10), (5, 7, 10), (1, 10, 10), (1, 7, 9)].map(judge), [true, false, false, false]);
     }

@@ -1,6 +1,6 @@
 //! Transactions whose coordinator and leader are different brokers, and die.
 
-use klamm_protocol::messages::ListTransactionsRequest;
+use klamm_protocol::messages::{FetchRequest, ListTransactionsRequest};
 use klamm_protocol::{ErrorCode, NodeId};
 
 use super::{SHORT_SESSIONS, assert_listed_in_new_epochs};
@@ -37,6 +37,42 @@ fn a_commit_waits_for_an_offline_partition_and_outlives_its_coordinator() {
     until("it completes", || survivor.describe_transaction("orders").transaction_state == "CompleteCommit");
     let (stable, aborted) = cluster[leader].connect().stable(&lonely);
     assert!(stable >= 4 && aborted == [0], "{stable}, {aborted:?}");
+}
+
+#[test]
+fn a_transaction_that_only_an_abandoned_branch_left_open_holds_no_reader_back() {
+    let [coordinator, old, new] = [1, 2, 3].map(NodeId);
+    // The log is cut back to the leader's start, or already ends there.
+    for abandoned in [3, 1] {
+        let mut cluster = Cluster::started(&[COMBINED, BROKER, BROKER], &[]);
+        cluster.create(LOG, &[&[1]], &[("cleanup.policy", "compact")]);
+        let topic = cluster.create("t", &[&[2, 3]], &[("unclean.leader.election.enable", "true")]);
+        let mut producer = Transactor::new(&mut cluster[coordinator].connect(), "orders", BUMPS_EPOCH);
+        cluster[new].stop();
+        cluster.await_isr("t", &[2]);
+        for sequence in 0..abandoned {
+            assert_eq!(producer.write(&mut cluster[old].connect(), &topic, sequence, "abandoned"), OK);
+        }
+        cluster[old].stop();
+
+        // Only the new branch gets the marker, and deletes it.
+        cluster[new].start();
+        let mut leader = cluster[new].connect();
+        leader.await_leader(&topic);
+        assert_eq!(producer.end(&mut cluster[coordinator].connect(), false), OK);
+        until("the marker is committed", || leader.stable(&topic).0 == 1);
+        assert_eq!(leader.append(&topic, batch(&["kept"])), 1);
+        assert_eq!(leader.delete_records(&topic, 1, 2).low_watermark.0, 1);
+
+        cluster[old].start();
+        cluster.await_isr("t", &[2, 3]);
+        cluster[new].stop();
+        let mut leader = cluster[old].connect();
+        leader.await_leader(&topic);
+        assert_eq!(leader.append(&topic, batch(&["later"])), 2);
+        let answer = leader.call(&FetchRequest { isolation_level: 1, ..fetch_request(&topic, 1, 1000) });
+        assert_eq!(values_in(&only(only(answer.responses).partitions)), ["kept", "later"]);
+    }
 }
 
 #[test]

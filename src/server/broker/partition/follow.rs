@@ -55,7 +55,7 @@ impl Partition {
                     state.part_from(reply.diverging_epoch.epoch, leader_end).await
                 }
                 None if state.leader_marks.is_none()
-                    && is_unproven(position, state.log.high_watermark(), reply.log_start_offset) =>
+                    && is_unproven(position, state.log.last_stable_offset(), reply.log_start_offset) =>
                 {
                     state.restart(position.log_end).await
                 }
