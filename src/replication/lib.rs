@@ -16,4 +16,4 @@ pub use fetcher_session::{FetcherSession, PartitionId, Position, SessionRequest}
 pub use leader::{Assignment, FollowerFetch, IsrAnswer, IsrProposal, Leadership, Registration};
 pub use session::{Answer, FetchKey, TopicRef, Wanted};
 pub use sessions::{FetchPlan, FetchSessions, Ticket};
-pub use truncation::{Realignment, is_unproven, realign, truncation_point};
+pub use truncation::{Realignment, is_contradicted, is_unproven, realign, truncation_point};

@@ -1,5 +1,7 @@
 //! Where a follower cuts its log. It goes by leader epochs, never by its own high watermark (KIP-101).
 
+use std::ops::Range;
+
 use klamm_protocol::Offset;
 
 use crate::Position;
@@ -23,6 +25,18 @@ pub fn is_unproven(position: Position, last_stable: Offset, leader_start: Offset
     position.log_end == leader_start
         && last_stable < position.log_end
         && position.last_epoch.is_none_or(|last| last < position.epoch)
+}
+
+/// Whether a follower that has `held` some offsets ends at the leader's start, but inside the batch that holds it.
+///
+/// No epoch can tell, as the leader knows none before its start. But no copy of its log ends inside a batch, so
+/// these records are of a branch that an unclean election has given up.
+pub fn is_contradicted(
+    held: Range<Offset>,
+    leader_start: Offset,
+    ends_in_batch: impl FnOnce() -> bool,
+) -> bool {
+    held.end == leader_start && !held.is_empty() && ends_in_batch()
 }
 
 /// What a follower does when its log's end is outside the leader's log.
@@ -60,6 +74,15 @@ mod tests {
             is_unproven(position, Offset(last_stable), Offset(leader_start))
         };
         assert_eq!([(1, 7, 10), (5, 7, 10), (1, 10, 10), (1, 7, 9)].map(judge), [true, false, false, false]);
+    }
+
+    #[test]
+    fn records_that_end_inside_the_batch_at_the_leaders_start_are_contradicted() {
+        let judge = |(start, leader_start, is_inside)| {
+            is_contradicted(Offset(start)..Offset(10), Offset(leader_start), || is_inside)
+        };
+        let cases = [(0, 10, true), (0, 10, false), (10, 10, true), (0, 9, true)];
+        assert_eq!(cases.map(judge), [true, false, false, false]);
     }
 
     #[test]

@@ -25,7 +25,7 @@ impl Log {
         self.check_writable()?;
         let (start, end) = (self.start, self.end_offset());
         // A log start may lie inside a batch, and the leader sends that batch whole.
-        let from = self.straddling_base(&records).filter(|_| start == end).unwrap_or(end);
+        let from = if start == end { self.straddling_base(&records).unwrap_or(end) } else { end };
         let headers = sound_prefix(&records, from, max_epoch)?;
         if headers.is_empty() {
             return Ok(0);

@@ -10,7 +10,9 @@ use klamm_hooks::{mutant, observe, probe};
 use klamm_protocol::codec::Records;
 use klamm_protocol::messages::FetchPartitionData;
 use klamm_protocol::{ErrorCode, LeaderEpoch, Offset, Refusal};
-use klamm_replication::{CopyRefused, Fact, Position, Realignment, is_unproven, realign, truncation_point};
+use klamm_replication::{
+    CopyRefused, Fact, Position, Realignment, is_contradicted, is_unproven, realign, truncation_point,
+};
 use klamm_runtime::time;
 use tracing::{info, warn};
 
@@ -54,11 +56,6 @@ impl Partition {
                     }
                     state.part_from(reply.diverging_epoch.epoch, leader_end).await
                 }
-                None if state.leader_marks.is_none()
-                    && is_unproven(position, state.log.last_stable_offset(), reply.log_start_offset) =>
-                {
-                    state.restart(position.log_end).await
-                }
                 None => state.store(position, reply).await,
             };
             partition.settle(state);
@@ -100,7 +97,7 @@ impl State {
     /// While a partition changes fetchers, the new one may cut the log and fill it again to the same end.
     fn check_position(&self, position: Position) -> Result<(), Refusal> {
         if self.log.last_record_epoch().is_some_and(|last| position.last_epoch.is_some_and(|it| it != last)) {
-            return Err(Refusal::new(ErrorCode::FENCED_LEADER_EPOCH, "the log has changed since it fetched"));
+            return Err(ask_again("the log has changed since it fetched"));
         }
         self.check_following(position.epoch, position.log_end)
     }
@@ -112,7 +109,7 @@ impl State {
             return Ok(());
         }
         probe!("replication.stale_reply_dropped");
-        Err(Refusal::new(ErrorCode::FENCED_LEADER_EPOCH, "the replica has moved on since it fetched"))
+        Err(ask_again("the replica has moved on since it fetched"))
     }
 
     fn standing(&mut self, epoch: LeaderEpoch) -> Standing {
@@ -129,13 +126,7 @@ impl State {
 
     async fn store(&mut self, position: Position, reply: FetchPartitionData) -> Result<(), Refusal> {
         let (epoch, records) = (position.epoch, reply.records.unwrap_or_default().into_bytes());
-        if self.log.doubts_reply(&records, reply.high_watermark) {
-            return Err(Refusal::new(
-                ErrorCode::FENCED_LEADER_EPOCH,
-                "the reply did not begin where the log ends, so the leader is asked again",
-            ));
-        }
-        if self.is_contradicted(&records, reply.log_start_offset) {
+        if self.must_start_afresh(position, &records, reply.log_start_offset, reply.high_watermark)? {
             return self.restart(position.log_end).await;
         }
         if !records.is_empty() {
@@ -154,24 +145,33 @@ impl State {
                 observe!(CopyRefused { partition: self.log.partition().clone(), offset: position.log_end });
             }
             if outcome.map_err(|error| self.report(&error))? == 0 {
-                return Err(Refusal::new(
-                    ErrorCode::FENCED_LEADER_EPOCH,
-                    "the reply held no batch of this epoch or before",
-                ));
+                return Err(ask_again("the reply held no batch of this epoch or before"));
             }
         }
         self.leader_marks = Some((reply.log_start_offset, reply.high_watermark.min(self.log.end_offset())));
         Ok(())
     }
 
-    /// Whether the log ends at the leader's start, but inside the batch that holds it.
+    /// Whether the log may be of another branch, though the leader has accepted its position.
     ///
-    /// No epoch can tell, as the leader knows none before its start. But no copy of its log ends inside a batch, so
-    /// these records are of a branch that an unclean election has given up.
-    fn is_contradicted(&self, records: &[u8], leader_start: Offset) -> bool {
-        self.log.end_offset() == leader_start
-            && self.log.start_offset() < leader_start
-            && self.log.straddling_base(records).is_some()
+    /// A doubted reply is an error: an offset that may be garbled must empty no log.
+    fn must_start_afresh(
+        &mut self,
+        position: Position,
+        records: &[u8],
+        leader_start: Offset,
+        committed: Offset,
+    ) -> Result<bool, Refusal> {
+        if self.leader_marks.is_none() && is_unproven(position, self.log.last_stable_offset(), leader_start) {
+            return Ok(true);
+        }
+        if self.log.doubts_reply(records, committed) {
+            return Err(ask_again(
+                "the reply did not begin where the log ends, so the leader is asked again",
+            ));
+        }
+        let held = self.log.start_offset()..self.log.end_offset();
+        Ok(is_contradicted(held, leader_start, || self.log.straddling_base(records).is_some()))
     }
 
     /// Moves towards the leader's start and high watermark. A sync can hold them back, and the leader does not
@@ -242,4 +242,9 @@ impl State {
         self.waiters.wake_readers();
         Ok(())
     }
+}
+
+/// The reply is dropped, and the fetcher tries again after a pause. The code goes to no peer.
+fn ask_again(reason: &'static str) -> Refusal {
+    Refusal::new(ErrorCode::FENCED_LEADER_EPOCH, reason)
 }
