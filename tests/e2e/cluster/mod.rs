@@ -17,7 +17,7 @@ pub mod retuning;
 mod settings;
 mod transactions;
 
-use klamm_protocol::ErrorCode;
+use klamm_protocol::{ErrorCode, NodeId};
 
 use crate::harness::*;
 
@@ -54,4 +54,22 @@ fn assert_listed_in_new_epochs(cluster: &Cluster, topic: &str, mut list: impl Fn
     });
     until("the list is whole", || list() == (ErrorCode::NONE, 1));
     assert!(only(admin.metadata(topic).partitions).leader_epoch.0 >= before.leader_epoch.0 + 40);
+}
+
+/// `old` alone takes what `write` sends, and stops. `new` is then elected uncleanly, and the connection is to it.
+fn abandon_branch(
+    cluster: &mut Cluster,
+    topic: &Topic,
+    (old, new): (NodeId, NodeId),
+    write: impl FnOnce(&mut Connection),
+) -> Connection {
+    cluster[new].stop();
+    cluster.await_isr(&topic.name, &[old.0]);
+    write(&mut cluster[old].connect());
+    cluster[old].stop();
+
+    cluster[new].start();
+    let mut leader = cluster[new].connect();
+    leader.await_leader(topic);
+    leader
 }

@@ -9,7 +9,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{ClientContext, Offset, Statistics, TopicPartitionList};
 
-use super::{NEVER, SAFE, SHORT_SESSIONS, SPREAD};
+use super::{NEVER, SAFE, SHORT_SESSIONS, SPREAD, abandon_branch};
 use crate::harness::clients::*;
 use crate::harness::*;
 
@@ -96,16 +96,11 @@ fn a_replica_of_an_abandoned_branch_rejoins_a_leader_whose_log_starts_inside_a_b
     for abandoned in [3, 1] {
         let mut cluster = Cluster::started(&[CONTROLLER, BROKER, BROKER], &[]);
         let topic = cluster.create("t", &[&[2, 3]], &[("unclean.leader.election.enable", "true")]);
-        cluster[new].stop();
-        cluster.await_isr("t", &[2]);
-        for _ in 0..abandoned {
-            cluster[old].connect().append(&topic, batch(&["abandoned"]));
-        }
-        cluster[old].stop();
-
-        cluster[new].start();
-        let mut leader = cluster[new].connect();
-        leader.await_leader(&topic);
+        let mut leader = abandon_branch(&mut cluster, &topic, (old, new), |leader| {
+            for _ in 0..abandoned {
+                leader.append(&topic, batch(&["abandoned"]));
+            }
+        });
         assert_eq!(leader.append(&topic, batch(&["deleted", "kept"])), 0);
         assert_eq!(leader.delete_records(&topic, 1, 2).low_watermark.0, 1);
 

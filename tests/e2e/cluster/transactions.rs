@@ -3,7 +3,7 @@
 use klamm_protocol::messages::{FetchRequest, ListTransactionsRequest};
 use klamm_protocol::{ErrorCode, NodeId};
 
-use super::{SHORT_SESSIONS, assert_listed_in_new_epochs};
+use super::{SHORT_SESSIONS, abandon_branch, assert_listed_in_new_epochs};
 use crate::harness::*;
 
 const OK: ErrorCode = ErrorCode::NONE;
@@ -48,17 +48,13 @@ fn a_transaction_that_only_an_abandoned_branch_left_open_holds_no_reader_back() 
         cluster.create(LOG, &[&[1]], &[("cleanup.policy", "compact")]);
         let topic = cluster.create("t", &[&[2, 3]], &[("unclean.leader.election.enable", "true")]);
         let mut producer = Transactor::new(&mut cluster[coordinator].connect(), "orders", BUMPS_EPOCH);
-        cluster[new].stop();
-        cluster.await_isr("t", &[2]);
-        for sequence in 0..abandoned {
-            assert_eq!(producer.write(&mut cluster[old].connect(), &topic, sequence, "abandoned"), OK);
-        }
-        cluster[old].stop();
+        let mut leader = abandon_branch(&mut cluster, &topic, (old, new), |leader| {
+            for sequence in 0..abandoned {
+                assert_eq!(producer.write(leader, &topic, sequence, "abandoned"), OK);
+            }
+        });
 
         // Only the new branch gets the marker, and deletes it.
-        cluster[new].start();
-        let mut leader = cluster[new].connect();
-        leader.await_leader(&topic);
         assert_eq!(producer.end(&mut cluster[coordinator].connect(), false), OK);
         until("the marker is committed", || leader.stable(&topic).0 == 1);
         assert_eq!(leader.append(&topic, batch(&["kept"])), 1);
