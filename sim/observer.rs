@@ -92,6 +92,13 @@ fn is_in_copy(path: &Path) -> bool {
     path.parent().is_some_and(is_copy)
 }
 
+/// A folder in a log directory that is named for a partition of any topic but the metadata's.
+fn is_new_replica(node: &Node, path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str()?.rsplit_once('-'));
+    name.is_some_and(|(topic, index)| topic != METADATA_TOPIC && index.parse::<i32>().is_ok())
+        && node.spec.log_dirs.iter().any(|directory| path.parent() == Some(directory))
+}
+
 /// One of the last changes of a move between directories.
 fn is_switch(event: &DiskEvent) -> bool {
     match event {
@@ -241,6 +248,9 @@ impl Simulation {
         }
         if matches!(event, DiskEvent::Created(_) | DiskEvent::Renamed { .. } | DiskEvent::Removed(_)) {
             self.cues.signal(Danger::NameChange, node.id());
+        }
+        if matches!(event, DiskEvent::Created(path) if is_new_replica(node, path)) {
+            self.cues.signal(Danger::Creating, node.id());
         }
         if matches!(event, DiskEvent::Created(path) if has_suffix(path, ".log")) {
             self.cues.signal(Danger::Rolled, node.id());

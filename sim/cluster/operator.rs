@@ -56,7 +56,11 @@ impl Node {
 
     /// The id of its metadata directory, by which a dynamic quorum knows it.
     pub fn directory_id(&self) -> Option<DirectoryId> {
-        let file = self.host.inspect(&self.spec.metadata_dir.join("meta.properties"))?;
+        self.id_of(&self.spec.metadata_dir)
+    }
+
+    pub fn id_of(&self, directory: &Path) -> Option<DirectoryId> {
+        let file = self.host.inspect(&directory.join("meta.properties"))?;
         let mut lines = std::str::from_utf8(&file.bytes).ok()?.lines();
         lines.find_map(|line| line.strip_prefix("directory.id=")?.parse().ok())
     }

@@ -73,6 +73,7 @@ impl Simulation {
         for node in &self.nodes {
             self.await_compaction(node).await?;
             self.eventually(|| self.check_moves_finished(node)).await?;
+            self.eventually(|| self.check_directories_known(node)).await?;
             self.await_deletions(node).await?;
             self.await_idle(node).await?;
         }

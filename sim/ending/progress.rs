@@ -73,6 +73,23 @@ impl Simulation {
         })
     }
 
+    /// L4: the metadata names the directory that holds each replica, or the controller would miss its failure.
+    pub(super) fn check_directories_known(&self, node: &Node) -> Verdict {
+        let (oversight, id) = (self.oversight.borrow(), node.id());
+        for (log, folder) in self.audit(node).partitions() {
+            let topic = oversight.image().topic_by_id(log.topic_id);
+            let recorded = topic.and_then(|it| it.partition(log.partition.partition)?.directory_of(id));
+            let actual = folder.parent().and_then(|directory| node.id_of(directory));
+            require!(
+                "L4",
+                recorded == actual,
+                "node {id} has {log} in {}, and the metadata does not name that directory",
+                folder.display()
+            );
+        }
+        Ok(())
+    }
+
     /// L1: a controller is elected and stays, and one that is cut off resigns.
     fn check_controller(&self, outcasts: &NodeSet, since: Duration) -> Verdict {
         let controller = self.oversight.borrow().controller().and_then(|id| self.node(id));

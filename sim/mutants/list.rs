@@ -69,6 +69,8 @@ pub(super) static MUTANTS: &[Mutant] = &[
         "The copy on another disk keeps bytes that its log has cut and written anew."),
     mutant("moved-before-old-name-is-gone", "Planted",
         "The copy on another disk takes its name before the old folder has durably lost it."),
+    mutant("late-log-not-reported", "Planted",
+        "The controller is not told which directory holds a log that was created at a later attempt."),
     // The quorum and the metadata
     quick("unsynced-offset-acknowledged", "KAFKA-10533",
         "A voter reports an offset that it has not synced."),

@@ -40,6 +40,8 @@ pub enum Danger {
     Unsynced,
     /// It has made, renamed or removed a file, as in a roll or a deletion.
     NameChange,
+    /// It has made the folder of a new replica, and has no log in it yet.
+    Creating,
     /// It has begun a segment, and may not have synced the one before.
     Rolled,
     /// It has changed its disk while starting.

@@ -72,6 +72,19 @@ pub fn fail_reads(author: &mut Author<'_>) {
     author.on(danger, most);
 }
 
+/// Reads fail as a broker creates a log, so that it has to try again. A restart or a change of the partition would
+/// make up for what that attempt leaves undone, so this strikes late in the run.
+pub fn hamper_creation(author: &mut Author<'_>) {
+    if author.plan.profile == Profile::Calm || !author.rng.one_in(3) {
+        return;
+    }
+    let length = author.plan.length;
+    author.now = length - author.up_to(length / 3);
+    let (failure, span) = (failure_of(author, DiskCalls::Reads), author.beyond(BLINK));
+    author.strike(Target::Cued, failure, span);
+    author.on(Danger::Creating, 2);
+}
+
 /// A batch rots on its leader before a follower has copied it.
 pub fn rot_before_copy(author: &mut Author<'_>) {
     let Some(partition) = author.partition_with(2) else { return rot_before_recovery(author) };

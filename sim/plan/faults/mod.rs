@@ -78,6 +78,7 @@ pub(super) fn draw_steps(plan: &Plan) -> Vec<Step> {
     }
     disks::remove_voter_after_wipe(&mut author);
     configs::sprinkle(&mut author);
+    disks::hamper_creation(&mut author);
     author.steps.retain(|step| step.at < plan.length);
     author.steps.sort_by_key(|step| step.at);
     // An earlier change of the voters would keep a wipe from striking.

@@ -263,6 +263,10 @@ impl Applier {
                 Ok(log) => {
                     if failed_before.contains(&id) {
                         info!("partition {name} has its log now");
+                        // No change in the metadata comes with it, so nothing else would have it reported.
+                        if !mutant!("late-log-not-reported") {
+                            self.broker.placements.doubt(id);
+                        }
                     }
                     view.hosted.insert(id, Partition::new(log, &self.broker));
                 }

@@ -28,6 +28,13 @@ fn change_disk(node: &Node, topic: &str, directory: &str) {
     until("the replica is there", || node.path(&format!("{directory}/{topic}-0")).exists());
 }
 
+/// Returns once the broker goes by it.
+fn cordon(node: &Node, directory: &str) {
+    let (key, path) = ("cordoned.log.dirs", node.path(directory).display().to_string());
+    node.connect().alter((4, "2"), key, Some(&path));
+    node.connect().await_reported((4, "2"), key, &path);
+}
+
 #[test]
 fn a_leader_changes_disks_back_and_forth_under_load() {
     let cluster = stage();
@@ -44,10 +51,8 @@ fn a_leader_changes_disks_back_and_forth_under_load() {
 #[test]
 fn a_cordoned_directory_gets_no_replica() {
     let cluster = stage();
-    let (node, key) = (&cluster[TWO_DISKS], "cordoned.log.dirs");
-    let path = node.path("second").display().to_string();
-    node.connect().alter((4, "2"), key, Some(&path));
-    node.connect().await_reported((4, "2"), key, &path);
+    let node = &cluster[TWO_DISKS];
+    cordon(node, "second");
     cluster.create("t", &[&[2], &[2]], &[]);
     assert!(node.path("data/t-0").exists() && node.path("data/t-1").exists());
     assert_eq!(try_change_disk(node, "t", "second"), ErrorCode::INVALID_REPLICA_ASSIGNMENT);
@@ -75,4 +80,20 @@ fn a_failed_directory_takes_only_its_own_replicas_offline_until_it_is_back() {
     cluster.await_isr("exposed", &[1, 2]);
     load.verify(&cluster);
     assert!(!read_values(&cluster, "exposed", 0).is_empty());
+}
+
+#[test]
+fn the_controller_learns_the_directory_of_a_log_that_is_created_at_a_later_attempt() {
+    let cluster = stage();
+    let node = &cluster[TWO_DISKS];
+    cordon(node, "data");
+    let obstacle = node.path("second/t-0");
+    fs::write(&obstacle, "").unwrap();
+    let topic = cluster.create("t", &[&[2]], &[]);
+    until("an attempt has failed", || node.output().contains("t-0 is offline here"));
+    fs::remove_file(&obstacle).unwrap();
+    node.connect().await_leader(&topic);
+
+    fs::rename(node.path("second"), node.path("unplugged")).unwrap();
+    cluster.await_partitions("t", "the replica is offline", |it| it.offline_replicas == [TWO_DISKS]);
 }
