@@ -191,6 +191,8 @@ impl Simulation {
                 if *action == Action::StallWrites {
                     node.host.stall_writes(span);
                 }
+                trace::event(format_args!("node {}: the stall lasts {span:?}", node.id()));
+                return Ok(Outcome::Done);
             }
             Action::FailDisk { calls, count } => self.fail_disk(node, calls, count, term).await?,
             Action::BreakDisk { nth } => self.break_disk(node, nth, term).await?,

@@ -1,8 +1,9 @@
 //! A run in words, from its timeline: the faults, who led when, and what became of the writes.
 //!
-//! It begins with the cluster as the first fault finds it, and ends when the clients leave. Of the partitions it
-//! follows the plan's own; of the others it tells only losses.
+//! It begins with the cluster as the first fault or other trouble finds it, and ends when the clients leave. Of the
+//! partitions it follows the plan's own; of the others it tells only losses.
 
+mod majority;
 mod phrases;
 mod voice;
 mod writes;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use klamm_protocol::{NodeId, TopicPartition};
+use majority::Majority;
 pub use voice::Detail;
 use voice::Voice;
 use writes::Writes;
@@ -26,6 +28,7 @@ struct Narrator<'a> {
     voice: Voice,
     has_begun: bool,
     controller: Option<NodeId>,
+    majority: Majority,
     partitions: BTreeMap<TopicPartition, Assignment>,
     /// For the partitions that have a steady writer.
     writes: BTreeMap<TopicPartition, Writes>,
@@ -39,6 +42,7 @@ pub fn tell(plan: &Plan, timeline: &Timeline, detail: Detail) -> String {
         voice: Voice::new(detail),
         has_begun: false,
         controller: None,
+        majority: Majority::of(plan.cluster.voters().map(|node| node.id)),
         partitions: BTreeMap::new(),
         writes: BTreeMap::new(),
         lost: BTreeMap::new(),
@@ -64,10 +68,20 @@ pub fn lead_up(plan: &Plan, timeline: &Timeline) -> String {
     note.into_iter().chain(text.lines().skip(left_out).map(|line| format!("{line}\n"))).collect()
 }
 
+/// Timeouts that are too tight for the hardware make trouble without any fault.
+fn is_trouble(what: &What) -> bool {
+    match what {
+        What::Fault(..) | What::Loss(_) | What::Remark(_) => true,
+        What::Deposed | What::Standing(Standing::Fenced) => true,
+        What::Assigned { before: Some(before), now, .. } => now.isr.len() < before.isr.len(),
+        _ => false,
+    }
+}
+
 impl Narrator<'_> {
     fn hear(&mut self, entry: &Entry) {
         let Entry { at, node, partition, what } = entry;
-        if matches!(what, What::Fault(..) | What::Loss(_) | What::Remark(_)) {
+        if is_trouble(what) {
             self.set_scene(*at);
         }
         let is_own = |name: &&TopicPartition| self.plan.topics.iter().any(|topic| *topic.name == *name.topic);
@@ -88,6 +102,9 @@ impl Narrator<'_> {
             (_, Some(name), _) => self.hear_of_partition(entry, name),
             (_, None, Some(node)) if partition.is_none() => self.hear_of_node(*at, node, what),
             _ => {}
+        }
+        if let Some(sentence) = self.majority.hear(*node, what) {
+            self.say(*at, sentence);
         }
     }
 
@@ -146,7 +163,9 @@ impl Narrator<'_> {
             }
             (What::Answered { client, outcome, .. }, _) if self.is_writer(client) => {
                 let voice = &self.voice;
-                self.writes.get_mut(name).and_then(|writes| writes.hear(*at, outcome.err(), voice))
+                let news =
+                    self.writes.get_mut(name).and_then(|writes| writes.hear(*at, outcome.err(), voice));
+                news.inspect(|_| self.set_scene(*at))
             }
             (What::Abandoned { .. }, _) => {
                 self.writes.get_mut(name).into_iter().for_each(Writes::count_unanswered);

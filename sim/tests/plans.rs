@@ -77,6 +77,36 @@ fn each_story_is_told_as_expected() {
 }
 
 #[test]
+fn a_story_tells_of_trouble_that_no_fault_has_caused() {
+    const PLAN: &str = "
+        delay network usual=100ms
+        set broker.session.timeout.ms=500 broker.heartbeat.interval.ms=100
+        set controller.quorum.fetch.timeout.ms=200 controller.quorum.election.timeout.ms=100
+        length 60s";
+
+    let out = Desk::with(&[("plan", PLAN)]).sim("run --plan plan").out;
+    assert!(out.contains("steps down as the controller"), "{out}");
+}
+
+#[test]
+fn a_story_tells_when_the_quorum_loses_its_majority() {
+    let tell = |plan| Desk::with(&[("plan", plan)]).sim("run --plan plan").out;
+    let out = tell("at 5s node:1 kill\nat 6s node:2 pause\nat 7s node:3 kill");
+    assert_eq!(out.matches("lost its majority").count(), 1, "{out}");
+    assert!(out.contains("6.00 s  the quorum has lost its majority, with 1 of 3 running"), "{out}");
+    let out = tell("at 5s node:1 kill for 1s\nat 8s node:2 kill");
+    assert!(out.contains("In the end") && !out.contains("majority"), "{out}");
+}
+
+#[test]
+fn a_trace_does_not_end_a_stall_as_it_begins() {
+    let desk = Desk::with(&[("plan", "at 5s node:2 stall-disk for 3s")]);
+    assert_eq!(desk.sim("run --plan plan --trace trace").code, Some(0));
+    let trace = fs::read_to_string(desk.path("trace")).unwrap();
+    assert!(trace.contains("node 2: the stall lasts 3s") && !trace.contains("end of stall"));
+}
+
+#[test]
 fn a_seeds_plan_runs_as_the_seed_does() {
     let desk = Desk::with(&[]);
     for seed in 0..6 {
