@@ -42,6 +42,15 @@ impl Role {
         let (Self::Leader(epoch) | Self::Follower(epoch)) = self;
         epoch
     }
+
+    /// Completes "while it ...".
+    pub fn in_words(role: Option<Self>) -> String {
+        match role {
+            Some(Self::Leader(epoch)) => format!("leads in epoch {epoch}"),
+            Some(Self::Follower(epoch)) => format!("follows in epoch {epoch}"),
+            None => "has no role".to_owned(),
+        }
+    }
 }
 
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! Mutants: known mistakes, each behind a `mutant!` switch in the production code.
 //!
-//! Only the command line knows which one is on. It is no part of a plan, so no workload, fault or check can ask.
+//! Only the runner knows which one is on. It is no part of the `Plan`, so no workload, fault or check can ask.
 
 mod list;
 mod trial;

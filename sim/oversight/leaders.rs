@@ -45,8 +45,9 @@ impl Scene<'_> {
             Some(Role::Leader(led)) if Some(led) == epoch => Ok(led),
             role => {
                 let (id, name) = (self.id, &self.partition.name);
+                let under = epoch.map_or("no epoch".to_owned(), |epoch| format!("epoch {epoch}"));
                 let detail =
-                    format!("broker {id} {act} of {name} under epoch {epoch:?}, while its role is {role:?}");
+                    format!("broker {id} {act} of {name} under {under}, while it {}", Role::in_words(role));
                 Err(Violation::new("R7", detail))
             }
         }

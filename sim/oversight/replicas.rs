@@ -82,7 +82,7 @@ impl Oversight {
                 Some(Role::Leader(led)) => ("R7", epoch == led, Some(led)),
                 None => ("R7", false, None),
             };
-            require!(invariant, is_allowed, "{}, while its role is {role:?}", stores());
+            require!(invariant, is_allowed, "{}, while it {}", stores(), Role::in_words(role));
             ledger.lineage.admit((batches, index), leads, ledger.deleted_below).map_err(|flaw| {
                 let invariant = if matches!(flaw, Flaw::Grafted { .. }) { "R3" } else { "R7" };
                 Violation::new(invariant, format!("{}, {}", stores(), flaw.describe()))

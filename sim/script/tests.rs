@@ -60,6 +60,7 @@ fn one_line_is_a_whole_plan_and_defaults_are_not_written() {
     let wordy = "seed 0\nprofile disaster\nnode 1,2,3 broker,controller voter=true disks=1\nlength 45000ms\n\
                  topic events partitions=1 replicas=3\nat 5.0s controller kill for 10000ms";
     assert_eq!(read(wordy).to_string(), "at 5s controller kill for 10s\n");
+    assert_eq!(read(wordy.replace("broker,", "broker ")), read(wordy));
 }
 
 #[test]

@@ -209,7 +209,7 @@ fn r6_the_high_watermark_stands_still_below_the_minimum() -> Verdict {
 fn r7_an_epoch_belongs_to_one_incarnation() -> Verdict {
     let mut story = story()?;
     story.restart(1);
-    assert_breaks(story.store(1, 0, 2), "R7", "its role is None");
+    assert_breaks(story.store(1, 0, 2), "R7", "it has no role");
     assert_breaks(story.assume_role(1), "R7", "another of its incarnations");
     Ok(())
 }

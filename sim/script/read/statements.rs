@@ -164,8 +164,11 @@ impl Reader {
             }
             nodes.push(NodeSpec::new(id, true, true));
         }
-        let roles = line.take_if(|word| !word.is_pair()).map(|word| word.one_of(&ROLES)).transpose()?;
-        let (is_broker, is_controller) = roles.unwrap_or((true, true));
+        let roles =
+            std::iter::from_fn(|| line.take_if(|word| !word.is_pair())).map(|word| word.one_of(&ROLES));
+        let roles = roles.collect::<Reading<Vec<_>>>()?.into_iter();
+        let (is_broker, is_controller) =
+            roles.reduce(|a, b| (a.0 || b.0, a.1 || b.1)).unwrap_or((true, true));
         let mut spec = NodeSpec::new(NodeId::NONE, is_broker, is_controller);
         let (mut disks, mut has_metadata_disk) = (1, false);
         for word in line.pairs() {
