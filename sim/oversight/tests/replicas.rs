@@ -136,7 +136,7 @@ fn r3_a_follower_stores_nothing_of_a_later_epoch() -> Verdict {
     story.fence(1, change(Some(2), &[2, 3], &[]))?;
     story.assume_role(2)?;
     story.store(2, 1, 2)?;
-    assert_breaks(story.store(3, 1, 2), "R3", "Follower(0)");
+    assert_breaks(story.store(3, 1, 2), "R3", "while it follows in epoch 0");
     Ok(())
 }
 
