@@ -73,6 +73,12 @@ impl Simulation {
             } else if let Some(why) = simulation.ban(node, &action).or(simulation.misfit(node, &action)) {
                 return Outcome::Idle(why).tell(Some(id), &action);
             }
+            // These two do their harm at once, and none to a node that has stopped cleanly.
+            if simulation.draws_on_budget(node, &action)
+                && !matches!(action, Action::Kill | Action::LosePower)
+            {
+                simulation.oversight.borrow_mut().doomed(id);
+            }
             trace::event(format_args!("node {id}: {action}"));
             let is_down = node.process().is_none();
             if is_down && action == Action::Stop {

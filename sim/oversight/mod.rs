@@ -150,6 +150,12 @@ impl Oversight {
         node::find(&mut self.nodes, id).end();
     }
 
+    /// A fault has begun that will make it a suspect, so no other may count on it meanwhile.
+    pub fn doomed(&mut self, id: NodeId) {
+        let node = node::find(&mut self.nodes, id);
+        node.crashed = Some(node.run);
+    }
+
     /// Call once the damage is done.
     pub fn lost_power(&mut self, id: NodeId) {
         node::find(&mut self.nodes, id).take_damage();

@@ -118,6 +118,27 @@ fn a_seeds_plan_runs_as_the_seed_does() {
     }
 }
 
+/// A wipe takes time, and until it ends the stopped node still has its clean marker. About half of
+/// the schedules begin the second wipe in that moment.
+#[test]
+fn a_wipe_draws_on_the_budget_as_it_begins() {
+    const PLAN: &str = "
+        profile budgeted
+        node 1,2 broker
+        node 3 controller
+        set min.insync.replicas=2
+        topic t replicas=2 min.insync.replicas=2
+        at 3s node:1 stop for 2s
+        at 4s node:1 wipe for 10ms
+        at 4s node:2 wipe for 10ms";
+
+    let desk = Desk::with(&[("plan", PLAN)]);
+    for seed in 0..12 {
+        let Outcome { code, out, .. } = desk.sim(&format!("run --plan plan --seed {seed}"));
+        assert_eq!((code, out.matches("budgeted rules out").count()), (Some(0), 1), "seed {seed}:\n{out}");
+    }
+}
+
 /// The controller's own cleaner goes on getting answers from it, while its successor drops the absent replica.
 #[test]
 fn a_deposed_controller_cannot_vouch_for_an_absent_replica() {
